@@ -1,0 +1,31 @@
+"""The errors that users see as one message, each with its exit code. Any other is our own bug."""
+
+
+class RpsError(Exception):
+    """Something outside the program is wrong, and the message says what."""
+
+    exit_code: int
+
+
+class BadInput(RpsError):
+    """A guide, option or variable cannot be used."""
+
+    exit_code = 2
+
+
+class NoConnection(RpsError):
+    """The broker stayed out of reach, or refused us."""
+
+    exit_code = 3
+
+
+class Unfinished(RpsError):
+    """The tournament has no result: it was stopped, it stalled, or it is not playing."""
+
+    exit_code = 4
+
+
+class NameInUse(RpsError):
+    """A live producer holds the tournament's name."""
+
+    exit_code = 5

@@ -1,0 +1,22 @@
+"""The thin asyncio shell that runs a role on a link."""
+
+import time
+
+from rps_core.link import Link
+from rps_core.role import Role
+from rps_core.settings import Settings
+
+
+def link_for(role: Role, settings: Settings) -> Link:
+    return Link(settings, role.channels, role.junk, role.title)
+
+
+async def drive(role: Role, link: Link) -> None:
+    """Feed the role its events and the time, and publish what it returns, until it is done."""
+    link.send(role.tick(time.monotonic()))
+    while not role.done:
+        events = await link.receive(until=role.wake_at)
+        now = time.monotonic()
+        for event in events:
+            link.send(role.receive(event, now))
+        link.send(role.tick(now))

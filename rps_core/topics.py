@@ -1,0 +1,68 @@
+"""Which message travels on which topic, and the one place where payloads are validated."""
+
+import re
+from typing import NamedTuple
+
+from pydantic import ValidationError
+
+from rps_core.messages import ROLES, Control, Message, Resend, Result, Round, Score, State, Status
+from rps_core.rules import INTERPRETATIONS
+
+NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+EVERY = "@all"  # holds the status of roles that serve every tournament; no name can clash with it
+PAYLOAD_LIMIT = 64 * 1024
+
+# A topic is PREFIX/NAME/CHANNEL.
+CHANNELS: dict[str, type[Message]] = {
+    "state": State,
+    "rounds": Round,
+    **{f"score/{interpretation}": Score for interpretation in INTERPRETATIONS},
+    "result": Result,
+    "control": Control,
+    **{f"status/{role}": Status for role in ROLES},
+    **{f"resend/{interpretation}": Resend for interpretation in INTERPRETATIONS},
+}
+RETAINED = [key for key, model in CHANNELS.items() if model in (State, Score, Result, Status)]
+
+
+class Envelope(NamedTuple):
+    """A message and its address."""
+
+    name: str
+    channel: str
+    message: Message | None  # None clears a retained message
+    stored: bool = False  # the broker replayed it because we subscribed
+
+
+def encode(prefix: str, envelope: Envelope) -> tuple[str, str]:
+    """The topic and payload to publish."""
+    payload = "" if envelope.message is None else envelope.message.model_dump_json()
+    return f"{prefix}/{envelope.name}/{envelope.channel}", payload
+
+
+def decode(prefix: str, topic: str, payload: bytes, stored: bool) -> Envelope:
+    """Read what arrived, or raise a ValueError that says why it is junk."""
+    name, _, channel = topic.removeprefix(f"{prefix}/").partition("/")
+    model = CHANNELS.get(channel)
+    if model is None or not (NAME.fullmatch(name) or (name == EVERY and model is Status)):
+        raise ValueError("not a tournament's topic")
+    if not payload and channel in RETAINED:
+        return Envelope(name, channel, None, stored)
+    if len(payload) > PAYLOAD_LIMIT:
+        raise ValueError(f"{len(payload):,} bytes is too large")
+    try:
+        message = model.model_validate_json(payload)
+    except ValidationError as error:
+        raise ValueError(explain(error)) from None
+    if isinstance(message, Score | Resend) and not channel.endswith(message.interpretation):
+        raise ValueError("it is for the other interpretation")
+    if isinstance(message, Status) and not channel.endswith(message.role):
+        raise ValueError("it is for another role")
+    return Envelope(name, channel, message, stored)
+
+
+def explain(error: ValidationError) -> str:
+    """The first thing that is wrong with a payload, without quoting it."""
+    first = error.errors(include_input=False, include_url=False)[0]
+    cause = first["msg"].removeprefix("Value error, ")
+    return f"{first['loc'][0]}: {cause}" if first["loc"] else cause
