@@ -1,0 +1,1 @@
+"""The sending side: reads or generates a guide, and streams it."""

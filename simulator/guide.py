@@ -1,0 +1,29 @@
+"""A guide in memory: a byte for each round, and the running checksum at any of them."""
+
+from rps_core.messages import Verdict
+from rps_core.rules import Codes, add_up, checksum, declare_winner
+
+STRIDE = 1024  # rounds between remembered checksums
+
+
+class Guide:
+    def __init__(self, codes: Codes) -> None:
+        self.codes = codes
+        self._marks = [0]
+        for start in range(0, len(codes), STRIDE):
+            self._marks.append(checksum(codes[start : start + STRIDE], self._marks[-1]))
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def checksum(self, rounds: int) -> int:
+        """The running checksum after that many rounds."""
+        mark = rounds // STRIDE
+        return checksum(self.codes[mark * STRIDE : rounds], self._marks[mark])
+
+    def verdict(self) -> Verdict:
+        return Verdict(
+            rounds=len(self),
+            move=declare_winner(add_up(self.codes, "move")),
+            outcome=declare_winner(add_up(self.codes, "outcome")),
+        )

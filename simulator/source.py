@@ -1,0 +1,72 @@
+"""Turns a file or stdin into blocks of whole lines of text, within the limits."""
+
+import codecs
+import io
+from collections.abc import Iterator
+from typing import IO
+
+SIZE_LIMIT = 256 * 2**20  # bytes
+LINE_LIMIT = 4096  # characters
+BLOCK = 2**16
+
+NOT_TEXT = {
+    b"PK\x03\x04": "a workbook or another zip file; save the two columns as CSV",
+    b"\xd0\xcf\x11\xe0": "an Excel or Word file; save the two columns as CSV",
+    b"\x1f\x8b": "a gzip file; unpack it first",
+    b"%PDF": "a PDF file",
+    b"{\\rtf": "rich text; save it as plain text",
+}
+# What a download gives to someone who is not logged in.
+LOGIN_PAGES = ("<!doctype html", "<html", "please log in")
+
+
+class Unreadable(Exception):
+    """The input as a whole is no guide."""
+
+
+def blocks(stream: IO[bytes]) -> Iterator[str]:
+    """Every line ends in LF, except perhaps the last, which then is a block of its own.
+
+    A line that is too long is cut off, still too long, and is the last.
+    """
+    data = stream.read(BLOCK)
+    for start, kind in NOT_TEXT.items():
+        if data.startswith(start):
+            raise Unreadable(f"not a guide: it is {kind}")
+    decoder = io.IncrementalNewlineDecoder(_decoder(data), translate=True)
+    size, rest = 0, ""
+    while True:
+        size += len(data)
+        if size > SIZE_LIMIT:
+            raise Unreadable(f"larger than the limit of {SIZE_LIMIT // 2**20} MiB")
+        last = len(data) < BLOCK
+        text = rest + decoder.decode(data, final=last)
+        if "\0" in text:
+            raise Unreadable("not a guide: it is a binary file")
+        if size == len(data) and _is_login_page(text):
+            raise Unreadable("not a guide: it is a web page; did the download need a login?")
+        whole, newline, rest = text.rpartition("\n")
+        yield whole + newline
+        if last or len(rest) > LINE_LIMIT:
+            yield rest
+            return
+        data = stream.read(BLOCK)
+
+
+def _is_login_page(text: str) -> bool:
+    lines = text[:1000].lower().splitlines()
+    return any(mark in line.partition("#")[0] for line in lines for mark in LOGIN_PAGES)
+
+
+def _decoder(head: bytes) -> codecs.IncrementalDecoder:
+    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        encoding = "utf-32"
+    elif head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    elif len(head) >= 4 and head[0] == head[2] == 0:
+        encoding = "utf-16-be"
+    elif len(head) >= 4 and head[1] == head[3] == 0:
+        encoding = "utf-16-le"
+    else:  # bytes of a Windows code page pass through, because only a header can hold them
+        return codecs.getincrementaldecoder("utf-8")("surrogateescape")
+    return codecs.getincrementaldecoder(encoding)("replace")
