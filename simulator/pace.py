@@ -1,0 +1,53 @@
+"""When the next round is due: the rate, pauses, steps and skips."""
+
+import math
+
+from rps_core.messages import Control, Rate
+
+CATCH_UP = 0.25  # seconds; a shorter delay is jitter and is made up, a longer one is an outage
+
+
+class Pace:
+    def __init__(self, rate: Rate = "max", paused: bool = False) -> None:
+        self.rate = rate
+        self.paused = paused
+        self.skip_to = 0
+        self._ticked_at = (
+            -math.inf
+        )  # when the previous round was due, so that lateness never adds up
+
+    def restart(self, now: float) -> None:
+        """Count from now, and owe nothing for the time before."""
+        self._ticked_at = now
+
+    def obey(self, control: Control, sent: int, now: float) -> None:
+        match control.action, control.value:
+            case "pause", _:
+                self.paused, self.skip_to = True, 0
+            case "resume", _ if self.paused:
+                self.paused = False
+                self.restart(now)
+            case "step", _:
+                self.skip_to = max(sent, self.skip_to if self.paused else 0) + 1
+                self.paused = True
+            case "rate", rate if rate is not None and rate != self.rate:
+                self.rate = rate
+                self.restart(now)
+            case "skip-to", float(target) if target > sent:
+                self.skip_to = int(target)
+
+    def due_at(self, number: int) -> float:
+        """When to send this round, which is the next one."""
+        if number <= self.skip_to:
+            return -math.inf
+        if self.paused:
+            return math.inf
+        return -math.inf if self.rate == "max" else self._ticked_at + 1 / self.rate
+
+    def take(self, number: int, now: float) -> bool:
+        """Whether this round may be sent now. If so, the clock moves on to the one after."""
+        due_at = self.due_at(number)
+        if due_at > now:
+            return False
+        self._ticked_at = due_at if now - due_at <= CATCH_UP else now
+        return True
