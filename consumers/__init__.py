@@ -1,0 +1,1 @@
+"""The receiving side: the scorers, the reporter and the scoreboards."""

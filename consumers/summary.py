@@ -1,0 +1,78 @@
+"""Messages as plain text, for stdout and for logs."""
+
+from rps_core.messages import Result, Score, State, Verdict
+from rps_core.rules import Final
+from rps_core.text import printable
+
+WINNERS = {"you": "you win", "opponent": "the opponent wins", "draw": "a draw"}
+
+
+def summary(verdict: Verdict) -> str:
+    """Both totals as a table, and for a result what the broker did."""
+    rounds = f"{verdict.rounds} round{'s' * (verdict.rounds > 1)}"
+    lines = [
+        _table(
+            [rounds, "total", "opponent", "wins", "draws", "losses", "winner"],
+            _row("move", verdict.move),
+            _row("outcome", verdict.outcome),
+        )
+    ]
+    if isinstance(verdict, Result):
+        delivery = verdict.delivery
+        rows = [
+            [label, each.resent, each.duplicates, _ms(each.p50_ms), _ms(each.p99_ms)]
+            for label, each in (("move", delivery.move), ("outcome", delivery.outcome))
+        ]
+        rate = f"{delivery.rate:,.0f}" if delivery.rate >= 100 else f"{delivery.rate:.3g}"
+        lines += [
+            "",
+            _table(["delivery", "resent", "duplicates", "p50 latency", "p99 latency"], *rows),
+            f"{rate} rounds/s over {delivery.seconds:.2f} s",
+        ]
+    return "\n".join(lines)
+
+
+def score_line(score: Score) -> str:
+    line = (
+        f"{score.interpretation:<7} round {score.round}: you {score.total}, opponent "
+        f"{score.opponent_total} ({score.wins} won, {score.draws} drawn, {score.losses} lost)"
+    )
+    if last := score.last:
+        line += f"; {last.shape} against {last.opponent_shape}, {last.outcome}, +{last.points}"
+    return line
+
+
+def state_line(state: State) -> str:
+    line = f"run {state.run}: {state.phase}, {state.scored} of {state.rounds} rounds scored"
+    return f"{line}: {printable(state.reason)}" if state.reason else line
+
+
+def rate_words(state: State) -> str:
+    return "full speed" if state.rate == "max" else f"{state.rate:g} rounds/s"
+
+
+def _row(label: str, final: Final) -> list[object]:
+    return [
+        label,
+        final.total,
+        final.opponent_total,
+        final.wins,
+        final.draws,
+        final.losses,
+        final.winner,
+    ]
+
+
+def _ms(milliseconds: float | None) -> str:
+    return "-" if milliseconds is None else f"{milliseconds:.1f} ms"
+
+
+def _table(*rows: list[object] | list[str]) -> str:
+    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join(
+            [str(label).ljust(widths[0])]
+            + [str(cell).rjust(width) for cell, width in zip(cells, widths[1:], strict=True)]
+        )
+        for label, *cells in rows
+    )
