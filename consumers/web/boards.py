@@ -1,0 +1,100 @@
+"""What the page shows of each tournament on the broker, in bounded memory."""
+
+from typing import Any
+
+from consumers.standing import VIEWED, Standing
+from rps_core.messages import Score
+from rps_core.role import Connection, Event, Role
+from rps_core.rules import INTERPRETATIONS, Interpretation
+from rps_core.topics import EVERY, Envelope
+
+POINTS = 400  # in one line of the chart, however long the guide
+MOST_BOARDS = 200  # beyond this, the tournament that has been silent for longest is dropped
+
+
+class Board:
+    """One tournament's standing, and the history of its lead."""
+
+    def __init__(self) -> None:
+        self.standing = Standing()
+        self._run: str | None = None
+        self._leads: dict[Interpretation, dict[int, tuple[int, int]]] = {}
+
+    def apply(self, envelope: Envelope) -> None:
+        self.standing.apply(envelope)
+        state = self.standing.state
+        if state is None:
+            return
+        if state.run != self._run:
+            self._run, self._leads = state.run, {each: {} for each in INTERPRETATIONS}
+        for interpretation, leads in self._leads.items():
+            if (score := self.standing.score(interpretation)) and score.round <= state.rounds:
+                slot = -(-score.round * POINTS // state.rounds)  # rounded up: round 0 has its own
+                leads[slot] = score.round, score.total - score.opponent_total
+
+    def view(self) -> dict[str, Any] | None:
+        standing = self.standing
+        if standing.state is None:
+            return None
+        return {
+            "state": standing.state.model_dump(),
+            "phase": standing.phase,
+            "over": standing.over,
+            "progress": standing.progress,
+            "seconds_left": standing.seconds_left,
+            "away": standing.away,
+            "result": standing.result and standing.result.model_dump(),
+            "recent": {
+                each: list(map(Score.model_dump, standing.recent(each))) for each in INTERPRETATIONS
+            },
+            "leads": {each: list(leads.values()) for each, leads in self._leads.items()},
+        }
+
+
+class Boards(Role):
+    """One more consumer. It only listens."""
+
+    def __init__(self) -> None:
+        super().__init__(None, VIEWED)
+        self.connection = Connection(status="offline", reason="connecting to the broker")
+        self._boards: dict[str, Board] = {}
+        self._shared_roles: dict[str, Envelope] = {}
+
+    def receive(self, event: Event, now: float) -> list[Envelope]:
+        if isinstance(event, Connection):
+            self.connection = event
+        elif event.name == EVERY:
+            self._shared_roles[event.channel] = event
+            for board in self._boards.values():
+                board.apply(event)
+        else:
+            board = (
+                self._boards.pop(event.name) if event.name in self._boards else self._new_board()
+            )
+            self._boards[event.name] = board
+            board.apply(event)
+            if len(self._boards) > MOST_BOARDS:
+                del self._boards[next(iter(self._boards))]
+        return []
+
+    def tick(self, now: float) -> list[Envelope]:
+        return []
+
+    def view(self, name: str | None) -> dict[str, Any]:
+        """The page's data. With no name it shows the tournament that began last."""
+        standings = {key: board.standing for key, board in sorted(self._boards.items())}
+        states = {key: standing.state for key, standing in standings.items() if standing.state}
+        name = name or max(states, key=lambda key: states[key].started_at, default=None)
+        board = self._boards.get(name or "")
+        return {
+            "name": name,
+            "broker_trouble": self.connection.reason,
+            "tournaments": [[key, standings[key].phase] for key in states],
+            "board": board and board.view(),
+        }
+
+    def _new_board(self) -> Board:
+        board = Board()
+        for envelope in self._shared_roles.values():
+            board.apply(envelope)
+        return board
