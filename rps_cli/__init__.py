@@ -1,0 +1,1 @@
+"""The `rps` command, which wires the roles together."""

@@ -1,0 +1,55 @@
+"""`rps watch`: a scoreboard on a terminal, and lines anywhere else."""
+
+import json
+import sys
+from contextlib import AsyncExitStack
+
+from rich.console import Console
+
+from consumers.subscriber import Connection, Result, Score, State, Subscriber, Update
+from consumers.summary import rate_words, score_line, state_line, summary
+from rps_cli.output import write
+from rps_cli.screen import live_scoreboard
+from rps_core.errors import Unfinished
+from rps_core.text import printable
+
+
+async def watch(subscriber: Subscriber, as_json: bool, exit_at_end: bool) -> None:
+    on_terminal = sys.stdout.isatty() and not as_json
+    async with AsyncExitStack() as stack:
+        await stack.enter_async_context(subscriber)
+        if on_terminal:
+            await stack.enter_async_context(live_scoreboard(subscriber, Console()))
+        told = None
+        async for update in subscriber:
+            if isinstance(update, State):  # most heartbeats tell nothing new
+                news = update.run, update.phase, update.rate, update.waiting_for
+                if news == told:
+                    continue
+                told = news
+            if not on_terminal and not isinstance(update, Connection):
+                write(_as_json(update) if as_json else _as_text(update))
+            if exit_at_end and (
+                isinstance(update, Result) or (isinstance(update, State) and update.final)
+            ):
+                break
+    state = subscriber.standing.state
+    if state and subscriber.standing.phase != "finished":
+        raise Unfinished(f"the tournament {state.phase}: {printable(state.reason or '')}")
+
+
+def _as_json(update: Update) -> str:
+    fields = {"type": type(update).__name__.lower(), **update.model_dump()}
+    return json.dumps(fields, separators=(",", ":"))
+
+
+def _as_text(update: State | Score | Result) -> str:
+    match update:
+        case State(final=False):
+            return f"{state_line(update)}, {rate_words(update)}"
+        case State():
+            return state_line(update)
+        case Score():
+            return score_line(update)
+        case Result():
+            return summary(update)
