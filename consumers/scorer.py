@@ -103,7 +103,7 @@ class Scorer(Role):
 
 
 def _is_due(tally: Tally, state: State) -> bool:
-    """Whether the round just taken gets a score at once, instead of being merged with later ones."""
+    """Whether the round just taken gets a score at once, rather than a merged one later."""
     if tally.round in (state.rounds, state.skip_to) or len(tally.unpublished) >= MERGE_ROUNDS:
         return True
     return state.rate != "max" and state.rate <= EACH_ROUND_UP_TO and tally.round > state.skip_to

@@ -10,48 +10,49 @@ VIEWED = ["state", "score/move", "score/outcome", "result", "status/+"]
 RECENT = 5  # scores kept for showing the last rounds
 
 
+class _Run:
+    def __init__(self, run: str | None) -> None:
+        self.run = run
+        self.scores = {each: deque[Score](maxlen=RECENT) for each in INTERPRETATIONS}
+        self.result: Result | None = None
+
+
 class Standing:
     def __init__(self) -> None:
         self.state: State | None = None
-        self._result: Result | None = None
-        self._scores: dict[Interpretation, deque[Score]] = {
-            each: deque(maxlen=RECENT) for each in INTERPRETATIONS
-        }
+        self._current = _Run(None)
+        self._other = _Run(None)  # its state may be yet to come: stored messages have no order
         self._online: dict[tuple[str, RoleName], bool] = {}
 
     def apply(self, envelope: Envelope) -> None:
-        # Stored messages come in any order, so each is kept until the state says which run counts.
         match message := envelope.message:
-            case State() if not (self._is_current(message) and self.state and self.state.final):
+            case State() if message.run != self._current.run:
+                self.state, self._current = message, self._find(message.run)
+            case State() if not (self.state and self.state.final):
                 self.state = message
-            case Result() if self._is_current(message) or not self.result or envelope.stored:
-                self._result = message
-            case Score() if (
-                self._is_current(message)
-                or envelope.stored
-                or not self.recent(message.interpretation)
-            ):
-                scores = self._scores[message.interpretation]
-                if scores and scores[-1].run != message.run:
-                    scores.clear()
+            case Result():
+                run = self._find(message.run)
+                run.result = run.result or message
+            case Score():
+                scores = self._find(message.run).scores[message.interpretation]
                 if not scores or message.round > scores[-1].round:
                     scores.append(message)
             case Status():
                 self._online[envelope.name, message.role] = message.status == "online"
             case None if envelope.channel == "state":
-                self.state = None
+                self.state, self._current, self._other = None, _Run(None), _Run(None)
 
     def recent(self, interpretation: Interpretation) -> list[Score]:
-        """The latest scores of the current run, oldest first."""
-        return [score for score in self._scores[interpretation] if self._is_current(score)]
+        """The latest scores, oldest first."""
+        return list(self._current.scores[interpretation])
 
     def score(self, interpretation: Interpretation) -> Score | None:
-        scores = self._scores[interpretation]
-        return scores[-1] if scores and self._is_current(scores[-1]) else None
+        scores = self._current.scores[interpretation]
+        return scores[-1] if scores else None
 
     @property
     def result(self) -> Result | None:
-        return self._result if self._result and self._is_current(self._result) else None
+        return self._current.result
 
     @property
     def over(self) -> bool:
@@ -59,7 +60,7 @@ class Standing:
 
     @property
     def phase(self) -> str:
-        return "finished" if self.result else self.state.phase if self.state else "idle"
+        return "finished" if self.result else self.state.phase if self.state else "waiting"
 
     @property
     def progress(self) -> int:
@@ -89,5 +90,9 @@ class Standing:
         missing = (known - online) | set(self.state.waiting_for)
         return [words for role, words in ROLES.items() if role in missing]
 
-    def _is_current(self, message: State | Score | Result) -> bool:
-        return self.state is not None and message.run == self.state.run
+    def _find(self, run: str) -> _Run:
+        if run == self._current.run:
+            return self._current
+        if run != self._other.run:
+            self._other = _Run(run)
+        return self._other

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import AsyncIterator
+from collections import deque
 from typing import Self
 
 from consumers.standing import VIEWED, Standing
@@ -10,7 +10,7 @@ from rps_core.errors import NoConnection, Unfinished
 from rps_core.junk import Junk
 from rps_core.link import Link
 from rps_core.messages import Control, Result, Score, State
-from rps_core.role import Connection
+from rps_core.role import Connection, Event
 from rps_core.rules import INTERPRETATIONS
 from rps_core.settings import DEFAULT_BROKER, DEFAULT_NAME, DEFAULT_PREFIX, Broker, Settings
 from rps_core.topics import Envelope
@@ -40,7 +40,10 @@ class Subscriber:
         self.connection = Connection(status="offline", reason="connecting to the broker")
         self._link = Link(settings, VIEWED, Junk())
         self._timeout = timeout
-        self._updates = self._follow()
+        self._deadline = time.monotonic() + timeout
+        self._events: deque[Event] = deque()
+        self._updates: deque[Update] = deque()
+        self._shown: list[Update] = []
 
     async def __aenter__(self) -> Self:
         await self._link.__aenter__()
@@ -49,35 +52,39 @@ class Subscriber:
     async def __aexit__(self, *_: object) -> None:
         await self._link.__aexit__()
 
-    def __aiter__(self) -> AsyncIterator[Update]:
-        return self._updates
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Update:
+        """The next update. Cancelling the wait, as a timeout around it does, loses none."""
+        while not self._updates:
+            if self._events:
+                self._take(self._events.popleft())
+            elif events := await self._link.receive(until=self._deadline):
+                self._events += events
+            elif time.monotonic() >= self._deadline:
+                after = f"gave up after {self._timeout:g} s"
+                if not self.connection.up:
+                    raise NoConnection(f"{after}: {self.connection.reason}")
+                raise Unfinished(f"{after}: nothing is playing under the name '{self.name}'")
+        return self._updates.popleft()
 
     def send(self, control: Control) -> None:
         """Publish a control once, if connected."""
         self._link.send([Envelope(self.name, "control", control)])
 
-    async def _follow(self) -> AsyncIterator[Update]:
-        shown: list[Update] = []
-        deadline = time.monotonic() + self._timeout
-        while time.monotonic() < deadline:
-            for event in await self._link.receive(until=deadline):
-                if isinstance(event, Envelope):
-                    self.standing.apply(event)
-                    if event.stored:
-                        continue  # the whole replay is shown at once, when the link says it is up
-                    if isinstance(event.message, State | Score):
-                        deadline = time.monotonic() + self._timeout
-                elif event != self.connection:
-                    self.connection = event
-                    yield event
-                before, shown = shown, self._current()
-                for update in shown:
-                    if update not in before:
-                        yield update
-        after = f"gave up after {self._timeout:g} s"
-        if not self.connection.up:
-            raise NoConnection(f"{after}: {self.connection.reason}")
-        raise Unfinished(f"{after}: nothing is playing under the name '{self.name}'")
+    def _take(self, event: Event) -> None:
+        if isinstance(event, Envelope):
+            self.standing.apply(event)
+            if event.stored and not self.connection.up:
+                return  # the whole replay is shown at once, when the link says that it is up
+            if isinstance(event.message, State | Score):
+                self._deadline = time.monotonic() + self._timeout
+        elif event != self.connection:
+            self.connection = event
+            self._updates.append(event)
+        before, self._shown = self._shown, self._current()
+        self._updates += [update for update in self._shown if update not in before]
 
     def _current(self) -> list[Update]:
         """The standing as updates. A final state comes last, so that a reader can stop at it."""

@@ -8,12 +8,15 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
+from rps_cli.loop import EventLoop
+
 Work = Coroutine[Any, Any, object]
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 def run(work: Work, *, service: bool = False) -> None:
     """Ctrl-C and SIGTERM cancel the work. That is a service's normal end, so it exits with 0."""
-    with asyncio.Runner(loop_factory=_new_loop) as runner:
+    with asyncio.Runner(loop_factory=EventLoop) as runner:
         caught = runner.run(_until_signal(work))
         if caught is not None:
             # A thread may be stuck connecting to a dead host, and a plain exit would wait for it.
@@ -28,7 +31,7 @@ async def _until_signal(work: Work) -> int | None:
         caught.append(number)
         loop.call_soon_threadsafe(task.cancel)
 
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in STOP_SIGNALS:
         if sys.platform == "win32":
             signal.signal(number, stop)
         else:
@@ -36,14 +39,6 @@ async def _until_signal(work: Work) -> int | None:
     with suppress(asyncio.CancelledError):
         await task
     return caught[0] if task.cancelled() and caught else None
-
-
-def _new_loop() -> asyncio.AbstractEventLoop:
-    if sys.platform == "win32":
-        return asyncio.SelectorEventLoop()  # aiomqtt cannot use Windows' default loop
-    import uvloop
-
-    return uvloop.new_event_loop()
 
 
 @asynccontextmanager

@@ -72,11 +72,11 @@ def play(
 
     It starts an embedded broker, unless one is given.
     """
-    from rps_cli import lifetime, play, services
+    from rps_cli import play, services
 
     producer = _producer(guide, name, rate, paused, loop, timeout)
     page = services.WebOptions(host, port, controls) if web else None
-    lifetime.run(play.play(producer, settings, context.params["broker"] is None, page, as_json))
+    play.play(producer, settings, context.params["broker"] is None, page, as_json)
 
 
 @app.command()

@@ -7,15 +7,19 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
+from functools import partial
 
 from consumers.reporter import Reporter
 from consumers.scorer import Scorer
 from consumers.summary import state_line
-from rps_cli.lifetime import side_tasks
+from rps_cli import broker
+from rps_cli.children import apart
+from rps_cli.lifetime import run, side_tasks
 from rps_cli.output import write_verdict
 from rps_cli.services import WebOptions, running, scoreboard
 from rps_core.errors import RpsError
 from rps_core.role import HEARTBEAT
+from rps_core.rules import INTERPRETATIONS
 from rps_core.settings import Broker, Settings
 from rps_core.shell import drive, link_for
 from simulator.producer import Producer
@@ -42,8 +46,8 @@ async def produce(
                 async with display(producer, settings):
                     await drive(producer, link)
             except asyncio.CancelledError:
-                link.send(producer.stop("interrupted"))
-                if isinstance(producer.ending, RpsError):
+                if farewell := producer.stop("interrupted"):
+                    link.send(farewell)
                     log.warning("%s", producer.ending)
                 raise
             if isinstance(producer.ending, RpsError):
@@ -55,41 +59,34 @@ async def produce(
             producer.play_again(time.monotonic())
 
 
-async def play(
+def play(
     producer: Producer, settings: Settings, embed: bool, web: WebOptions | None, as_json: bool
 ) -> None:
-    async with AsyncExitStack() as stack:
-        if embed:
-            settings = replace(
-                settings, broker=await stack.enter_async_context(_own_broker(settings))
-            )
-        others = [
-            running(role, settings) for role in (Scorer("move"), Scorer("outcome"), Reporter())
-        ]
-        if web:
-            others.insert(0, scoreboard(settings, web))
-        links = [await stack.enter_async_context(each) for each in others]
-        with suppress(TimeoutError):  # a head start, so that they hear the first heartbeat
-            async with asyncio.timeout(HEARTBEAT):
-                for link in links:
-                    await link.up.wait()
-        await produce(producer, settings, as_json, whole_board=True)
-        if web and sys.stderr.isatty():
-            log.info("the scoreboard stays up until you press Ctrl-C")
-            with suppress(asyncio.CancelledError):
-                await asyncio.Event().wait()
-
-
-@asynccontextmanager
-async def _own_broker(settings: Settings) -> AsyncIterator[Broker]:
-    from rps_cli.broker import HOST, embedded_broker  # only now is amqtt worth importing
-
-    async with embedded_broker(1883, or_any=True) as port:
-        url = f"mqtt://{HOST}:{port}"
+    services = []
+    if embed:
+        listener = broker.listen(1883, or_any=True)
+        settings = replace(settings, broker=Broker(broker.url_of(listener)))
+        log.info("started a broker at %s; to follow the scores:", broker.url_of(listener))
+        address = f"-h {broker.HOST} -p {listener.getsockname()[1]}"
         topics = f"{settings.prefix}/{settings.name}/score/#"
-        log.info("started a broker at %s; to follow the scores:", url)
-        print(f"mosquitto_sub -h {HOST} -p {port} -v -t '{topics}'", file=sys.stderr)
-        yield Broker(url)
+        print(f"mosquitto_sub {address} -v -t '{topics}'", file=sys.stderr)
+        services.append(apart(partial(broker.embedded_broker, listener)))
+    services += [apart(partial(running, Scorer(each), settings)) for each in INTERPRETATIONS]
+    services.append(running(Reporter(), settings))
+    if web:
+        services.append(scoreboard(settings, web))
+
+    async def all_together() -> None:
+        async with AsyncExitStack() as stack:
+            for service in services:
+                await stack.enter_async_context(service)
+            await produce(producer, settings, as_json, whole_board=True)
+            if web and sys.stderr.isatty():
+                log.info("the scoreboard stays up until you press Ctrl-C")
+                with suppress(asyncio.CancelledError):
+                    await asyncio.Event().wait()
+
+    run(all_together())
 
 
 @asynccontextmanager

@@ -26,7 +26,7 @@ from rps_core.topics import EVERY, RETAINED, Envelope, decode, encode
 
 KEEPALIVE = 5  # seconds; a silent connection is given up after two of them
 BACKOFF = (0.1, 2.0)  # the first and the longest wait between attempts to connect
-IN_FLIGHT = 20  # publishes that may await their acknowledgement
+IN_FLIGHT = 50  # publishes that may await their acknowledgement
 BUFFER = 10_000  # messages each way; a full inbox drops its oldest, a full outbox its newest
 GOODBYE = 1.0  # seconds that closing waits for the last messages to leave
 LOGIN_REFUSED = (134, 135)  # "bad username or password" and "not authorized", as paho numbers them
@@ -51,6 +51,7 @@ class Link:
         self._inbox: deque[Event] = deque(maxlen=BUFFER)
         self._outbox: asyncio.Queue[Envelope] = asyncio.Queue(BUFFER)
         self._stirred = asyncio.Event()
+        self._handshake = asyncio.Lock()  # aiomqtt does not clean up after a cancelled one
         self._leaving = False
 
     async def __aenter__(self) -> Self:
@@ -61,10 +62,11 @@ class Link:
     async def __aexit__(self, *_: object) -> None:
         self._leaving = True
         try:
-            if self.up.is_set():
-                self.send(self._status(online=False))  # a clean disconnect fires no will
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._outbox.join(), GOODBYE)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(GOODBYE), self._handshake:
+                    if self.up.is_set():
+                        self.send(self._status(online=False))  # a clean disconnect fires no will
+                        await self._outbox.join()
         finally:
             while self._task.cancel():  # again, if the broker does not take our DISCONNECT
                 await asyncio.wait([self._task], timeout=0.2)
@@ -118,21 +120,15 @@ class Link:
 
     async def _converse(self, node: Node, after_trouble: bool) -> None:
         """Serve one connection, until its loss raises."""
-        prefix = self._settings.prefix
         socket_errors = _SocketErrors()
         client = self._new_client(node, socket_errors)
         async with AsyncExitStack() as stack, asyncio.TaskGroup() as tasks:
-            alarm = tasks.create_task(socket_errors.raise_first())
-            await stack.enter_async_context(client)
-            alarm.cancel()
-            tasks.create_task(_raise_when_lost(client))
-            filters = [f"{prefix}/{each}" for each in self._filters]
-            codes = await client.subscribe([(each, 1) for each in filters])
-            for each, code in zip(filters, codes, strict=False):
-                if code not in (0, 1):
-                    raise NoConnection(f"the broker at {node} forbids subscribing to {each}")
-            # A broker answers in order, so the stored messages precede the reply to this.
-            await client.unsubscribe(f"{prefix}/{EVERY}/nothing")
+            async with self._handshake:
+                alarm = tasks.create_task(socket_errors.raise_first())
+                await stack.enter_async_context(client)
+                alarm.cancel()
+                tasks.create_task(_raise_when_lost(client))
+                await self._subscribe(client, node)
             if after_trouble:
                 log.info("connected to the broker at %s", node)
             self._outbox = asyncio.Queue(BUFFER)
@@ -141,6 +137,16 @@ class Link:
             self._post(Connection(status="online"))
             for _ in range(IN_FLIGHT):
                 tasks.create_task(self._publish(client))
+
+    async def _subscribe(self, client: aiomqtt.Client, node: Node) -> None:
+        """Subscribe, and wait until the broker has replayed what it stored."""
+        filters = [f"{self._settings.prefix}/{each}" for each in self._filters]
+        codes = await client.subscribe([(each, 1) for each in filters])
+        for each, code in zip(filters, codes, strict=False):
+            if code not in (0, 1):
+                raise NoConnection(f"the broker at {node} forbids subscribing to {each}")
+        # A broker answers in order, so the stored messages precede the reply to this.
+        await client.unsubscribe(f"{self._settings.prefix}/{EVERY}/nothing")
 
     def _new_client(self, node: Node, logger: logging.Logger) -> aiomqtt.Client:
         arrive = self._arrive

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from rps_core.rules import ADVICE, CODES, OPPONENTS
 
-# Besides spaces, quotes and separators: a BOM or zero-width space that came with pasted text,
-# the no-break space of a Windows code page, and the end-of-file mark of DOS.
-CELL = re.compile("[^\\s,;\"'\ufeff\u200b\udca0\x1a]+")
+# Cells end at spaces, separators and quotes; also at a BOM or zero-width space that came with
+# pasted text, and at the end-of-file mark of DOS.
+CELL = re.compile("[^\\s,;\"'\ufeff\u200b\x1a]+")
 ROW_NUMBER = re.compile(r"[0-9]+[.:)]?")
 WORD = re.compile(r"[^\W_]+")
 EXPECTED = "expected A, B or C, then X, Y or Z"

@@ -90,7 +90,10 @@ class Producer(Role):
         while stream.has_room and self._pace.take(stream.sent + 1, now):
             out.append(Envelope(self._name, "rounds", stream.next_round(self._wall_clock())))
         if now >= self._beat_at or self.state is None or self.state.phase != self._phase(stream):
-            self._beat_at = now + HEARTBEAT
+            # At first it calls more often, because the scorers may be starting up alongside it.
+            self._beat_at = now + (
+                HEARTBEAT if stream.started else min(HEARTBEAT, self._stalled + 0.03)
+            )
             out.append(self._heartbeat(stream, self._phase(stream)))
         next_round_at = self._pace.due_at(stream.sent + 1) if stream.has_room else math.inf
         self.wake_at = min(self.wake_at, self._beat_at, next_round_at)

@@ -134,9 +134,4 @@ def _clean_codes(block: str) -> bytes | None:
 
 
 def _quote(text: str) -> str:
-    try:
-        text.encode()
-    except UnicodeEncodeError:  # it was not UTF-8, so most likely it came from Western Windows
-        text = text.encode(errors="surrogateescape").decode("cp1252", "replace")
-    shown = printable(text.removeprefix("\ufeff"), 60)
-    return f"'{shown}'"
+    return f"'{printable(text, 60)}'"

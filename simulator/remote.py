@@ -60,9 +60,8 @@ class Remote(Errand):
             case Envelope(message=State() as state, stored=True):
                 self.state = state
             case Envelope(message=State() as state):
-                if not self._heard or (
-                    self._confirmed and self.state and state.scored > self.state.scored
-                ):
+                progressed = self._confirmed and self.state and state.scored > self.state.scored
+                if progressed or not self._heard:
                     self.wake_at = now + self._timeout
                 self.state, self._heard = state, True
                 if not self._confirmed and state.control != self._control.id:
@@ -72,16 +71,10 @@ class Remote(Errand):
 
     def _check_effect(self, state: State) -> list[Envelope]:
         action, value = self._control.action, self._control.value
-        first, self._confirmed = not self._confirmed, True
-        if (
-            first
-            and action == "skip-to"
-            and isinstance(value, float)
-            and state.skip_to < value < state.sent
-        ):
-            return self._end(
-                BadInput(f"cannot skip back: '{self._name}' is at round {state.sent:,}")
-            )
+        target = value if action == "skip-to" and isinstance(value, float) else math.inf
+        if not self._confirmed and target < state.sent and target != state.skip_to:
+            return self._end(BadInput(f"cannot skip back from round {state.sent:,}"))
+        self._confirmed = True
         moving = action in ("step", "skip-to") and state.scored < state.skip_to and not state.final
         return [] if moving else self._end(None)
 

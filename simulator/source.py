@@ -67,6 +67,15 @@ def _decoder(head: bytes) -> codecs.IncrementalDecoder:
         encoding = "utf-16-be"
     elif len(head) >= 4 and head[1] == head[3] == 0:
         encoding = "utf-16-le"
-    else:  # bytes of a Windows code page pass through, because only a header can hold them
-        return codecs.getincrementaldecoder("utf-8")("surrogateescape")
+    else:
+        return codecs.getincrementaldecoder("utf-8-sig")("as-windows-1252")
     return codecs.getincrementaldecoder(encoding)("replace")
+
+
+def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
+    """What is not UTF-8 most likely came from Windows. A wrong guess can only garble a header."""
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error("as-windows-1252", _as_windows_1252)

@@ -82,14 +82,15 @@ class Boards(Role):
 
     def view(self, name: str | None) -> dict[str, Any]:
         """The page's data. With no name it shows the tournament that began last."""
-        standings = {key: board.standing for key, board in sorted(self._boards.items())}
-        states = {key: standing.state for key, standing in standings.items() if standing.state}
+        states = {
+            key: state for key, each in self._boards.items() if (state := each.standing.state)
+        }
         name = name or max(states, key=lambda key: states[key].started_at, default=None)
         board = self._boards.get(name or "")
         return {
             "name": name,
             "broker_trouble": self.connection.reason,
-            "tournaments": [[key, standings[key].phase] for key in states],
+            "tournaments": sorted(states),
             "board": board and board.view(),
         }
 
