@@ -1,0 +1,217 @@
+"""Guides as people save them, and files that are no guide."""
+
+import io
+import itertools
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from oracle import EXAMPLE, LINES, codes, random_lines
+
+from rps_core.errors import BadInput
+from simulator import source
+from simulator.reader import read
+
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
+
+
+def load(data):
+    return bytes(read(io.BytesIO(data.encode() if isinstance(data, str) else data), "g.txt").codes)
+
+
+def refusal(data):
+    with pytest.raises(BadInput) as error:
+        load(data)
+    return str(error.value)
+
+
+class Endless:
+    def __init__(self, unit):
+        self._block, self.size = unit * (source.BLOCK // len(unit)), 0
+
+    def read(self, size):
+        self.size += size
+        return self._block
+
+
+FORMS = {
+    "clean": "A Y\nB X\nC Z\n",
+    "no final newline": "A Y\nB X\nC Z",
+    "CRLF": "A Y\r\nB X\r\nC Z\r\n",
+    "CR": "A Y\rB X\rC Z\r",
+    "mixed line ends": "A Y\r\nB X\rC Z\n",
+    "BOM": "\ufeffA Y\nB X\n\ufeffC Z\n",
+    "UTF-16": "A Y\r\nB X\r\nC Z\r\n".encode("utf-16"),
+    "UTF-16 big-endian": "\ufeffA Y\nB X\nC Z".encode("utf-16-be"),
+    "UTF-16 without BOM": "A Y\nB X\nC Z".encode("utf-16-le"),
+    "code page": "Gegenüber;Rückschlag\nA;Y\nB\xa0X\nC;Z\n".encode("cp1252"),
+    "separators": "A\tY\nB,X\nC ; Z\n",
+    "no separator": "AY\nBX\nCZ\n",
+    "odd spaces": "  A   Y \n\tB\xa0X\u200b\nC\u3000Z\n",
+    "quotes": '"A","Y"\n\'B\' \'X\'\n"C Z"\n',
+    "lower case": "a y\nbx\nC z\n",
+    "blank rows": '\n\nA Y\n,,\n"";""\nB X\n \nC Z\n\n',
+    "comments": "# Please log in first\nA Y # a win\n  # B Y\nB X\nC Z\n",
+    "empty columns": ",A,Y,,\n,B,X,,\n,C,Z,,\n",
+    "title and header": "A strategy guide\n================\nDay 2\n\nopponent,me\nA,Y\nB,X\nC,Z\n",
+    "pandas": ",0,1\n0,A,Y\n1,B,X\n2,C,Z\n",
+    "R": '"","V1","V2"\n"1","A","Y"\n"2","B","X"\n"3","C","Z"\n',
+    "Excel hint": "sep=;\nA;Y\nB;X\nC;Z\n",
+    "numbered list": "1. A Y\n2. B X\n3. CZ\n",
+    "DOS end mark": "A Y\r\nB X\r\nC Z\r\n\x1a",
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_reads_as_the_clean_file(form):
+    assert load(FORMS[form]) == codes(EXAMPLE)
+
+
+def test_whatever_is_skipped_is_named(caplog):
+    load("Zoë's guide\n\n,them,me\n0,A,Y\n".encode("cp1252"))
+    assert caplog.messages == [
+        "g.txt: line 1: skipped 'Zoë's guide' as a title or header",
+        "g.txt: line 3: skipped ',them,me' as a title or header",
+        "g.txt: took the leading numbers for row numbers, and skipped them",
+    ]
+
+
+@pytest.mark.parametrize("first", [True, False], ids=["line 1", "line 2"])
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("A W", "column 2 must be X, Y or Z"),
+        ("AW", "column 2 must be X, Y or Z"),
+        ("A rock", "column 2 must be X, Y or Z"),
+        ("A YY", "column 2 must be X, Y or Z"),
+        ("a,b", "column 2 must be X, Y or Z"),
+        ("0,A,W", "column 2 must be X, Y or Z"),
+        ("D X", "column 1 must be A, B or C"),
+        ("AA X", "column 2 must be X, Y or Z"),
+        ("\u0410 X", "column 1 must be A, B or C, not '\\u0410'"),
+        ("B", "column 2 is missing"),
+        ("Y", "column 1 is missing"),
+        ("Y A", "the columns are swapped"),
+        ("A Y 8", "a third column"),
+        ("A,Y,a fine round", "a third column"),
+        ("A Y B X C Z", "a third column"),
+        ("A-Y", "expected A, B or C, then X, Y or Z"),
+        ("AYY", "expected A, B or C, then X, Y or Z"),
+        ("Q W", "expected A, B or C, then X, Y or Z"),
+    ],
+)
+def test_a_mistyped_round_is_an_error_and_never_a_header(line, cause, first):
+    text = f"{line}\nC Z\n" if first else f"C Z\n{line}\nC Z\n"
+    assert refusal(text).startswith(f"g.txt: line {1 if first else 2}: found '{line}': {cause}")
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        ("", "no rounds"),
+        ("\n# nothing\n,,\n", "no rounds"),
+        ("opponent,me\n", "no rounds: line 1: found 'opponent,me'"),
+        ("Dear diary, it rained.\n" * 50, "no rounds: line 1"),
+        ("A Y\nB X\nC", "line 3: found 'C': the last line is cut off"),
+        ("A Y\nopponent,me\nB X\n", "line 2: found 'opponent,me'"),
+        ("A Y\n\x1b[2J\x07\n", "line 2: found '\\x1b[2J\\x07'"),
+        ("1000\n2000\n\n3000\n" * 9, "it holds numbers"),
+        ("<!DOCTYPE html>\n<html><body>\nA Y\n", "web page"),
+        ("Inputs are personal. Please log in.\n", "login"),
+        (b"PK\x03\x04\x14\x00", "workbook"),
+        (b"\x89PNG\r\n\x1a\n\x00\x00", "binary"),
+        ("A Y\nB X" + " " * 5000 + "\n", "line 2: found 'B X"),
+        ("A Y\n" * 40_000 + "\n" * 140_000 + "A,Y\n" * 40_000 + "B\n", "line 220001: found 'B'"),
+    ],
+    ids=lambda value: ascii(value)[:20],
+)
+def test_the_error_names_the_cause(data, words):
+    assert words in refusal(data)
+
+
+def test_many_bad_lines_show_the_first_few_and_count_the_rest():
+    lines = refusal("Y A\n" * 2500).splitlines()
+    assert len(lines) == 6
+    assert lines[-1] == "g.txt: and 2,495 more bad lines"
+
+
+@pytest.mark.parametrize(
+    ("unit", "words", "most"),
+    [
+        (b"A Y\n", "larger than the limit of 1 MiB", 2**20),
+        (b"\n", "larger than the limit of 1 MiB", 2**20),
+        (b"A", "longer than the limit of 4,096 characters", 0),
+        (b"y\n", "and at least", 2**18),
+        (b"\0", "binary", 0),
+    ],
+)
+def test_endless_input_is_refused(monkeypatch, unit, words, most):
+    monkeypatch.setattr(source, "SIZE_LIMIT", 2**20)
+    stream = Endless(unit)
+    with pytest.raises(BadInput, match=words):
+        read(stream, "stdin")
+    assert stream.size <= most + source.BLOCK
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_lines_that_straddle_blocks(encoding, end):
+    lines = random_lines(70_000)
+    assert load(end.join(lines).encode(encoding)) == codes(lines)
+
+
+@st.composite
+def saved_guides(draw):
+    lines = draw(st.lists(st.sampled_from(LINES), min_size=1, max_size=20))
+    pick = lambda *choices: draw(st.sampled_from(choices))  # noqa: E731
+    rows = draw(st.lists(st.sampled_from(["Día 2", "opponent;me", ",0,1", "---"]), max_size=3))
+    numbers = itertools.count() if draw(st.booleans()) else None
+    for line in lines:
+        quote, between = pick("", "", '"', "'"), pick(" ", "   ", "\t", ",", ";", ", ", "\xa0", "")
+        cells = [quote + pick(letter, letter.lower()) + quote for letter in line.split()]
+        number = f"{next(numbers)}{between or ','}" if numbers else ""
+        rows.append(
+            pick("", "  ", "\t") + number + between.join(cells) + pick("", " ", ",,", " # B X")
+        )
+        rows += pick([], [], [""], [",,"], ["# A Y"])
+    text = "".join(row + pick("\n", "\r\n", "\r") for row in rows)
+    text = text.rstrip("\r\n") if draw(st.booleans()) else text
+    return lines, text.encode(pick("utf-8", "utf-8-sig", "utf-16", "cp1252"))
+
+
+@seeded
+@given(saved_guides())
+def test_any_mix_of_forms_reads_back_the_same(saved):
+    lines, data = saved
+    assert load(data) == codes(lines)
+
+
+PIECES = [
+    b"A",
+    b"Y",
+    b"c",
+    b" ",
+    b"\n",
+    b"\r",
+    b",",
+    b"#",
+    b"1",
+    b"\0",
+    b"\x1b",
+    b"\xff\xfe",
+    b"\xc3",
+    b"\x81",
+]
+
+
+@seeded
+@given(st.binary() | st.lists(st.sampled_from(PIECES)).map(b"".join))
+def test_any_bytes_give_a_guide_or_a_clear_error(data):
+    try:
+        outcome = load(data)
+    except BadInput as error:
+        outcome = str(error).split("\n")
+    if isinstance(outcome, bytes):
+        assert outcome.isdigit()
+    else:
+        assert all(line.startswith("g.txt: ") and line.isprintable() for line in outcome)
