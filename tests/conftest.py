@@ -1,0 +1,29 @@
+import pytest
+
+pytest.register_assert_rewrite("oracle", "rig", "stage")
+
+from rig import Mosquitto, Port, Rig, free_port  # noqa: E402
+
+
+@pytest.fixture
+def rig(tmp_path):
+    rig = Rig(tmp_path)
+    yield rig
+    rig.close()
+
+
+@pytest.fixture
+def mosquitto(rig):
+    return Mosquitto(rig)
+
+
+@pytest.fixture
+def embedded(rig):
+    broker = Port(rig, free_port())
+    broker.process = rig.rps("broker", "--port", broker.port).says("the broker is at")
+    return broker
+
+
+@pytest.fixture(params=["mosquitto", "embedded"])
+def broker(request):
+    return request.getfixturevalue(request.param)

@@ -1,0 +1,163 @@
+"""Whole tournaments through the `rps` command, seen as users and outside subscribers see them."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+
+import pytest
+from oracle import EXAMPLE, POINTS, assert_exact, random_lines, row, running
+from rig import ROOT, Port, is_listening, until
+
+LINES = random_lines(2500)
+
+
+def embedded_port(play):
+    return int(re.search(r"mosquitto_sub -h 127.0.0.1 -p (\d+)", play.says("mosquitto_sub").err)[1])
+
+
+def test_the_example_on_the_embedded_broker(rig):
+    play = rig.rps("play", rig.guide(EXAMPLE)).ends()
+    rows = [line.split() for line in play.out.splitlines()]
+    assert rows[:3] == [
+        ["3", "rounds", "total", "opponent", "wins", "draws", "losses", "winner"],
+        ["move", "15", "15", "1", "1", "1", "draw"],
+        ["outcome", "12", "15", "1", "1", "1", "opponent"],
+    ]
+    assert rows[4][:4] == ["delivery", "resent", "duplicates", "p50"]
+    assert "rounds/s" in play.out
+    assert "-t 'rps/default/score/#'" in play.err
+
+
+def test_a_generated_guide_from_a_pipe(rig):
+    generate = rig.rps("generate", "--rounds", 2500, "--seed", 2022, stdout=subprocess.PIPE)
+    with generate.popen.stdout as pipe:
+        result = rig.rps("play", "-", "--json", stdin=pipe).result()
+    assert_exact(result, (ROOT / "examples/guide.txt").read_text().splitlines())
+
+
+def test_the_embedded_broker_moves_off_a_taken_port(rig):
+    first = rig.rps("play", rig.guide(EXAMPLE), "--paused")
+    taken = embedded_port(first)
+    second = rig.rps("play", rig.guide(EXAMPLE), "--json")
+    assert_exact(second.result(), EXAMPLE)
+    assert embedded_port(second) != taken
+
+
+def test_a_real_sized_guide_on_stock_mosquitto_needs_no_resend(rig, mosquitto):
+    result = mosquitto.rps("play", rig.guide(LINES), "--json").result()
+    assert_exact(result, LINES)
+    assert result["delivery"]["move"]["resent"] == result["delivery"]["outcome"]["resent"] == 0
+    assert 0 < result["delivery"]["move"]["p50_ms"] <= result["delivery"]["move"]["p99_ms"]
+
+
+def test_four_processes_twice_under_one_name(broker):
+    roles = broker.consumers()
+    first = broker.produce(LINES).result()
+    second = broker.produce(EXAMPLE).result()
+    assert_exact(first, LINES)
+    assert_exact(second, EXAMPLE)
+    assert first["run"] != second["run"]
+    assert broker.retained()["rps/default/result"] == second
+    roles["reporter"].says(second["run"])
+    roles["move"].says("round 3: you 15, opponent 15")
+
+
+def test_what_an_outside_subscriber_sees(rig, broker):
+    lines, tap = LINES[:100], broker.tap()
+    result = broker.rps("play", rig.guide(lines), "--rate", 50, "--json").result()
+    tap.sees("result")
+    rounds = [(each["round"], f"{each['opponent']} {each['advice']}") for each in tap.on("rounds")]
+    assert rounds == list(enumerate(lines, 1))
+    for interpretation in POINTS:
+        scores = {(each["round"], row(each)) for each in tap.on(f"score/{interpretation}")}
+        assert scores == set(enumerate(running(lines, interpretation)))
+    retained = broker.retained()
+    assert retained["rps/default/result"] == result
+    assert retained["rps/default/state"]["phase"] == "finished"
+
+
+def test_options_come_from_variables(rig, mosquitto):
+    variables = {
+        "RPS_BROKER": mosquitto.url,
+        "RPS_NAME": "cup",
+        "RPS_PREFIX": "a/b",
+        "RPS_JSON": "1",
+    }
+    result = rig.rps("play", rig.guide(EXAMPLE), env=variables).result()
+    assert mosquitto.retained("a/#")["a/b/cup/result"] == result
+
+
+def test_a_named_consumer_serves_only_its_tournament(mosquitto):
+    for title in ("move", "outcome", "reporter"):
+        mosquitto.consumer(title, "--name", "cup")
+    assert_exact(mosquitto.produce(EXAMPLE, "--name", "cup").result(), EXAMPLE)
+    other = mosquitto.produce(EXAMPLE, "--timeout", 3).ends(4)
+    assert "rps: waiting for the move scorer (rps consume move) and the outcome scorer" in other.err
+    assert "gave up after 3 s" in other.err
+    assert other.out == ""
+
+
+def test_a_bad_guide_publishes_nothing(mosquitto):
+    tap = mosquitto.tap()
+    assert "line 2501" in mosquitto.produce([*LINES, "A W"]).ends(2).err
+    assert mosquitto.retained() == {}
+    assert tap.rows() == []
+
+
+def test_loop_prints_a_result_for_each_run(rig):
+    play = rig.rps("play", rig.guide(EXAMPLE), "--loop", "--json")
+    until(lambda: play.out.count("\n") >= 2)
+    results = [json.loads(line) for line in play.signal(signal.SIGINT).ends(130).out.splitlines()]
+    assert results[0]["run"] != results[1]["run"]
+    assert_exact(results[1], EXAMPLE)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_stops_play_and_leaves_nothing_behind(rig, number):
+    play = rig.rps("play", rig.guide(LINES), "--rate", 20)
+    port = embedded_port(play)
+    Port(rig, port).tap().sees_round(1)
+    play.signal(number).ends(-number if number == signal.SIGKILL else 128 + number)
+    assert play.out == ""
+    if number == signal.SIGKILL:
+        until(lambda: not is_listening(port))
+    else:
+        with pytest.raises(ProcessLookupError):
+            os.killpg(play.popen.pid, 0)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_stops_each_role_and_it_shows_as_offline(broker, number):
+    roles, tap = broker.consumers(), broker.tap()
+    producer = broker.produce(LINES, "--rate", 20)
+    viewers = [broker.rps("watch").says("round"), broker.rps("web", "--port", 0).says("serving")]
+    assert tap.sees("status/move", name="@all")["status"] == "online"
+    producer.signal(number).ends(128 + number)
+    for process in [*roles.values(), *viewers]:
+        process.signal(number).ends(0)
+    retained = broker.retained()
+    assert retained["rps/default/state"]["phase"] == "stopped"
+    assert [each["status"] for topic, each in retained.items() if "status" in topic] == [
+        "offline"
+    ] * 4
+    broker.process.signal(number).ends(0)
+
+
+def test_a_subscriber_gets_only_the_topics_that_it_asked_for(broker):
+    broker.publish("other/topic", "{}", "-r")
+    broker.publish("mine/topic", "{}", "-r")
+    broker.tap("other/#")
+    assert broker.retained("mine/#") == {"mine/topic": {}}
+
+
+def test_a_publisher_that_leaves_at_once_loses_nothing(rig, broker):
+    tap = broker.tap()
+    for qos in (0, 1):
+        with rig.file("".join(f"{number}\n" for number in range(200))).open() as lines:
+            broker.client(
+                "mosquitto_pub", "-t", f"rps/default/{qos}", "-q", qos, "-l", stdin=lines
+            ).ends()
+        tap.sees(str(qos), lambda number: number == 199)
+        assert tap.on(str(qos)) == list(range(200))
