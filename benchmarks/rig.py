@@ -1,0 +1,121 @@
+"""Starts the brokers, guides and processes that the benchmarks need."""
+
+import functools
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+PEERS = Path(__file__).parent / "peers"
+RPS = str(Path(sys.executable).with_name("rps"))
+TUNED = "set_tcp_nodelay true\nmax_queued_messages 10000000\n"
+CONSUMERS = {"move": ["consume", "move"], "outcome": ["consume", "outcome"], "reporter": ["report"]}
+
+_scratch = tempfile.TemporaryDirectory()
+SCRATCH = Path(_scratch.name)
+
+
+def peer(script: str, *arguments: object) -> list[object]:
+    return [sys.executable, PEERS / script, *arguments]
+
+
+@functools.cache
+def guide(rounds: int) -> Path:
+    path = SCRATCH / f"{rounds}.txt"
+    with path.open("w") as file:
+        subprocess.run([RPS, "generate", f"--rounds={rounds}", "--seed=1"], stdout=file, check=True)
+    return path
+
+
+@functools.cache
+def _true_totals(path: Path) -> dict[str, int]:
+    return _totals(subprocess.check_output(list(map(str, peer("loop.py", path)))))
+
+
+def _totals(output: str | bytes) -> dict[str, int]:
+    return {name: json.loads(output)[name]["total"] for name in ("move", "outcome")}
+
+
+def check(output: str, path: Path) -> None:
+    if _totals(output) != _true_totals(path):
+        sys.exit(f"WRONG TOTALS: {_totals(output)}, not {_true_totals(path)}")
+
+
+def timed(command: list[object], path: Path) -> float:
+    """The seconds that a whole process takes to print the guide's true totals."""
+    _true_totals(path)
+    start = time.perf_counter()
+    with started(command) as process:
+        try:
+            output, errors = process.communicate(timeout=600)
+        except subprocess.TimeoutExpired:
+            sys.exit(f"LOSS: {command} is still waiting for rounds")
+    seconds = time.perf_counter() - start
+    if process.returncode:
+        sys.exit(f"FAILED: {command}\n{errors}")
+    check(output, path)
+    return seconds
+
+
+@contextmanager
+def started(command: list[object], ready: str = "", **options) -> Iterator[subprocess.Popen[str]]:
+    """A process that lasts for the block at most, and has written `ready` to stderr."""
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
+    with subprocess.Popen(list(map(str, command)), **options) as process:
+        try:
+            if ready and not any(ready in line for line in process.stderr):
+                sys.exit(f"FAILED to start: {command}")
+            yield process
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def mosquitto(settings: str = "") -> Iterator[int]:
+    """A fresh Mosquitto's port."""
+    program = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin:/usr/local/sbin")
+    if program is None:
+        sys.exit("install mosquitto and mosquitto-clients")
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    config = SCRATCH / f"{port}.conf"
+    config.write_text(f"listener {port} 127.0.0.1\nallow_anonymous true\n{settings}")
+    with started([program, "-c", config], ready="running"):
+        yield port
+
+
+def rps(port: int, *arguments: object) -> list[object]:
+    return [RPS, *arguments, f"--broker=mqtt://127.0.0.1:{port}"]
+
+
+@contextmanager
+def consumers(port: int) -> Iterator[dict[str, subprocess.Popen[str]]]:
+    with ExitStack() as stack:
+        yield {
+            role: stack.enter_context(started(rps(port, *command), ready="serving"))
+            for role, command in CONSUMERS.items()
+        }
+
+
+def client(program: str, port: int, *arguments: object) -> list[object]:
+    return [program, "-h", "127.0.0.1", "-p", port, "-q", 1, *arguments]
+
+
+@contextmanager
+def listening(port: int, *arguments: object) -> Iterator[Path]:
+    """The file that a subscribed `mosquitto_sub` writes to. Its first line is `ready`."""
+    path = Path(tempfile.mkstemp(dir=SCRATCH)[1])
+    with started(client("mosquitto_pub", port, "-t", "ready", "-m", "ready", "-r")) as publisher:
+        publisher.wait()
+    command = client("mosquitto_sub", port, "-t", "ready", *arguments)
+    with path.open("w") as file, started(command, stdout=file):
+        while not path.stat().st_size:
+            time.sleep(0.01)
+        yield path
