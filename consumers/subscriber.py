@@ -76,7 +76,7 @@ class Subscriber:
     def _take(self, event: Event) -> None:
         if isinstance(event, Envelope):
             self.standing.apply(event)
-            if event.stored and not self.connection.up:
+            if not self.connection.up:
                 return  # the whole replay is shown at once, when the link says that it is up
             if isinstance(event.message, State | Score):
                 self._deadline = time.monotonic() + self._timeout

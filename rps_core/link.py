@@ -140,11 +140,13 @@ class Link:
 
     async def _subscribe(self, client: aiomqtt.Client, node: Node) -> None:
         """Subscribe, and wait until the broker has replayed what it stored."""
-        filters = [f"{self._settings.prefix}/{each}" for each in self._filters]
-        codes = await client.subscribe([(each, 1) for each in filters])
-        for each, code in zip(filters, codes, strict=False):
-            if code not in (0, 1):
-                raise NoConnection(f"the broker at {node} forbids subscribing to {each}")
+        qos = 1
+        for each in self._filters:
+            topic = f"{self._settings.prefix}/{each}"
+            while (await client.subscribe(topic, qos))[0] not in (0, 1):
+                if qos == 0:
+                    raise NoConnection(f"the broker at {node} forbids subscribing to {topic}")
+                qos = 0  # NATS refuses QoS 1 while a node is missing, and exactness never needed it
         # A broker answers in order, so the stored messages precede the reply to this.
         await client.unsubscribe(f"{self._settings.prefix}/{EVERY}/nothing")
 
@@ -169,7 +171,7 @@ class Link:
             websocket_path=node.path,
             will=aiomqtt.Will(*wills[0], qos=1, retain=True) if wills else None,
             keepalive=KEEPALIVE,
-            timeout=KEEPALIVE,
+            timeout=2 * KEEPALIVE,
             max_inflight_messages=0,  # IN_FLIGHT is the bound
             socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
             queue_type=Chute,
