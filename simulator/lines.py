@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from rps_core.rules import ADVICE, CODES, OPPONENTS
+from simulator.source import LINE_LIMIT
 
 # Cells end at spaces, separators and quotes; also at a BOM or zero-width space that came with
 # pasted text, and at the end-of-file mark of DOS.
@@ -21,6 +22,8 @@ class Line(NamedTuple):
 
 
 def read_line(text: str) -> Line:
+    if len(text) > LINE_LIMIT:
+        return Line(fault=f"the line is longer than the limit of {LINE_LIMIT:,} characters")
     cells = CELL.findall(text.partition("#")[0].upper())
     if not cells:
         return Line()

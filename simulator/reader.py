@@ -9,16 +9,16 @@ from rps_core.errors import BadInput
 from rps_core.text import printable
 from simulator.guide import Guide
 from simulator.lines import EXPECTED, Line, read_line
-from simulator.source import LINE_LIMIT, Unreadable, blocks
+from simulator.source import Unreadable, blocks
 
 HEADER_LINES = 10  # of text, above the first round
 FAULTS_SHOWN = 5
 FAULTS_COUNTED = 100_000  # reading stops here, so that endless junk ends
 
-TOO_LONG = Line(fault=f"the line is longer than the limit of {LINE_LIMIT:,} characters")
 NUMBERS = re.compile(r"[-+0-9\s.,;]+")
-ROW = bytes.maketrans(b"ABC", b"147")
-COLUMN = bytes.maketrans(b"XYZ", b"\0\1\2")
+LAYOUT = bytes.maketrans(b"ABCabcXYZxyz", b"AAAAAAXXXXXX")
+ROW = bytes.maketrans(b"ABCabc", b"147147")  # the code of A X, B X and C X
+COLUMN = bytes.maketrans(b"XYZxyz", bytes([0, 1, 2, 0, 1, 2]))
 
 log = logging.getLogger("rps")
 
@@ -69,23 +69,21 @@ class Reading:
         self._lines = 0
 
     def add(self, block: str) -> None:
-        """Take a block of lines, by the quickest of three ways that applies."""
-        if clean := _clean_codes(block):
-            self.codes += clean
-            self._lines += len(clean)
+        """Take a block of lines, by the quickest way that applies."""
+        if uniform := _read_uniform(block):
+            self.codes += uniform.code
+            self.numbered |= uniform.numbered
+            self._lines += block.count("\n")
             return
-        if not block.strip("\n"):
-            self._lines += len(block)
+        if not block:
             return
         texts = block.removesuffix("\n").split("\n")
-        lines = {
-            text: TOO_LONG if len(text) > LINE_LIMIT else read_line(text) for text in set(texts)
-        }
+        lines = {text: read_line(text) for text in set(texts)}
         self.numbered |= any(line.numbered for line in lines.values())
         if any(line.fault for line in lines.values()):
             for number, text in enumerate(texts, self._lines + 1):
                 self._add_line(number, text, lines[text], cut_off=not block.endswith("\n"))
-        elif any(line.code for line in lines.values()):
+        else:
             self.codes += b"".join([lines[text].code for text in texts])
         self._lines += len(texts)
 
@@ -120,17 +118,20 @@ class Reading:
         return problems
 
 
-def _clean_codes(block: str) -> bytes | None:
-    """The codes of a block in which every line is like `A Y`, found without a loop over lines."""
-    data = block.encode("ascii", "replace")
-    opponents, advice, rounds = data[0::4], data[2::4], len(data) // 4
-    if data[1::2] != b" \n" * rounds or len(data) % 4:
+def _read_uniform(block: str) -> Line | None:
+    """All the codes at once, if the lines are good and differ in nothing but their letters."""
+    data = block.encode()
+    width, layout = data.find(b"\n") + 1, data.translate(LAYOUT)
+    if not width or layout != layout[:width] * (len(data) // width):
         return None
-    if opponents.translate(None, b"ABC") or advice.translate(None, b"XYZ"):
-        return None
+    first = read_line(data[: width - 1].decode())
+    if not first.code:
+        return None if first.fault else first
+    rows = data[layout.index(b"A") :: width].translate(ROW)
+    columns = data[layout.index(b"X") :: width].translate(COLUMN)
     # Adding two long numbers adds them byte by byte, since no byte's sum carries.
-    codes = int.from_bytes(opponents.translate(ROW)) + int.from_bytes(advice.translate(COLUMN))
-    return codes.to_bytes(rounds)
+    codes = (int.from_bytes(rows) + int.from_bytes(columns)).to_bytes(len(rows))
+    return Line(codes, first.numbered)
 
 
 def _quote(text: str) -> str:

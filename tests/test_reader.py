@@ -160,6 +160,15 @@ def test_lines_that_straddle_blocks(encoding, end):
     assert load(end.join(lines).encode(encoding)) == codes(lines)
 
 
+@pytest.mark.parametrize("layout", ["{}{}", "{},{}", " '{}'\xa0'{}' # by Zac", "7;{};{};;"])
+def test_lines_of_one_layout_with_one_mistake_or_none(layout):
+    lines = random_lines(500)
+    rows = [layout.format(line[0].lower(), line[2]) + "\n" for line in lines]
+    assert load("".join(rows)) == codes(lines)
+    rows[400] = layout.format("X", "A") + "\n"
+    assert "line 401" in refusal("".join(rows))
+
+
 @st.composite
 def saved_guides(draw):
     lines = draw(st.lists(st.sampled_from(LINES), min_size=1, max_size=20))
