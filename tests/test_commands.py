@@ -119,9 +119,9 @@ def test_a_taken_port(rig, command):
 
 
 def test_the_example_guide_is_what_its_seed_generates(rig):
-    generated = rig.rps("generate", "--rounds", 2500, "--seed", 2022).ends().out
+    generated = rig.rps("generate", "--rounds", 2500, "--seed", 19).ends().out
     assert generated == (ROOT / "examples/guide.txt").read_text()
-    assert generated != rig.rps("generate", "--rounds", 2500, "--seed", 2023).ends().out
+    assert generated != rig.rps("generate", "--rounds", 2500, "--seed", 20).ends().out
 
 
 def test_generate_names_the_seed_that_it_chose(rig):

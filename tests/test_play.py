@@ -31,7 +31,7 @@ def test_the_example_on_the_embedded_broker(rig):
 
 
 def test_a_generated_guide_from_a_pipe(rig):
-    generate = rig.rps("generate", "--rounds", 2500, "--seed", 2022, stdout=subprocess.PIPE)
+    generate = rig.rps("generate", "--rounds", 2500, "--seed", 19, stdout=subprocess.PIPE)
     with generate.popen.stdout as pipe:
         result = rig.rps("play", "-", "--json", stdin=pipe).result()
     assert_exact(result, (ROOT / "examples/guide.txt").read_text().splitlines())

@@ -37,7 +37,7 @@ export function showBoard(board) {
   for (const name of INTERPRETATIONS) {
     showSide($(`#${name}`), board.recent[name], board.result?.[name]);
   }
-  $("#board").classList.toggle("long", board.state.rounds > 100_000);
+  $("#board").classList.toggle("long", board.state.rounds > 15_000);
   $("#delivery").hidden = !board.result;
   if (board.result) showDelivery(board.result.delivery);
   drawChart($("#chart"), board.leads, board.state.rounds);
@@ -51,6 +51,8 @@ function showSide(side, scores, final) {
   write($(".opponent-total", side), number(totals.opponent_total));
   write($(".yours", side), HANDS[last?.shape] ?? "");
   write($(".theirs", side), HANDS[last?.opponent_shape] ?? "");
+  write($(".shape", side), last?.shape ?? "");
+  write($(".opponent-shape", side), last?.opponent_shape ?? "");
   write($(".verdict", side), verdict(lead, final));
   $(".verdict", side).className =
     `verdict ${lead > 0 ? "win" : lead < 0 ? "loss" : "draw"} ${final ? "final" : ""}`;
