@@ -52,12 +52,12 @@ async def own_scoreboard(producer: Producer, settings: Settings) -> AsyncIterato
     """The scoreboard of `rps play`. It is an ordinary subscriber, but shows no earlier run."""
     assert settings.name is not None
     subscriber = Subscriber(settings.broker, settings.name, settings.prefix)
-    earlier = producer.state
+    earlier = producer.state.run if producer.state else None
     over = asyncio.Event()
 
     def is_ours() -> bool:
         state = subscriber.standing.state
-        return state is not None and state.producer == producer.id and state != earlier
+        return state is not None and state.producer == producer.id and state.run != earlier
 
     async def follow() -> None:
         async for _ in subscriber:

@@ -7,7 +7,6 @@ import math
 import random
 import secrets
 import socket
-import ssl
 import time
 from collections import deque
 from collections.abc import Iterable, Sequence
@@ -15,8 +14,8 @@ from contextlib import AsyncExitStack, suppress
 from typing import NoReturn, Self
 
 import aiomqtt
-from aiomqtt.exceptions import MqttConnectError
 
+from rps_core.diagnosis import SocketErrors, cause, refusal
 from rps_core.errors import NoConnection
 from rps_core.junk import Junk
 from rps_core.messages import RoleName, Status
@@ -29,7 +28,6 @@ BACKOFF = (0.1, 2.0)  # the first and the longest wait between attempts to conne
 IN_FLIGHT = 50  # publishes that may await their acknowledgement
 BUFFER = 10_000  # messages each way; a full inbox drops its oldest, a full outbox its newest
 GOODBYE = 1.0  # seconds that closing waits for the last messages to leave
-LOGIN_REFUSED = (134, 135)  # "bad username or password" and "not authorized", as paho numbers them
 
 log = logging.getLogger("rps")
 
@@ -104,14 +102,14 @@ class Link:
                 await self._converse(node, after_trouble=reason is not None)
             except* (aiomqtt.MqttError, NoConnection, OSError) as errors:
                 error = errors.exceptions[0]
-            if refusal := _refusal(node, error):
-                raise NoConnection(refusal)
+            if why := refusal(node, error):
+                raise NoConnection(why)
             was_up, was_quiet = self.up.is_set(), reason is None
             self.up.clear()
             if was_up:
                 backoff, reason = BACKOFF[0], f"lost the broker at {node}"
             else:
-                reason = f"cannot reach the broker at {node}: {_cause(error)}"
+                reason = f"cannot reach the broker at {node}: {cause(error)}"
             if was_up or was_quiet:
                 log.warning("%s; retrying", reason)
             self._post(Connection(status="offline", reason=reason))
@@ -120,7 +118,7 @@ class Link:
 
     async def _converse(self, node: Node, after_trouble: bool) -> None:
         """Serve one connection, until its loss raises."""
-        socket_errors = _SocketErrors()
+        socket_errors = SocketErrors()
         client = self._new_client(node, socket_errors)
         async with AsyncExitStack() as stack, asyncio.TaskGroup() as tasks:
             async with self._handshake:
@@ -183,7 +181,7 @@ class Link:
         while True:
             envelope = await self._outbox.get()
             topic, payload = encode(self._settings.prefix, envelope)
-            retain = envelope.channel in RETAINED
+            retain = envelope.channel in RETAINED or envelope.message is None
             await client.publish(topic, payload, qos=1, retain=retain, timeout=math.inf)
             self._outbox.task_done()
 
@@ -210,51 +208,5 @@ class Link:
         return [Envelope(self._settings.name or EVERY, f"status/{self._title}", status)]
 
 
-class _SocketErrors(logging.Logger):
-    """Catches the socket errors that aiomqtt only logs, as when TLS 1.3 rejects our certificate."""
-
-    def __init__(self) -> None:
-        super().__init__("mqtt", logging.ERROR)
-        self._loop = asyncio.get_running_loop()
-        self._errors: asyncio.Queue[OSError] = asyncio.Queue()
-
-    def handle(self, record: logging.LogRecord) -> None:
-        for argument in record.args or ():
-            if isinstance(argument, OSError):
-                self._loop.call_soon_threadsafe(self._errors.put_nowait, argument)
-
-    async def raise_first(self) -> NoReturn:
-        raise await self._errors.get()
-
-
 async def _raise_when_lost(client: aiomqtt.Client) -> None:
     await anext(client.messages)  # no message gets past the chute, so this can only raise
-
-
-def _underlying(error: BaseException) -> BaseException:
-    return error.__context__ if isinstance(error.__context__, OSError) else error
-
-
-def _cause(error: BaseException) -> str:
-    error = _underlying(error)
-    if isinstance(error, TimeoutError):
-        return "no answer in MQTT (are the URL's scheme and port right?)"
-    return (isinstance(error, OSError) and error.strerror) or str(error)
-
-
-def _refusal(node: Node, error: BaseException) -> str | None:
-    """Why trying again is pointless, if it is."""
-    match _underlying(error):
-        case NoConnection():
-            return str(error)
-        case MqttConnectError(rc=code) if code in LOGIN_REFUSED:
-            advice = "wrong username or password" if node.username else "it needs a username"
-            return f"the broker at {node} refused the login: {advice}"
-        case ssl.SSLCertVerificationError(verify_message=why):
-            return f"the certificate of the broker at {node} cannot be trusted: {why}"
-        case ssl.SSLError(errno=ssl.SSL_ERROR_SSL, reason=why) if why and "EOF" not in why:
-            advice = "check the client certificate" if "ALERT" in why else "is that a TLS port?"
-            return (
-                f"TLS with the broker at {node} failed: {why.lower().replace('_', ' ')}; {advice}"
-            )
-    return None

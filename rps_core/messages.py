@@ -54,6 +54,8 @@ class State(Model):
     """New for each producer process."""
     started_at: float
     """When that producer took the name, in Unix seconds. Of two, the earlier keeps it."""
+    sent_at: Measure
+    """Unix seconds."""
     control: Id | None
     """The `id` of the last control that was obeyed."""
 

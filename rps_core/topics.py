@@ -46,7 +46,7 @@ def decode(prefix: str, topic: str, payload: bytes, stored: bool) -> Envelope:
     model = CHANNELS.get(channel)
     if model is None or not (NAME.fullmatch(name) or (name == EVERY and model is Status)):
         raise ValueError("not a tournament's topic")
-    if not payload and channel in RETAINED:
+    if not payload:
         return Envelope(name, channel, None, stored)
     if len(payload) > PAYLOAD_LIMIT:
         raise ValueError(f"{len(payload):,} bytes is too large")

@@ -50,8 +50,10 @@ class Producer(Role):
         self._echoed = False  # whether the broker has ever passed our own state back
         self._started_at = math.inf  # so that any live producer outranks one that has not begun
         self._begin_at = self._beat_at = self._ticked_at = math.inf
+        self._call_gap = 0.02  # it calls more often at first, for scorers that start alongside it
         self._elapsed = self._stalled = 0.0
         self._obeyed: deque[str] = deque(maxlen=64)
+        self._last_control: str | None = None
 
     def receive(self, event: Event, now: float) -> list[Envelope]:
         if self.done:
@@ -90,10 +92,8 @@ class Producer(Role):
         while stream.has_room and self._pace.take(stream.sent + 1, now):
             out.append(Envelope(self._name, "rounds", stream.next_round(self._wall_clock())))
         if now >= self._beat_at or self.state is None or self.state.phase != self._phase(stream):
-            # At first it calls more often, because the scorers may be starting up alongside it.
-            self._beat_at = now + (
-                HEARTBEAT if stream.started else min(HEARTBEAT, self._stalled + 0.03)
-            )
+            self._call_gap = min(2 * self._call_gap, HEARTBEAT)
+            self._beat_at = now + (HEARTBEAT if stream.started else self._call_gap)
             out.append(self._heartbeat(stream, self._phase(stream)))
         next_round_at = self._pace.due_at(stream.sent + 1) if stream.has_room else math.inf
         self.wake_at = min(self.wake_at, self._beat_at, next_round_at)
@@ -146,6 +146,8 @@ class Producer(Role):
             self._echoed = True
         elif state.final:
             self._stored_state = state
+        elif self._stream and state.sent_at < self._started_at - SILENCE:
+            pass  # a repeat from before our time, which is no sign of life
         elif (state.started_at, state.producer) < (self._started_at, self.id):
             # Leave without a final state: the topics are the other producer's.
             self.done = True
@@ -188,6 +190,7 @@ class Producer(Role):
             self._pace.obey(control, self._stream.sent if self._stream else 0, now)
         if control.id:
             self._obeyed.append(control.id)
+            self._last_control = control.id
         if control.action == "stop":
             return self.stop("stopped by a control")
         self._beat_at = now
@@ -216,8 +219,13 @@ class Producer(Role):
 
     def _end(self, phase: Phase, ending: Result | RpsError) -> list[Envelope]:
         self.done, self.ending = True, ending
-        reason = str(ending) if isinstance(ending, RpsError) else None
-        return [self._heartbeat(self._stream, phase, reason)] if self._stream else []
+        if self._stream:
+            reason = str(ending) if isinstance(ending, RpsError) else None
+            return [self._heartbeat(self._stream, phase, reason)]
+        if self.state:  # between two runs: the last one stays finished, and the loop is over
+            last = self.state.model_copy(update={"loop": False, "control": self._last_control})
+            return [Envelope(self._name, "state", last)]
+        return []
 
     def _phase(self, stream: Stream) -> Phase:
         if stream.started and stream.sent == len(self._guide):
@@ -245,7 +253,8 @@ class Producer(Role):
             reason=reason,
             producer=self.id,
             started_at=self._started_at,
-            control=self._obeyed[-1] if self._obeyed else None,
+            sent_at=self._wall_clock(),
+            control=self._last_control,
         )
         return Envelope(self._name, "state", self.state)
 

@@ -90,7 +90,7 @@ class Sweeper(Errand):
     """Removes a tournament's retained messages, unless it is live."""
 
     def __init__(self, name: str, timeout: float) -> None:
-        super().__init__(name, RETAINED, timeout)
+        super().__init__(name, [*RETAINED, "control"], timeout)  # someone may have stored a control
         self.cleared = 0
         self._stored: set[str] = set()
         self._online: set[str] = set()
@@ -120,4 +120,5 @@ class Sweeper(Errand):
             return self._end(NoConnection("the broker kept the messages; does its ACL allow this?"))
         self._sweeping, self.wake_at = True, self.wake_at + self._timeout
         self.done = not self._stored
-        return [Envelope(self._name, each, None) for each in RETAINED if each not in self._online]
+        doomed = [each for each in self.channels if each not in self._online]
+        return [Envelope(self._name, each, None) for each in doomed]

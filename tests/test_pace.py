@@ -170,3 +170,22 @@ def test_a_control_before_the_name_is_taken_is_ignored():
     producer.receive(Envelope("default", "control", Control(action="stop")), 0)
     stage.connect(producer)
     stage.finish(producer, EXAMPLE)
+
+
+def test_stop_between_the_runs_of_a_loop_ends_it_and_keeps_the_result():
+    stage = Stage()
+    producer = stage.producer(EXAMPLE, loop=True)
+    result = stage.finish(producer, EXAMPLE)
+    producer.play_again(stage.now)
+    stage.start(producer)
+    remote = stage.start(Remote("default", Control(action="stop"), timeout=5))
+    stage.run(10)
+    assert (remote.done, remote.error, producer.done) == (True, None, True)
+    assert (stage.stored("state").phase, stage.stored("result")) == ("finished", result)
+
+
+def test_a_paused_producer_without_scorers_settles_to_its_heartbeat():
+    stage = Stage(consumers=[])
+    stage.producer(EXAMPLE, paused=True)
+    stage.run(10)
+    assert 20 <= len(stage.messages("state")) <= 25

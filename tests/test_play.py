@@ -5,7 +5,9 @@ import os
 import re
 import signal
 import subprocess
+import sys
 
+import psutil
 import pytest
 from oracle import EXAMPLE, POINTS, assert_exact, random_lines, row, running
 from rig import ROOT, Port, is_listening, until
@@ -43,6 +45,22 @@ def test_the_embedded_broker_moves_off_a_taken_port(rig):
     second = rig.rps("play", rig.guide(EXAMPLE), "--json")
     assert_exact(second.result(), EXAMPLE)
     assert embedded_port(second) != taken
+
+
+def test_play_in_one_process_where_it_cannot_fork(rig):
+    pretend = (
+        "import rps_cli.children as c, types; c.sys = types.SimpleNamespace(platform='darwin')"
+    )
+    main = [sys.executable, "-c", f"{pretend}; from rps_cli.main import main; main()"]
+    assert_exact(rig.start(*main, "play", rig.guide(LINES), "--json").result(), LINES)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="play forks only on Linux")
+def test_play_fails_loudly_if_one_of_its_processes_dies(rig):
+    play = rig.rps("play", rig.guide(LINES), "--paused").says("paused")
+    children = psutil.Process(play.popen.pid).children()
+    children[-1].kill()
+    assert "died" in play.ends(4).err
 
 
 def test_a_real_sized_guide_on_stock_mosquitto_needs_no_resend(rig, mosquitto):

@@ -162,6 +162,17 @@ def test_stale_run():
     assert stage.roles["move"].junk.count == 200
 
 
+def test_a_repeat_of_an_earlier_producers_heartbeat_is_no_rival():
+    stage = Stage()
+    stage.finish(stage.producer(EXAMPLE), EXAMPLE)
+    ghost = stage.published[0]
+    stage.run(10)
+    producer = half_played(stage)
+    stage.publish(ghost)
+    assert not ghost.message.final
+    stage.finish(producer, LINES)
+
+
 def test_the_same_guide_resumes_its_run():
     stage = Stage()
     first = half_played(stage)

@@ -40,8 +40,9 @@ def test_any_client_can_control_but_not_with_a_stored_message(rig, broker):
 def test_clear_removes_one_tournaments_retained_messages(rig, broker):
     for name in ("default", "other"):
         broker.rps("play", rig.guide(EXAMPLE), "--name", name).ends()
+    broker.publish("rps/default/control", '{"action": "stop"}', "-r")
     other = broker.retained("rps/other/#")
-    assert "cleared 8 retained messages" in broker.control("clear").out
+    assert "cleared 9 retained messages" in broker.control("clear").out
     assert broker.retained() == other
     assert broker.control("clear", "--json").result() == {"cleared": 0}
 
