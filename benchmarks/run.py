@@ -16,7 +16,7 @@ SUITES = {
     "throughput": (throughput.measure, 5),
     "latency": (latency.measure, 5),
     "scoring": (scoring.measure, 5),
-    "scale": (scale.measure, 3),
+    "scale": (scale.measure, 1),
 }
 
 

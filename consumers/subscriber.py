@@ -10,7 +10,7 @@ from rps_core.errors import NoConnection, Unfinished
 from rps_core.junk import Junk
 from rps_core.link import Link
 from rps_core.messages import Control, Result, Score, State
-from rps_core.role import Connection, Event
+from rps_core.role import SILENCE, Connection, Event
 from rps_core.rules import INTERPRETATIONS
 from rps_core.settings import DEFAULT_BROKER, DEFAULT_NAME, DEFAULT_PREFIX, Broker, Settings
 from rps_core.topics import Envelope
@@ -60,25 +60,33 @@ class Subscriber:
         while not self._updates:
             if self._events:
                 self._take(self._events.popleft())
-            elif events := await self._link.receive(until=self._deadline):
-                self._events += events
-            elif time.monotonic() >= self._deadline:
-                after = f"gave up after {self._timeout:g} s"
-                if not self.connection.up:
-                    raise NoConnection(f"{after}: {self.connection.reason}")
-                raise Unfinished(f"{after}: nothing is playing under the name '{self.name}'")
+            else:
+                until = min(self._deadline, time.monotonic() + SILENCE)
+                self._events += await self._link.receive(until)
+                if not self._events:
+                    self._after_silence()
         return self._updates.popleft()
 
     def send(self, control: Control) -> None:
         """Publish a control once, if connected."""
         self._link.send([Envelope(self.name, "control", control)])
 
+    def _after_silence(self) -> None:
+        if time.monotonic() >= self._deadline:
+            after = f"gave up after {self._timeout:g} s"
+            if not self.connection.up:
+                raise NoConnection(f"{after}: {self.connection.reason}")
+            raise Unfinished(f"{after}: nothing is playing under the name '{self.name}'")
+        state = self.standing.state
+        if state and not self.standing.result and state.phase not in ("stopped", "failed"):
+            self._link.replay()  # the run may have ended in messages that the broker dropped
+
     def _take(self, event: Event) -> None:
         if isinstance(event, Envelope):
             self.standing.apply(event)
             if not self.connection.up:
                 return  # the whole replay is shown at once, when the link says that it is up
-            if isinstance(event.message, State | Score):
+            if isinstance(event.message, State | Score) and not event.stored:
                 self._deadline = time.monotonic() + self._timeout
         elif event != self.connection:
             self.connection = event

@@ -49,12 +49,13 @@ class Link:
         self._inbox: deque[Event] = deque(maxlen=BUFFER)
         self._outbox: asyncio.Queue[Envelope] = asyncio.Queue(BUFFER)
         self._stirred = asyncio.Event()
+        self._replay_wanted = asyncio.Event()
         self._handshake = asyncio.Lock()  # aiomqtt does not clean up after a cancelled one
         self._leaving = False
 
     async def __aenter__(self) -> Self:
         self._task = asyncio.create_task(self._stay_connected(), name="link")
-        self._task.add_done_callback(lambda _: self._stirred.set())
+        self._task.add_done_callback(self._on_end)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -76,6 +77,10 @@ class Link:
         for envelope in envelopes:
             if self.up.is_set() and not self._outbox.full():
                 self._outbox.put_nowait(envelope)
+
+    def replay(self) -> None:
+        """Ask the broker for its stored messages again."""
+        self._replay_wanted.set()
 
     async def receive(self, until: float = math.inf) -> list[Event]:
         """Wait for events until that monotonic time. Cancelling the wait loses none."""
@@ -135,6 +140,10 @@ class Link:
             self._post(Connection(status="online"))
             for _ in range(IN_FLIGHT):
                 tasks.create_task(self._publish(client))
+            while True:
+                self._replay_wanted.clear()
+                await self._replay_wanted.wait()
+                await self._subscribe(client, node)
 
     async def _subscribe(self, client: aiomqtt.Client, node: Node) -> None:
         """Subscribe, and wait until the broker has replayed what it stored."""
@@ -195,6 +204,10 @@ class Link:
             self._post(envelope)
         elif [envelope] != (online := self._status(online=True)) and not self._leaving:
             self.send(online)  # a second copy left, or our previous connection's will fired late
+
+    def _on_end(self, task: asyncio.Task[NoReturn]) -> None:
+        if not task.cancelled() and task.exception():
+            self._stirred.set()  # so that `receive` raises it
 
     def _post(self, event: Event) -> None:
         self._inbox.append(event)

@@ -6,9 +6,11 @@ import sys
 
 import pytest
 from oracle import EXAMPLE, assert_exact, random_lines, running
+from proxy import Proxy
 from rig import PATIENCE, ROOT
 
 from consumers.subscriber import Connection, Result, Score, Subscriber
+from rps_core.messages import Control
 
 LINES = random_lines(1000)
 
@@ -75,6 +77,21 @@ def test_watch_exits_4_unless_the_tournament_finished(rig, mosquitto):
     assert "stopped" in watch.ends(4).err
 
 
+def test_a_watcher_whose_last_messages_are_dropped_still_gets_the_result(rig, mosquitto):
+    losing = [True]
+
+    def lose_the_end(packet):
+        return None if losing and (b"/result" in packet or b'"finished"' in packet) else packet
+
+    with Proxy(mosquitto, lose_the_end) as proxy:
+        play = mosquitto.rps("play", rig.guide(EXAMPLE), "--paused", "--json")
+        watch = proxy.rps("watch", "--json", "--exit").says("paused")
+        mosquitto.control("resume")
+        result = play.result()
+        losing.clear()
+        assert json.loads(watch.ends().out.splitlines()[-1]) == {"type": "result", **result}
+
+
 def test_the_example_program(rig, mosquitto):
     follow = rig.start(sys.executable, ROOT / "examples/follow.py", mosquitto.url)
     mosquitto.rps("play", rig.guide(EXAMPLE), "--rate", 20).ends()
@@ -97,8 +114,8 @@ async def test_the_subscriber_reconnects_and_never_goes_back(rig, mosquitto):
                 rounds.append(update.round)
                 if len(rounds) == 5:
                     mosquitto.process.kill()
-                elif len(links) == 3:
-                    mosquitto.publish("rps/default/control", '{"action": "rate", "value": "max"}')
+                elif len(links) == 3 and tournament.standing.state.rate != "max":
+                    tournament.send(Control(action="rate", value="max"))
     assert links == [True, False, True]
     assert rounds == sorted(set(rounds))
     assert update.model_dump() == play.result()
