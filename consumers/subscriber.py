@@ -95,9 +95,5 @@ class Subscriber:
         self._updates += [update for update in self._shown if update not in before]
 
     def _current(self) -> list[Update]:
-        """The standing as updates. A final state comes last, so that a reader can stop at it."""
-        state = self.standing.state
-        rest = [*map(self.standing.score, INTERPRETATIONS), self.standing.result]
-        return [
-            each for each in ([*rest, state] if state and state.final else [state, *rest]) if each
-        ]
+        scores = map(self.standing.score, INTERPRETATIONS)
+        return [each for each in (self.standing.state, *scores, self.standing.result) if each]

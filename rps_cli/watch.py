@@ -29,9 +29,8 @@ async def watch(subscriber: Subscriber, as_json: bool, exit_at_end: bool) -> Non
                 told = news
             if not on_terminal and not isinstance(update, Connection):
                 write(_as_json(update) if as_json else _as_text(update))
-            if exit_at_end and (
-                isinstance(update, Result) or (isinstance(update, State) and update.final)
-            ):
+            cut_short = isinstance(update, State) and update.phase in ("stopped", "failed")
+            if exit_at_end and (cut_short or isinstance(update, Result)):
                 break
     state = subscriber.standing.state
     if state and subscriber.standing.phase != "finished":

@@ -62,11 +62,12 @@ def test_watch_prints_json_lines_until_the_end(rig, mosquitto):
 def test_a_late_watcher_sees_the_standing_at_once(rig, mosquitto):
     mosquitto.rps("play", rig.guide(EXAMPLE)).ends()
     lines = mosquitto.rps("watch", "--exit").ends().out.splitlines()
-    assert lines[0] == (
+    assert "finished, 3 of 3 rounds" in lines[0]
+    assert lines[1] == (
         "move    round 3: you 15, opponent 15 (1 won, 1 drawn, 1 lost); "
         "scissors against scissors, draw, +6"
     )
-    assert lines[4].split() == ["outcome", "12", "15", "1", "1", "1", "opponent"]
+    assert lines[5].split() == ["outcome", "12", "15", "1", "1", "1", "opponent"]
 
 
 def test_watch_exits_4_unless_the_tournament_finished(rig, mosquitto):
