@@ -4,8 +4,6 @@ from rps_core.messages import Result, Score, State, Verdict
 from rps_core.rules import Final
 from rps_core.text import printable
 
-WINNERS = {"you": "you win", "opponent": "the opponent wins", "draw": "a draw"}
-
 
 def summary(verdict: Verdict) -> str:
     """Both totals as a table, and for a result what the broker did."""

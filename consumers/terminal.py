@@ -7,12 +7,13 @@ from rich.table import Table
 from rich.text import Text
 
 from consumers.standing import RECENT, Standing
-from consumers.summary import WINNERS, rate_words
+from consumers.summary import rate_words
 from rps_core.role import Connection
 from rps_core.rules import INTERPRETATIONS, NOTHING, Final, Interpretation, Totals
 from rps_core.text import printable
 
 TITLES = {"move": "Column 2 as a move", "outcome": "Column 2 as an outcome"}
+WINNERS = {"you": "YOU WIN", "opponent": "THE OPPONENT WINS", "draw": "A DRAW"}
 STYLES = {"win": "green", "draw": "yellow", "loss": "red"}
 WIDTH = 100
 
@@ -61,7 +62,7 @@ def _side(standing: Standing, interpretation: Interpretation) -> Panel:
     totals: Totals = final or standing.score(interpretation) or NOTHING
     lead = totals.total - totals.opponent_total
     if final:
-        verdict = WINNERS[final.winner].upper()
+        verdict = WINNERS[final.winner]
     else:
         verdict = f"{'you lead' if lead > 0 else 'you trail'} by {abs(lead):,}" if lead else "level"
     rounds = Table.grid(padding=(0, 1), expand=True)

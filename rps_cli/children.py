@@ -15,7 +15,7 @@ from rps_core.errors import RpsError, Unfinished
 
 Service = Callable[[], AbstractAsyncContextManager[object]]
 
-GRACE = 1.5  # seconds that a child has for its goodbye
+GRACE = 0.5  # seconds that a child has for its goodbye; after that, its last will says it
 
 
 def apart(service: Service) -> AbstractAsyncContextManager[object]:

@@ -30,7 +30,7 @@ class Storm(Stage):
         faults = [self.crash, self.crash_producer, self.wipe, self.cut_one, self.copy, self.steer]
         for _ in range(chance.randrange(10)):
             self.after(chance.choice([0.02, 1, STORM]) * chance.random(), chance.choice(faults))
-        self.after(STORM + 2, self.control, "resume")
+        self.after(STORM + 5, self.control, "resume")  # by then any new producer has begun
 
     def carry_badly(self, envelope, payload, to):
         chance = self.chance
@@ -83,7 +83,6 @@ def simulate(seed):
         # It heard the delayed heartbeat of the producer that it replaced, so the user tries again.
         assert storm.now < STORM + 3
         storm.current = storm.producer(storm.lines, storm.rate)
-        storm.after(max(STORM + 2 - storm.now, 2), storm.control, "resume")
     truth = {each: running(storm.lines, each) for each in POINTS}
     for _, _, message, _ in storm.published:
         if isinstance(message, Score):
