@@ -40,7 +40,7 @@ def start_logging() -> None:
 def tell(text: str) -> None:
     # sys.stderr is looked up each time, because a live scoreboard replaces it.
     for line in text.splitlines():
-        print(f"rps: {printable(line, 2000)}", file=sys.stderr, flush=True)
+        print(f"rps: {printable(line, 2000)}\n", end="", file=sys.stderr, flush=True)  # one write
 
 
 def write(text: str, end: str = "\n") -> None:

@@ -157,6 +157,15 @@ def test_controls_refuse_other_sites(mosquitto):
     assert [each["action"] for each in tap.on("control")] == ["pause"]
 
 
+def test_a_malformed_request_gets_400_and_no_traceback(mosquitto):
+    web = Web(mosquitto)
+    with socket.create_connection(("127.0.0.1", web.port)) as client:
+        client.sendall(b"GET / HTTP/1.1\r\nno colon here\r\n\r\n")
+        assert b" 400 " in client.recv(100)
+    web.process.popen.terminate()
+    web.process.ends(0)
+
+
 def test_controls_are_off_on_other_addresses_unless_asked_for(mosquitto):
     assert Web(mosquitto, "--host", "0.0.0.0").post() == 403
     assert Web(mosquitto, "--host", "0.0.0.0", "--controls").post() == 202

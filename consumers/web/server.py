@@ -3,6 +3,7 @@
 import asyncio
 import ipaddress
 import json
+import logging
 import math
 import os
 import socket
@@ -12,6 +13,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from pydantic import ValidationError
 
 from consumers.web.boards import Boards
@@ -117,6 +119,7 @@ async def serve(
     app.router.add_static("/static", STATIC)
     app.on_response_prepare.append(_add_headers)
     app.on_shutdown.append(site.close)
+    logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=3 * FRAME)
     await runner.setup()
     try:
@@ -139,6 +142,12 @@ async def _listen(runner: web.AppRunner, host: str, port: int) -> None:
 
 async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
     response.headers.update(HEADERS)
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """A malformed or abandoned request needs no traceback in the log."""
+    error = record.exc_info[1] if record.exc_info else None
+    return not isinstance(error, HttpProcessingError | ConnectionError)
 
 
 def _is_from_our_page(request: web.Request) -> bool:
