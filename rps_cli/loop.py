@@ -1,4 +1,4 @@
-"""The event loop: uvloop where it exists, made to read MQTT packets in batches."""
+"""The event loop: uvloop where it exists, fitted to the way that aiomqtt uses its sockets."""
 
 import asyncio
 import select
@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 BATCH = 50  # reads from one socket before the others get their turn
+LAST_BATCH = 10_000  # uvloop reports a reset socket only once, so that one is read to its end
 
 if sys.platform == "win32":
     EventLoop = asyncio.SelectorEventLoop  # aiomqtt cannot use Windows' default loop
@@ -15,20 +16,26 @@ else:
     import uvloop
 
     class EventLoop(uvloop.Loop):
-        """Calls a reader until its socket is empty, because aiomqtt reads one packet a call."""
-
         def add_reader(self, fd: Any, callback: Callable[..., Any], *args: Any) -> None:  # type: ignore[override]
+            """Call a reader until its socket is empty, because aiomqtt reads one packet a call."""
             poller = select.poll()
             poller.register(fd, select.POLLIN)
 
             def drain() -> None:
-                for _ in range(BATCH):
+                for reads in range(1, LAST_BATCH):
                     callback(*args)
-                    if poller.poll(0) != [(fd, select.POLLIN)]:
+                    events = sum(flags for _, flags in poller.poll(0))
+                    if not events & select.POLLIN or (reads >= BATCH and events == select.POLLIN):
                         break
 
             super().add_reader(fd, drain)
 
         def add_writer(self, fd: Any, callback: Callable[..., Any], *args: Any) -> None:  # type: ignore[override]
-            with suppress(OSError):  # aiomqtt asks a turn late, when the batch may have closed it
+            """aiomqtt asks a turn late, by when the socket may have been closed."""
+            with suppress(OSError, RuntimeError):
                 super().add_writer(fd, callback, *args)
+
+        def default_exception_handler(self, context: dict[str, Any]) -> None:
+            """aiomqtt trips over its own cancelled future if we leave while it is connecting."""
+            if not isinstance(context.get("exception"), asyncio.CancelledError):
+                super().default_exception_handler(context)
