@@ -10,7 +10,7 @@ from rps_core.errors import NoConnection, Unfinished
 from rps_core.junk import Junk
 from rps_core.link import Link
 from rps_core.messages import Control, Result, Score, State
-from rps_core.role import SILENCE, Connection, Event
+from rps_core.role import CONNECTING, SILENCE, Connection, Event
 from rps_core.rules import INTERPRETATIONS
 from rps_core.settings import DEFAULT_BROKER, DEFAULT_NAME, DEFAULT_PREFIX, Broker, Settings
 from rps_core.topics import Envelope
@@ -37,7 +37,7 @@ class Subscriber:
         settings = Settings(Broker(broker) if isinstance(broker, str) else broker, name, prefix)
         self.name = name
         self.standing = Standing()
-        self.connection = Connection(status="offline", reason="connecting to the broker")
+        self.connection = CONNECTING
         self._link = Link(settings, VIEWED, Junk())
         self._timeout = timeout
         self._deadline = time.monotonic() + timeout
@@ -78,7 +78,7 @@ class Subscriber:
                 raise NoConnection(f"{after}: {self.connection.reason}")
             raise Unfinished(f"{after}: nothing is playing under the name '{self.name}'")
         state = self.standing.state
-        if state and not self.standing.result and state.phase not in ("stopped", "failed"):
+        if state and not self.standing.result and not state.cut_short:
             self._link.replay()  # the run may have ended in messages that the broker dropped
 
     def _take(self, event: Event) -> None:

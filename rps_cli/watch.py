@@ -29,7 +29,7 @@ async def watch(subscriber: Subscriber, as_json: bool, exit_at_end: bool) -> Non
                 told = news
             if not on_terminal and not isinstance(update, Connection):
                 write(_as_json(update) if as_json else _as_text(update))
-            cut_short = isinstance(update, State) and update.phase in ("stopped", "failed")
+            cut_short = isinstance(update, State) and update.cut_short
             if exit_at_end and (cut_short or isinstance(update, Result)):
                 break
     state = subscriber.standing.state

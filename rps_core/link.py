@@ -117,7 +117,7 @@ class Link:
                 reason = f"cannot reach the broker at {node}: {cause(error)}"
             if was_up or was_quiet:
                 log.warning("%s; retrying", reason)
-            self._post(Connection(status="offline", reason=reason))
+            self._post(Connection(reason=reason))
             await asyncio.sleep(backoff * random.uniform(0.5, 1))
             backoff = min(2 * backoff, BACKOFF[1])
 
@@ -137,7 +137,7 @@ class Link:
             self._outbox = asyncio.Queue(BUFFER)
             self.up.set()
             self.send(self._status(online=True))
-            self._post(Connection(status="online"))
+            self._post(Connection())
             for _ in range(IN_FLIGHT):
                 tasks.create_task(self._publish(client))
             while True:

@@ -61,7 +61,11 @@ class State(Model):
 
     @property
     def final(self) -> bool:
-        return self.phase in ("finished", "stopped", "failed")
+        return self.phase == "finished" or self.cut_short
+
+    @property
+    def cut_short(self) -> bool:
+        return self.phase in ("stopped", "failed")
 
 
 class Round(Model):

@@ -3,7 +3,6 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Literal
 
 from rps_core.junk import Junk
 from rps_core.messages import RoleName
@@ -18,13 +17,14 @@ WINDOW = 500  # rounds ahead of the slower scorer; half of what common brokers q
 class Connection(Model):
     """The link came up and has replayed the stored messages, or it is down for this reason."""
 
-    status: Literal["online", "offline"]
     reason: str | None = None
 
     @property
     def up(self) -> bool:
-        return self.status == "online"
+        return self.reason is None
 
+
+CONNECTING = Connection(reason="connecting to the broker")  # until a link has news
 
 Event = Envelope | Connection
 

@@ -58,12 +58,12 @@ class Network:
             if subscribes(role, topic):
                 role.receive(decode("rps", topic, payload, True), self.now)
         self.connected.append(role)
-        self._feed(role, Connection(status="online"))
+        self._feed(role, Connection())
 
     def cut(self, role):
         if role in self.connected:
             self.connected.remove(role)
-            self._feed(role, Connection(status="offline", reason="lost the broker"))
+            self._feed(role, Connection(reason="lost the broker"))
 
     def publish(self, envelope):
         self.published.append(envelope)

@@ -4,7 +4,7 @@ from typing import Any
 
 from consumers.standing import VIEWED, Standing
 from rps_core.messages import Score
-from rps_core.role import Connection, Event, Role
+from rps_core.role import CONNECTING, Connection, Event, Role
 from rps_core.rules import INTERPRETATIONS, Interpretation
 from rps_core.topics import EVERY, Envelope
 
@@ -56,7 +56,7 @@ class Boards(Role):
 
     def __init__(self) -> None:
         super().__init__(None, VIEWED)
-        self.connection = Connection(status="offline", reason="connecting to the broker")
+        self.connection = CONNECTING
         self._boards: dict[str, Board] = {}
         self._shared_roles: dict[str, Envelope] = {}
 
