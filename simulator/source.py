@@ -3,11 +3,13 @@
 import codecs
 import io
 from collections.abc import Iterator
+from tempfile import TemporaryFile
 from typing import IO
 
 SIZE_LIMIT = 256 * 2**20  # bytes
 LINE_LIMIT = 4096  # characters
 BLOCK = 2**16
+HEAD = 64 * BLOCK  # read as it comes; it holds a million clean rounds
 
 NOT_TEXT = {
     b"PK\x03\x04": "a workbook or another zip file; save the two columns as CSV",
@@ -29,28 +31,46 @@ def blocks(stream: IO[bytes]) -> Iterator[str]:
 
     A line that is too long is cut off, still too long, and is the last.
     """
-    data = stream.read(BLOCK)
+    chunks = _chunks(stream)
+    data = next(chunks)
     for start, kind in NOT_TEXT.items():
         if data.startswith(start):
             raise Unreadable(f"not a guide: it is {kind}")
     decoder = io.IncrementalNewlineDecoder(_decoder(data), translate=True)
-    size, rest = 0, ""
+    first, rest = True, ""
     while True:
-        size += len(data)
-        if size > SIZE_LIMIT:
-            raise Unreadable(f"larger than the limit of {SIZE_LIMIT // 2**20} MiB")
         last = len(data) < BLOCK
         text = rest + decoder.decode(data, final=last)
         if "\0" in text:
             raise Unreadable("not a guide: it is a binary file")
-        if size == len(data) and _is_login_page(text):
+        if first and _is_login_page(text):
             raise Unreadable("not a guide: it is a web page; did the download need a login?")
         whole, newline, rest = text.rpartition("\n")
         yield whole + newline
         if last or len(rest) > LINE_LIMIT:
             yield rest
             return
-        data = stream.read(BLOCK)
+        first, data = False, next(chunks)
+
+
+def _chunks(stream: IO[bytes]) -> Iterator[bytes]:
+    """The bytes, a block at a time. A short block is the last.
+
+    What follows the head is measured first, on disk: parsing up to the limit could take a minute.
+    """
+    for _ in range(HEAD // BLOCK):
+        yield stream.read(BLOCK)
+    try:
+        with TemporaryFile() as tail:
+            while data := stream.read(BLOCK):
+                if HEAD + tail.tell() + len(data) > SIZE_LIMIT:
+                    raise Unreadable(f"larger than the limit of {SIZE_LIMIT // 2**20} MiB")
+                tail.write(data)
+            tail.seek(0)
+            while True:
+                yield tail.read(BLOCK)
+    except OSError as error:
+        raise Unreadable(f"cannot copy it to a temporary file: {error.strerror}") from None
 
 
 def _is_login_page(text: str) -> bool:

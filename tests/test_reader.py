@@ -25,6 +25,12 @@ def refusal(data):
     return str(error.value)
 
 
+@pytest.fixture
+def small_limits(monkeypatch):
+    monkeypatch.setattr(source, "HEAD", 2**18)
+    monkeypatch.setattr(source, "SIZE_LIMIT", 2**20)
+
+
 class Endless:
     def __init__(self, unit):
         self._block, self.size = unit * (source.BLOCK // len(unit)), 0
@@ -145,12 +151,34 @@ def test_many_bad_lines_show_the_first_few_and_count_the_rest():
         (b"\0", "binary", 0),
     ],
 )
-def test_endless_input_is_refused(monkeypatch, unit, words, most):
-    monkeypatch.setattr(source, "SIZE_LIMIT", 2**20)
+def test_endless_input_is_refused(small_limits, unit, words, most):
     stream = Endless(unit)
     with pytest.raises(BadInput, match=words):
         read(stream, "stdin")
     assert stream.size <= most + source.BLOCK
+
+
+def test_only_the_head_of_oversized_input_is_parsed(small_limits):
+    parsed = []
+    with pytest.raises(source.Unreadable, match="larger than the limit"):
+        parsed.extend(source.blocks(Endless(b"A Y\nb,x\n")))
+    assert len("".join(parsed)) == source.HEAD
+
+
+@pytest.mark.parametrize("rounds", [2**16, 2**16 + 1, 2**18])
+def test_guides_from_the_heads_size_up_to_the_limit(small_limits, rounds):
+    lines = random_lines(rounds)
+    assert load("\n".join(lines) + "\n") == codes(lines)
+
+
+def test_one_byte_over_the_limit(small_limits):
+    assert refusal("A Y\n" * 2**18 + "\n") == "g.txt: larger than the limit of 1 MiB"
+
+
+def test_only_a_long_guide_needs_a_temporary_file(small_limits, monkeypatch, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
+    assert load("\n".join(EXAMPLE)) == codes(EXAMPLE)
+    assert "cannot copy it to a temporary file: No such file" in refusal("A Y\n" * 2**17)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
