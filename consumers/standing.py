@@ -59,6 +59,11 @@ class Standing:
         return self.result is not None or (self.state is not None and self.state.final)
 
     @property
+    def ending_is_missing(self) -> bool:
+        """If the run has gone silent too, the broker may have dropped its last messages."""
+        return self.state is not None and self.result is None and not self.state.cut_short
+
+    @property
     def phase(self) -> str:
         return "finished" if self.result else self.state.phase if self.state else "waiting"
 

@@ -77,9 +77,8 @@ class Subscriber:
             if not self.connection.up:
                 raise NoConnection(f"{after}: {self.connection.reason}")
             raise Unfinished(f"{after}: nothing is playing under the name '{self.name}'")
-        state = self.standing.state
-        if state and not self.standing.result and not state.cut_short:
-            self._link.replay()  # the run may have ended in messages that the broker dropped
+        if self.standing.ending_is_missing:
+            self._link.replay()
 
     def _take(self, event: Event) -> None:
         if isinstance(event, Envelope):

@@ -67,7 +67,7 @@ async def scoreboard(settings: Settings, options: WebOptions) -> AsyncIterator[L
     from consumers.web.boards import Boards
     from consumers.web.server import serve  # aiohttp is slow to import, and only this needs it
 
-    boards = Boards()
+    boards = Boards(replay=lambda: link.replay())
     async with (
         running(boards, settings) as link,
         serve(boards, link, settings.name, *options) as url,

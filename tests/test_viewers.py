@@ -53,7 +53,7 @@ def test_a_role_is_away_only_if_no_copy_is_online():
 def test_the_chart_and_the_list_of_tournaments_are_bounded(monkeypatch):
     monkeypatch.setattr(boards, "MOST_BOARDS", 3)
     stage, lines = Stage(), random_lines(3000)
-    page = stage.start(boards.Boards())
+    page = stage.start(boards.Boards(replay=lambda: None))
     for name in "abcd":
         stage.finish(stage.producer(EXAMPLE, name=name), EXAMPLE)
     result = stage.finish(stage.producer(lines, rate=100.0), lines)
@@ -63,6 +63,33 @@ def test_the_chart_and_the_list_of_tournaments_are_bounded(monkeypatch):
     assert (len(leads), leads[0]) == (boards.POINTS + 1, (0, 0))
     assert leads[-1] == (3000, result.move.total - result.move.opponent_total)
     assert len(json.dumps(view)) < 20_000
+
+
+def test_a_replay_of_old_tournaments_does_not_displace_the_live_ones_chart(monkeypatch):
+    monkeypatch.setattr(boards, "MOST_BOARDS", 2)
+    stage = Stage()
+    for name in "abc":
+        stage.finish(stage.producer(EXAMPLE, name=name), EXAMPLE)
+    page = stage.start(boards.Boards(replay=lambda: None))
+    stage.producer(random_lines(100), rate=10.0)
+    stage.run(3)
+    before = page.view("default")["board"]["leads"]
+    stage.cut(page)
+    stage.connect(page)
+    assert len(before["move"]) > 20
+    assert page.view("default")["board"]["leads"] == before
+
+
+def test_the_page_asks_for_one_replay_when_a_run_goes_silent_without_an_ending():
+    stage, replays = Stage(), []
+    stage.start(boards.Boards(replay=lambda: replays.append(stage.now)))
+    stage.finish(stage.producer(EXAMPLE, name="whole"), EXAMPLE)
+    producer = stage.producer(EXAMPLE, paused=True)
+    stage.run(10)
+    assert replays == []
+    stage.kill(producer)
+    stage.run(60)
+    assert len(replays) == 1
 
 
 def test_keys():

@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing
 import pytest
 from oracle import EXAMPLE, assert_exact, random_lines, running
 from playwright.sync_api import expect, sync_playwright
+from proxy import Proxy
 from rig import PATIENCE, free_port, need, until
 
 LINES = random_lines(1000)
@@ -110,6 +111,22 @@ def test_it_says_who_is_away_and_recovers(mosquitto, page):
         expect(notice).to_be_hidden()
     page.get_by_role("button", name="Stop").click()
     expect(notice).to_contain_text("No result: stopped by a control")
+
+
+def test_the_page_shows_a_result_that_the_broker_dropped(rig, mosquitto, page):
+    lost = []
+
+    def lose_the_result_once(packet):
+        if lost or b"/result" not in packet:
+            return packet
+        lost.append(packet)
+        return None
+
+    with Proxy(mosquitto, lose_the_result_once) as proxy:
+        page.goto(Web(proxy).url)
+        mosquitto.rps("play", rig.guide(EXAMPLE)).ends()
+        expect(page.locator("#outcome .verdict")).to_have_text("Opponent wins by 3")
+    assert lost
 
 
 def test_a_choice_of_tournaments_on_a_phone_with_the_brokers_text_as_text(rig, mosquitto, page):

@@ -1,10 +1,13 @@
 """What the page shows of each tournament on the broker, in bounded memory."""
 
+import math
+from collections import OrderedDict
+from collections.abc import Callable
 from typing import Any
 
 from consumers.standing import VIEWED, Standing
 from rps_core.messages import Score
-from rps_core.role import CONNECTING, Connection, Event, Role
+from rps_core.role import CONNECTING, SILENCE, Connection, Event, Role
 from rps_core.rules import INTERPRETATIONS, Interpretation
 from rps_core.topics import EVERY, Envelope
 
@@ -17,6 +20,7 @@ class Board:
 
     def __init__(self) -> None:
         self.standing = Standing()
+        self.silent_at = math.inf  # unless another live message comes first
         self._run: str | None = None
         self._leads: dict[Interpretation, dict[int, tuple[int, int]]] = {}
 
@@ -54,10 +58,12 @@ class Board:
 class Boards(Role):
     """One more consumer. It only listens."""
 
-    def __init__(self) -> None:
+    def __init__(self, replay: Callable[[], None]) -> None:
+        """`replay` asks the broker for its stored messages again."""
         super().__init__(None, VIEWED)
         self.connection = CONNECTING
-        self._boards: dict[str, Board] = {}
+        self._replay = replay
+        self._boards: OrderedDict[str, Board] = OrderedDict()
         self._shared_roles: dict[str, Envelope] = {}
 
     def receive(self, event: Event, now: float) -> list[Envelope]:
@@ -67,17 +73,27 @@ class Boards(Role):
             self._shared_roles[event.channel] = event
             for board in self._boards.values():
                 board.apply(event)
-        else:
-            board = (
-                self._boards.pop(event.name) if event.name in self._boards else self._new_board()
-            )
-            self._boards[event.name] = board
+        elif not event.stored:
+            board = self._board(event.name)
+            self._boards.move_to_end(event.name)
             board.apply(event)
+            board.silent_at = now + SILENCE
+            self.wake_at = min(self.wake_at, board.silent_at)
             if len(self._boards) > MOST_BOARDS:
-                del self._boards[next(iter(self._boards))]
+                self._boards.popitem(last=False)
+        elif event.name in self._boards or len(self._boards) < MOST_BOARDS:
+            self._board(event.name).apply(event)  # a replay is no sign of life, and displaces none
         return []
 
     def tick(self, now: float) -> list[Envelope]:
+        """Ask for a replay once for each silence: an abandoned run stays silent for ever."""
+        if now >= self.wake_at:
+            silent = [board for board in self._boards.values() if board.silent_at <= now]
+            for board in silent:
+                board.silent_at = math.inf
+            if any(board.standing.ending_is_missing for board in silent):
+                self._replay()
+            self.wake_at = min(board.silent_at for board in self._boards.values())
         return []
 
     def view(self, name: str | None) -> dict[str, Any]:
@@ -94,8 +110,9 @@ class Boards(Role):
             "board": board and board.view(),
         }
 
-    def _new_board(self) -> Board:
-        board = Board()
-        for envelope in self._shared_roles.values():
-            board.apply(envelope)
-        return board
+    def _board(self, name: str) -> Board:
+        if name not in self._boards:
+            self._boards[name] = Board()
+            for envelope in self._shared_roles.values():
+                self._boards[name].apply(envelope)
+        return self._boards[name]
