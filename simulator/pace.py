@@ -12,9 +12,7 @@ class Pace:
         self.rate = rate
         self.paused = paused
         self.skip_to = 0
-        self._ticked_at = (
-            -math.inf
-        )  # when the previous round was due, so that lateness never adds up
+        self._ticked_at = -math.inf  # when the previous round was due, so lateness never adds up
 
     def restart(self, now: float) -> None:
         """Count from now, and owe nothing for the time before."""

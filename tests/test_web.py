@@ -1,5 +1,6 @@
 """The web scoreboard, in a real browser and over plain HTTP."""
 
+import asyncio
 import http.client
 import json
 import socket
@@ -10,6 +11,8 @@ from oracle import EXAMPLE, assert_exact, random_lines, running
 from playwright.sync_api import expect, sync_playwright
 from proxy import Proxy
 from rig import PATIENCE, free_port, need, until
+
+from consumers.web import server
 
 LINES = random_lines(1000)
 QUIET = [
@@ -151,6 +154,14 @@ def test_a_choice_of_tournaments_on_a_phone_with_the_brokers_text_as_text(rig, m
     assert page.locator("img").count() == 0
 
 
+@pytest.mark.parametrize(
+    ("name", "words"), [("a b", "a name has 1 to 64 letters"), ("west", "shows only 'east'")]
+)
+def test_a_name_that_cannot_be_shown_is_explained(mosquitto, page, name, words):
+    page.goto(f"{Web(mosquitto, '--name', 'east').url}?name={name}")
+    expect(page.locator("body")).to_contain_text(words)
+
+
 def test_play_serves_the_page_too(rig, page):
     port = free_port()
     play = rig.rps("play", rig.guide(EXAMPLE), "--web", "--port", port, "--paused").says("paused")
@@ -209,3 +220,21 @@ def test_stalled_viewers_hold_up_nobody(rig, mosquitto):
         )
         web.process.popen.terminate()
         web.process.ends(0)
+
+
+async def test_a_viewer_that_takes_nothing_is_dropped(monkeypatch):
+    class HugeViews:
+        def view(self, name):
+            return {"name": "x" * 2**24}  # more than the sockets hold
+
+    def stall():
+        with socket.create_connection(("127.0.0.1", port)) as viewer:
+            viewer.sendall(b"GET /events HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            until(lambda: viewer.sendall(b"\r\n"))  # it never reads, so only a write can tell
+
+    monkeypatch.setattr(server, "STALL", 0.05)
+    monkeypatch.setattr(server, "KEEPALIVE", 0)
+    port = free_port()
+    async with server.serve(HugeViews(), None, None, "127.0.0.1", port, None):
+        with pytest.raises(ConnectionError):
+            await asyncio.to_thread(stall)

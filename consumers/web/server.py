@@ -42,6 +42,7 @@ class Site:
         self._closing = False
 
     async def page(self, request: web.Request) -> web.StreamResponse:
+        self._name_in(request)  # refused here, a bad name does not look like an absent server
         return web.FileResponse(STATIC / "index.html")
 
     async def events(self, request: web.Request) -> web.StreamResponse:
