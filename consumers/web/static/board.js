@@ -56,10 +56,8 @@ function showSide(side, scores, final) {
   write($(".verdict", side), verdict(lead, final));
   $(".verdict", side).className =
     `verdict ${lead > 0 ? "win" : lead < 0 ? "loss" : "draw"} ${final ? "final" : ""}`;
-  write(
-    $(".record", side),
-    `${number(totals.wins)} won · ${number(totals.draws)} drawn · ${number(totals.losses)} lost`,
-  );
+  const record = Object.entries({ won: totals.wins, drawn: totals.draws, lost: totals.losses });
+  write($(".record", side), record.map(([word, count]) => `${number(count)}\u00a0${word}`).join(" · "));
   $(".recent", side).replaceChildren(...scores.filter((each) => each.last).reverse().map(tile));
 }
 
