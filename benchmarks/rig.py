@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -24,6 +25,10 @@ SCRATCH = Path(_scratch.name)
 
 def peer(script: str, *arguments: object) -> list[object]:
     return [sys.executable, PEERS / script, *arguments]
+
+
+def peak_mib(pid: int) -> float:
+    return int(re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
 
 
 @functools.cache
@@ -77,14 +82,18 @@ def started(command: list[object], ready: str = "", **options) -> Iterator[subpr
             process.terminate()
 
 
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        return spare.getsockname()[1]
+
+
 @contextmanager
 def mosquitto(settings: str = "") -> Iterator[int]:
     """A fresh Mosquitto's port."""
     program = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin:/usr/local/sbin")
     if program is None:
         sys.exit("install mosquitto and mosquitto-clients")
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
+    port = free_port()
     config = SCRATCH / f"{port}.conf"
     config.write_text(f"listener {port} 127.0.0.1\nallow_anonymous true\n{settings}")
     with started([program, "-c", config], ready="running"):

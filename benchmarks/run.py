@@ -7,6 +7,7 @@ import statistics
 import sys
 from collections import defaultdict
 
+import audience
 import latency
 import scale
 import scoring
@@ -16,6 +17,7 @@ SUITES = {
     "throughput": (throughput.measure, 5),
     "latency": (latency.measure, 5),
     "scoring": (scoring.measure, 5),
+    "audience": (audience.measure, 5),
     "scale": (scale.measure, 1),
 }
 

@@ -1,16 +1,10 @@
 """Rate and memory on long guides, and how fast a scorer that lost everything catches up."""
 
 import json
-import re
 import time
 from contextlib import suppress
-from pathlib import Path
 
-from rig import TUNED, check, client, consumers, guide, listening, mosquitto, rps, started
-
-
-def peak_mib(pid: int) -> float:
-    return int(re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
+from rig import TUNED, check, client, consumers, guide, listening, mosquitto, peak_mib, rps, started
 
 
 def long_run(rounds: int) -> dict[str, float]:
