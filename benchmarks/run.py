@@ -14,7 +14,7 @@ import scoring
 import throughput
 
 SUITES = {
-    "throughput": (throughput.measure, 5),
+    "throughput": (throughput.measure, 11),
     "latency": (latency.measure, 5),
     "scoring": (scoring.measure, 5),
     "audience": (audience.measure, 5),

@@ -1,6 +1,7 @@
 """Runs a command's coroutine until it ends or a signal stops it, and owns its side tasks."""
 
 import asyncio
+import gc
 import os
 import signal
 import sys
@@ -16,6 +17,7 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 def run(work: Work, *, service: bool = False) -> None:
     """Ctrl-C and SIGTERM cancel the work. That is a service's normal end, so it exits with 0."""
+    gc.freeze()  # what was imported lasts to the end, so no collection need walk it
     with asyncio.Runner(loop_factory=EventLoop) as runner:
         caught = runner.run(_until_signal(work))
         if caught is not None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import select
+import socket
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,6 +10,18 @@ from typing import Any
 
 BATCH = 50  # reads from one socket before the others get their turn
 LAST_BATCH = 10_000  # uvloop reports a reset socket only once, so that one is read to its end
+
+
+def _write_together(fd: int, write: Callable[..., Any], *args: Any) -> None:
+    """paho sends each packet by itself. Corked, a batch wakes the broker only once."""
+    if sys.platform != "linux":
+        write(*args)
+        return
+    with socket.fromfd(fd, socket.AF_INET, socket.SOCK_STREAM) as copy:  # `write` may close `fd`
+        copy.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
+        write(*args)
+        copy.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 0)
+
 
 if sys.platform == "win32":
     EventLoop = asyncio.SelectorEventLoop  # aiomqtt cannot use Windows' default loop
@@ -33,7 +46,7 @@ else:
         def add_writer(self, fd: Any, callback: Callable[..., Any], *args: Any) -> None:  # type: ignore[override]
             """aiomqtt asks a turn late, by when the socket may have been closed."""
             with suppress(OSError, RuntimeError):
-                super().add_writer(fd, callback, *args)
+                super().add_writer(fd, _write_together, fd, callback, *args)
 
         def default_exception_handler(self, context: dict[str, Any]) -> None:
             """aiomqtt trips over its own cancelled future if we leave while it is connecting."""

@@ -1,10 +1,12 @@
-"""The command's event loop, on a reset socket and on errors in callbacks."""
+"""The command's event loop, on a reset socket, on batched writes and on errors in callbacks."""
 
 import asyncio
 import select
 import socket
 import struct
+import sys
 
+import pytest
 from rig import PATIENCE
 
 from rps_cli.loop import BATCH, EventLoop
@@ -36,6 +38,37 @@ def test_a_reader_hears_of_a_reset_that_follows_unread_data():
 
     with asyncio.Runner(loop_factory=EventLoop) as runner:
         assert runner.run(read_until_reset())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux corks")
+@pytest.mark.parametrize("closes", [False, True])
+def test_a_writers_packets_are_corked_and_then_all_sent(closes, caplog):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        ours, theirs = socket.create_connection(server.getsockname()), server.accept()[0]
+
+    def is_corked():
+        return bool(ours.getsockopt(socket.IPPROTO_TCP, socket.TCP_CORK))
+
+    async def write_twice():
+        loop = asyncio.get_running_loop()
+        was_corked = loop.create_future()
+
+        def write():
+            loop.remove_writer(ours.fileno())
+            was_corked.set_result(is_corked())
+            ours.send(b"one")
+            ours.send(b"two")
+            if closes:
+                ours.close()
+
+        loop.add_writer(ours.fileno(), write)
+        return await was_corked
+
+    with ours, theirs, asyncio.Runner(loop_factory=EventLoop) as runner:
+        assert runner.run(write_twice())
+        assert closes or not is_corked()
+        assert theirs.recv(6, socket.MSG_WAITALL) == b"onetwo"
+    assert caplog.records == []
 
 
 def test_only_a_cancellation_in_a_callback_goes_unlogged(caplog):
