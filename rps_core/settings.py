@@ -1,9 +1,11 @@
 """Where the broker is, how to log in, and which tournament is meant: checked once, up front."""
 
+import re
 import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NoReturn
+from unicodedata import normalize
 from urllib.parse import unquote, urlsplit
 
 from rps_core.errors import BadInput
@@ -14,6 +16,8 @@ DEFAULT_BROKER = "mqtt://127.0.0.1:1883"
 DEFAULT_NAME = "default"
 DEFAULT_PREFIX = "rps"
 PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
+NEXT_NODE = re.compile(r",(?=\s*\w+://)")
+UNENCODED = re.compile(r"://.*[#/?,\[\]].*@")  # a login with a mark that ends or splits a URL
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,9 @@ class Broker:
         cert_file: Path | str | None = None,
         key_file: Path | str | None = None,
     ) -> None:
+        # This comes first, or the pieces of a password would be blamed on the host or the port.
+        if any(map(UNENCODED.search, NEXT_NODE.split(normalize("NFKC", url)))):
+            _refuse_url("special characters in its login must be percent-encoded")
         self.nodes: list[Node] = []
         for address in url.split(","):
             try:
@@ -58,8 +65,6 @@ class Broker:
                 _refuse_url("it must start with mqtt://, mqtts://, ws:// or wss://")
             if not host or not host.isprintable() or port == 0:
                 _refuse_url("its host or port is not valid")
-            if "@" in parts.path + parts.query + parts.fragment:
-                _refuse_url("special characters in its login must be percent-encoded")
             if parts.scheme.startswith("mqtt") and parts.path.strip("/"):
                 _refuse_url("only ws:// and wss:// take a path")
             secure = parts.scheme in ("mqtts", "wss")
@@ -115,6 +120,8 @@ def _tls_context(
         context = ssl.create_default_context(cafile=ca_file)
     except OSError as error:
         raise BadInput(f"cannot use the CA file {ca_file}: {error.strerror}") from None
+    # Python 3.13 sets this, which refuses a CA with no key usage, as Mosquitto's recipe makes.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     if cert_file:
         try:
             context.load_cert_chain(cert_file, key_file, password=refuse_passphrase)

@@ -6,6 +6,9 @@ import pytest
 from oracle import EXAMPLE, assert_exact
 from rig import Mosquitto, free_port, need
 
+from rps_core.errors import BadInput
+from rps_core.settings import Broker
+
 PASSWORD = "open s@same"
 
 
@@ -24,7 +27,7 @@ def certificates(tmp_path_factory):
         )
 
     for authority in ("ca", "stranger"):
-        issue(authority, "-addext", "keyUsage=keyCertSign,digitalSignature")
+        issue(authority)  # with no key usage extension, as in Mosquitto's own recipe
     signed = ["-CA", "ca.crt", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE"]
     issue("server", *signed, "-addext", "subjectAltName=IP:127.0.0.1")
     issue("client", *signed)
@@ -133,3 +136,35 @@ def test_play_names_a_refusal_once(play):
 def test_an_acl_that_swallows_our_messages_is_named(rig):
     broker = Mosquitto(rig, f"allow_anonymous true\nacl_file {rig.file('topic read #')}")
     assert "ACL" in broker.produce(EXAMPLE, "--timeout", 2).ends(3).err
+
+
+@pytest.mark.parametrize("scheme", ["mqtt", "wss"])
+@pytest.mark.parametrize("start", ["", "open", "1883"])
+@pytest.mark.parametrize("mark", ["#", "/", "?", ",", "[", "]", "[x]", "@x/", "@x,", "\uff03"])
+def test_an_unencoded_password_gets_the_hint_and_is_not_quoted(scheme, start, mark):
+    with pytest.raises(BadInput, match="must be percent-encoded") as error:
+        Broker(f"mqtt://first,{scheme}://ann:{start}{mark}sesame@127.0.0.1:1883")
+    assert "sesame" not in str(error.value)
+
+
+def test_each_node_has_its_own_login():
+    nodes = Broker("mqtt://ann:a%2C%23@[::1], ws://bob:b@c@two/mqtt?x=1,mqtt://three").nodes
+    assert [(node.host, node.password) for node in nodes] == [
+        ("::1", "a,#"),
+        ("two", "b@c"),
+        ("three", None),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("url", "words"),
+    [
+        ("mqtt://ann:sesame@host:port", "host or port"),
+        ("mqtt://ann:sesame@[::1", "host or port"),
+        ("ann:sesame@host", "must start with"),
+        ("mqtt://one,two", "must start with"),
+    ],
+)
+def test_other_bad_urls_keep_their_own_cause(url, words):
+    with pytest.raises(BadInput, match=words):
+        Broker(url)
