@@ -1,0 +1,164 @@
+"""The embedded broker keeps to MQTT 3.1.1, as real clients see it."""
+
+import asyncio
+import queue
+import signal
+import socket
+from contextlib import ExitStack
+
+import aiomqtt
+import pytest
+from paho.mqtt import client as paho
+from rig import PATIENCE, until
+
+from rps_cli.amqtt_mended import MendedBroker
+from rps_cli.broker import HOST, listen
+
+
+class Client:
+    """Sends without waiting for answers, and keeps what it is told in order."""
+
+    def __init__(self, port, name="", will=None, **options):
+        self.mqtt = paho.Client(paho.CallbackAPIVersion.VERSION2, name, **options)
+        self._heard = queue.Queue()
+        hear = self._heard.put
+        self.mqtt.on_connect = lambda *event: hear(str(event[3]))
+        self.mqtt.on_disconnect = lambda *_: hear("closed")
+        self.mqtt.on_subscribe = lambda *_: hear("SUBACK")
+        self.mqtt.on_unsubscribe = lambda *_: hear("UNSUBACK")
+        self.mqtt.on_message = lambda _, __, got: hear((got.topic, got.qos, got.retain))
+        self.mqtt.max_inflight_messages_set(500)
+        if will:
+            self.mqtt.will_set(*will)
+        self.mqtt.connect(HOST, port)
+
+    def hears(self, count=1):
+        until(lambda: self._turn() or self._heard.qsize() >= count, lambda: self._heard.queue)
+        return [self._heard.get() for _ in range(count)]
+
+    def _turn(self):
+        for _ in range(200):
+            self.mqtt.loop(0)
+
+    def subscribe(self, topic, qos=1):
+        self.mqtt.subscribe(topic, qos)
+        assert self.hears() == ["SUBACK"]
+        return self
+
+
+@pytest.fixture
+def connect(embedded):
+    def connect(**options):
+        client = Client(embedded.port, **options)
+        clients.callback(client.mqtt.disconnect)
+        assert client.hears() == ["Success"]
+        return client
+
+    with ExitStack() as clients:
+        yield connect
+
+
+@pytest.mark.parametrize("version", ["5", "31"])
+def test_another_version_is_refused(embedded, version):
+    client = embedded.client("mosquitto_sub", "-V", version, "-t", "t")
+    until(lambda: client.popen.poll() is not None)
+    assert "protocol version" in client.err.lower()
+
+
+def test_the_refusal_is_code_1_and_then_the_end(embedded):
+    with socket.create_connection((HOST, embedded.port), PATIENCE) as client:
+        client.sendall(b"\x10\x10\x00\x04MQTT\x05\x02\x00\x3c\x03\x21\x00\x14\x00\x00")
+        assert client.makefile("rb").read() == b"\x20\x02\x00\x01"
+
+
+@pytest.mark.parametrize(("sent", "asked"), [(0, 0), (0, 1), (1, 0), (1, 1), (2, 1)])
+def test_messages_and_wills_arrive_at_the_lower_qos(connect, sent, asked):
+    qos = min(sent, asked)
+    reader = connect().subscribe("t/+", 1 - asked).subscribe("t/+", asked)
+    writer = connect(will=("t/will", "gone", sent, True)).subscribe("t/said", 0)
+    writer.mqtt.publish("t/said", "hello", sent, retain=True)
+    writer.hears()
+    writer.mqtt.socket().shutdown(socket.SHUT_RDWR)
+    assert reader.hears(2) == [("t/said", qos, False), ("t/will", qos, False)]
+    for topic in ("t/said", "t/will"):
+        assert connect().subscribe(topic, asked).hears() == [(topic, qos, True)]
+
+
+def test_packets_sent_together_are_handled_in_order(embedded, connect):
+    client = connect()
+    embedded.process.signal(signal.SIGSTOP)
+    for topic in ("a", "b"):
+        client.mqtt.publish(topic, "page", 1, retain=True)
+    client.mqtt.subscribe("a", 1)
+    client.mqtt.subscribe("b", 1)
+    client.mqtt.unsubscribe(["a", "b"])
+    client.mqtt.publish("a", "unheard", 1)
+    client.mqtt.subscribe("c", 1)
+    client.mqtt.publish("c", "heard", 1)
+    embedded.process.signal(signal.SIGCONT)
+    replays = ["SUBACK", ("a", 1, True), "SUBACK", ("b", 1, True)]
+    assert client.hears(7) == [*replays, "UNSUBACK", "SUBACK", ("c", 1, False)]
+
+
+def test_what_is_sent_just_before_leaving_arrives_without_the_will(embedded, connect):
+    reader, writer = connect().subscribe("#"), connect(will=("will", "gone"))
+    embedded.process.signal(signal.SIGSTOP)
+    for number in range(100):
+        writer.mqtt.publish(str(number), "round")
+    writer.mqtt.disconnect()
+    embedded.process.signal(signal.SIGCONT)
+    assert reader.hears(100) == [(str(number), 0, False) for number in range(100)]
+    reader.subscribe("nothing/came/first")
+
+
+def test_a_log_is_written_500_at_a_time_and_read_40_at_a_time(connect):
+    topics = [f"rps/cup/log/{page}" for page in range(2000)]
+    client = connect().subscribe("rps/cup/log/+", 0)
+    sent = [client.mqtt.publish(topic, "page", 1, retain=True) for topic in topics]
+    assert client.hears(2000) == [(topic, 0, False) for topic in topics]
+    until(lambda: client.hears(0) or all(message.is_published() for message in sent))
+    reader = connect()
+    for start in range(0, 2000, 40):
+        batch = topics[start : start + 40]
+        reader.mqtt.subscribe([(topic, 0) for topic in batch])
+        reader.mqtt.unsubscribe(batch)
+        assert reader.hears(42) == ["SUBACK", *((topic, 0, True) for topic in batch), "UNSUBACK"]
+
+
+def test_a_client_that_returns_displaces_its_old_connection(connect):
+    old = connect(name="ann").subscribe("t")
+    new = connect(name="ann").subscribe("t")
+    assert old.hears() == ["closed"]
+    new.mqtt.publish("t", "hello")
+    assert new.hears() == [("t", 0, False)]
+
+
+@pytest.fixture
+async def inside():
+    """A broker in this process, whose tables can be seen, and its port."""
+    broker, listener = MendedBroker(), listen(0)
+    await broker.start()
+    server = await asyncio.start_server(broker.accept, sock=listener)
+    yield broker, listener.getsockname()[1]
+    server.close()
+    await broker.shutdown()
+
+
+async def test_filters_go_with_their_last_subscriber(inside):
+    broker, port = inside
+    async with aiomqtt.Client(HOST, port) as ann, aiomqtt.Client(HOST, port) as bob:
+        await ann.subscribe([("shared", 0), ("own", 0)])
+        await bob.subscribe([("shared", 0), ("rps/#", 0)])
+        await ann.unsubscribe(["shared", "own", "unknown"])
+        assert list(broker.subscriptions) == ["shared", "rps/#"]
+    await asyncio.to_thread(until, lambda: not broker.subscriptions and not broker.sessions)
+
+
+async def test_an_exact_filter_is_not_compared_with_every_retained_topic(inside, monkeypatch):
+    broker, port = inside
+    async with aiomqtt.Client(HOST, port) as client:
+        await client.publish("log/0", "page", 1, retain=True)
+        monkeypatch.setattr(broker, "_matches", lambda *_: False)
+        await client.subscribe("log/0")
+        await client.unsubscribe("log/0")
+        assert len(client.messages) == 1
