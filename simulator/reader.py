@@ -3,15 +3,16 @@
 import logging
 import re
 import sys
+from collections.abc import Callable, Iterator
 from typing import IO
 
 from rps_core.errors import BadInput
 from rps_core.text import printable
 from simulator.guide import Guide
-from simulator.lines import EXPECTED, Line, read_line
+from simulator.lines import EXPECTED, FENCE, Line, read_line
 from simulator.source import Unreadable, blocks
 
-HEADER_LINES = 10  # of text, above the first round
+HEADER_LINES = 10  # of text, above the first round; as many again after a Markdown fence
 FAULTS_SHOWN = 5
 FAULTS_COUNTED = 100_000  # reading stops here, so that endless junk ends
 
@@ -39,7 +40,8 @@ def load(path: str) -> Guide:
         raise BadInput(f"cannot read the guide {label}: {error.strerror}") from None
 
 
-def read(stream: IO[bytes], label: str) -> Guide:
+def read(stream: IO[bytes], label: str, note: Callable[[str], None] = log.warning) -> Guide:
+    """The guide in a stream. If it is good, `note` is told of all that was skipped or assumed."""
     reading = Reading()
     try:
         for block in blocks(stream):
@@ -50,10 +52,8 @@ def read(stream: IO[bytes], label: str) -> Guide:
         raise BadInput(f"{label}: {why}") from None
     if problems := reading.problems():
         raise BadInput("\n".join(f"{label}: {problem}" for problem in problems))
-    for number, text in reading.headers:
-        log.warning("%s: line %d: skipped %s as a title or header", label, number, _quote(text))
-    if reading.numbered:
-        log.warning("%s: took the leading numbers for row numbers, and skipped them", label)
+    for remark in reading.notes():
+        note(f"{label}: {remark}")
     return Guide(reading.codes)
 
 
@@ -62,25 +62,23 @@ class Reading:
 
     def __init__(self) -> None:
         self.codes = bytearray()
-        self.headers: list[tuple[int, str]] = []
-        self.numbered = False
         self.fault_count = 0
         self._faults: list[tuple[int, str, str]] = []
+        self._skipped: list[tuple[int, str]] = []
+        self._firsts: dict[Line, tuple[int, str]] = {}  # where each kind of round was first seen
+        self._fence_ended = False
         self._lines = 0
 
     def add(self, block: str) -> None:
         """Take a block of lines, by the quickest way that applies."""
-        if uniform := _read_uniform(block):
-            self.codes += uniform.code
-            self.numbered |= uniform.numbered
+        first = read_line(block.partition("\n")[0])
+        if first in self._firsts and not self._fence_ended and (codes := _uniform(block, first)):
+            self.codes += codes
             self._lines += block.count("\n")
             return
-        if not block:
-            return
-        texts = block.removesuffix("\n").split("\n")
+        texts = block.removesuffix("\n").split("\n") if block else []
         lines = {text: read_line(text) for text in set(texts)}
-        self.numbered |= any(line.numbered for line in lines.values())
-        if any(line.fault for line in lines.values()):
+        if self._fence_ended or any(line not in self._firsts for line in lines.values()):
             for number, text in enumerate(texts, self._lines + 1):
                 self._add_line(number, text, lines[text], cut_off=not block.endswith("\n"))
         else:
@@ -88,27 +86,58 @@ class Reading:
         self._lines += len(texts)
 
     def _add_line(self, number: int, text: str, line: Line, cut_off: bool) -> None:
+        if line.code and self._fence_ended:  # it may be an example, or another guide
+            line = Line(fault="a round after the end of the Markdown fence")
         if line.fault is None:
             self.codes += line.code
-        elif line.may_be_header and not self.codes and len(self.headers) < HEADER_LINES:
-            self.headers.append((number, text))
-        else:
-            self.fault_count += 1
-            if len(self._faults) < FAULTS_SHOWN:
-                cut_off &= line.fault.startswith("column 2 is missing")
-                self._faults.append(
-                    (number, text, "the last line is cut off; " * cut_off + line.fault)
-                )
+            self._firsts.setdefault(line, (number, text))
+            return
+        if self.codes and line.may_be_header and FENCE.match(text):
+            self._fence_ended = True
+        room = HEADER_LINES * (2 if self._fence_ended else 0 if self.codes else 1)
+        if line.may_be_header and len(self._skipped) < room:
+            self._skipped.append((number, text))
+            return
+        self.fault_count += 1
+        if len(self._faults) < FAULTS_SHOWN:
+            cut_off &= line.fault.startswith("column 2 is missing")
+            self._faults.append((number, text, "the last line is cut off; " * cut_off + line.fault))
+
+    def notes(self) -> Iterator[str]:
+        start = min(number for line, (number, _) in self._firsts.items() if line.code)
+        for number, text in self._skipped:
+            kind = "a title or header" if number < start else "text below the guide"
+            kind = "a Markdown fence" if FENCE.match(text) else kind
+            yield f"line {number}: skipped {_quote(text)} as {kind}"
+        if any(line.numbered for line in self._firsts):
+            yield "took the leading numbers for row numbers, and skipped them"
+        if any(line.swapped for line in self._firsts):
+            yield "the columns are swapped on every row: took A, B and C for the opponent's shapes"
+        if any(line.wide for line in self._firsts):
+            yield "skipped the further columns, which hold no round's letters"
+
+    def _mixtures(self) -> Iterator[tuple[int, str, str]]:
+        """Swapped or further columns are a table's layout only if every row has them."""
+        rounds = {line: place for line, place in self._firsts.items() if line.code}
+        swapped = [place for line, place in rounds.items() if line.swapped]
+        in_order = [place for line, place in rounds.items() if not line.swapped]
+        wide = [place for line, place in rounds.items() if line.wide]
+        narrow = [place for line, place in rounds.items() if line.wide is False]
+        if swapped and in_order:
+            yield *swapped[0], f"the columns are swapped, unlike in line {in_order[0][0]}"
+        if wide and narrow:
+            yield *wide[0], f"a third column, which line {narrow[0][0]} does not have"
 
     def problems(self) -> list[str]:
-        faults, hidden = self._faults, self.fault_count - len(self._faults)
-        strays = sorted([(number, text, EXPECTED) for number, text in self.headers] + faults)
+        faults = sorted([*self._faults, *self._mixtures()])
+        hidden = self.fault_count - len(self._faults)
+        strays = sorted([(number, text, EXPECTED) for number, text in self._skipped] + faults)
         if not self.codes and not strays:
             return ["no rounds: the guide is empty"]
         if not self.codes and all(NUMBERS.fullmatch(text) for _, text, _ in strays):
             number, text, _ = strays[0]
             return [f"not a guide: it holds numbers (line {number}: {_quote(text)}); {EXPECTED}"]
-        if not self.codes and (not faults or len(self.headers) == HEADER_LINES):
+        if not self.codes and (not faults or len(self._skipped) == HEADER_LINES):
             number, text, _ = strays[0]
             return [f"no rounds: line {number}: found {_quote(text)}: {EXPECTED}"]
         problems = [f"line {number}: found {_quote(text)}: {why}" for number, text, why in faults]
@@ -118,21 +147,18 @@ class Reading:
         return problems
 
 
-def _read_uniform(block: str) -> Line | None:
+def _uniform(block: str, first: Line) -> bytes | None:
     """All the codes at once, if the lines are good and differ in nothing but their letters."""
-    data = block.encode()
+    data = block.encode(errors="surrogateescape")
     width, layout = data.find(b"\n") + 1, data.translate(LAYOUT)
-    if not width or layout != layout[:width] * (len(data) // width):
+    if not first.code or not width or layout != layout[:width] * (len(data) // width):
         return None
-    first = read_line(data[: width - 1].decode())
-    if not first.code:
-        return None if first.fault else first
     rows = data[layout.index(b"A") :: width].translate(ROW)
     columns = data[layout.index(b"X") :: width].translate(COLUMN)
     # Adding two long numbers adds them byte by byte, since no byte's sum carries.
-    codes = (int.from_bytes(rows) + int.from_bytes(columns)).to_bytes(len(rows))
-    return Line(codes, first.numbered)
+    return (int.from_bytes(rows) + int.from_bytes(columns)).to_bytes(len(rows))
 
 
 def _quote(text: str) -> str:
-    return f"'{printable(text, 60)}'"
+    shown = text.encode(errors="surrogateescape").decode(errors="replace")
+    return f"'{printable(shown, 60)}'"

@@ -2,8 +2,9 @@
 
 import codecs
 import io
+import json
+from collections import deque
 from collections.abc import Iterator
-from tempfile import TemporaryFile
 from typing import IO
 
 SIZE_LIMIT = 256 * 2**20  # bytes
@@ -29,14 +30,17 @@ class Unreadable(Exception):
 def blocks(stream: IO[bytes]) -> Iterator[str]:
     """Every line ends in LF, except perhaps the last, which then is a block of its own.
 
-    A line that is too long is cut off, still too long, and is the last.
+    A line that is too long is cut off, still too long, and is the last. A byte that is not UTF-8
+    becomes a surrogate, which keeps a Windows no-break space apart from a garbled letter.
     """
     chunks = _chunks(stream)
     data = next(chunks)
     for start, kind in NOT_TEXT.items():
         if data.startswith(start):
             raise Unreadable(f"not a guide: it is {kind}")
-    decoder = io.IncrementalNewlineDecoder(_decoder(data), translate=True)
+    encoding = json.detect_encoding(data)
+    errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), True)
     first, rest = True, ""
     while True:
         last = len(data) < BLOCK
@@ -56,46 +60,20 @@ def blocks(stream: IO[bytes]) -> Iterator[str]:
 def _chunks(stream: IO[bytes]) -> Iterator[bytes]:
     """The bytes, a block at a time. A short block is the last.
 
-    What follows the head is measured first, on disk: parsing up to the limit could take a minute.
+    What follows the head is measured first: parsing up to the limit could take a minute.
     """
     for _ in range(HEAD // BLOCK):
         yield stream.read(BLOCK)
-    try:
-        with TemporaryFile() as tail:
-            while data := stream.read(BLOCK):
-                if HEAD + tail.tell() + len(data) > SIZE_LIMIT:
-                    raise Unreadable(f"larger than the limit of {SIZE_LIMIT // 2**20} MiB")
-                tail.write(data)
-            tail.seek(0)
-            while True:
-                yield tail.read(BLOCK)
-    except OSError as error:
-        raise Unreadable(f"cannot copy it to a temporary file: {error.strerror}") from None
+    tail: deque[bytes] = deque()
+    while data := stream.read(BLOCK):
+        if HEAD + len(tail) * BLOCK + len(data) > SIZE_LIMIT:
+            raise Unreadable(f"larger than the limit of {SIZE_LIMIT // 2**20} MiB")
+        tail.append(data)
+    while tail:
+        yield tail.popleft()
+    yield b""
 
 
 def _is_login_page(text: str) -> bool:
     lines = text[:1000].lower().splitlines()
     return any(mark in line.partition("#")[0] for line in lines for mark in LOGIN_PAGES)
-
-
-def _decoder(head: bytes) -> codecs.IncrementalDecoder:
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encoding = "utf-32"
-    elif head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif len(head) >= 4 and head[0] == head[2] == 0:
-        encoding = "utf-16-be"
-    elif len(head) >= 4 and head[1] == head[3] == 0:
-        encoding = "utf-16-le"
-    else:
-        return codecs.getincrementaldecoder("utf-8-sig")("as-windows-1252")
-    return codecs.getincrementaldecoder(encoding)("replace")
-
-
-def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    """What is not UTF-8 most likely came from Windows. A wrong guess can only garble a header."""
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error("as-windows-1252", _as_windows_1252)

@@ -64,6 +64,16 @@ FORMS = {
     "R": '"","V1","V2"\n"1","A","Y"\n"2","B","X"\n"3","C","Z"\n',
     "Excel hint": "sep=;\nA;Y\nB;X\nC;Z\n",
     "numbered list": "1. A Y\n2. B X\n3. CZ\n",
+    "Windows no-break spaces": b"\xa0\n\xa0A\xa0Y\nB X\xa0\nC\xa0\xa0Z\n",
+    "UTF-32": "A Y\nB X\nC Z\n".encode("utf-32"),
+    "byline": "Guide by Zac\nPlayed by,Me # such as A Y\nA Y\nB X\nC Z\n",
+    "string on its own lines": 'guide = """\nA Y\nB X\nC Z\n"""\n',
+    "fence": "```\nA Y\nB X\nC Z\n```",
+    "fence in prose": "My guide:\n\n~~~csv\nA,Y\nB,X\nC,Z\n~~~\n\nGood luck!\n",
+    "swapped": "me,them\nY,A\nx b\nZC\n",
+    "further columns": "them,me,one,two\nA,Y,8,4\nB,X,1,1\nC,Z,6,7\n",
+    "words in further columns": "1;Y;A;win;W\n2;X;B;loss;L\n3;Z;C;draw;D\n",
+    "a total beside the first row": "A,Y,,15\nB,X,,\nC,Z,,\n",
     "DOS end mark": "A Y\r\nB X\r\nC Z\r\n\x1a",
 }
 
@@ -76,10 +86,52 @@ def test_each_form_reads_as_the_clean_file(form):
 def test_whatever_is_skipped_is_named(caplog):
     load("Zoë's guide\n\n,them,me\n0,A,Y\n".encode("cp1252"))
     assert caplog.messages == [
-        "g.txt: line 1: skipped 'Zoë's guide' as a title or header",
+        "g.txt: line 1: skipped 'Zo\ufffd's guide' as a title or header",
         "g.txt: line 3: skipped ',them,me' as a title or header",
         "g.txt: took the leading numbers for row numbers, and skipped them",
     ]
+
+
+def test_the_notes_can_be_taken_instead_of_logged(caplog):
+    notes = []
+    read(io.BytesIO(b"```text\nY,A,8\n```\nGood luck\n"), "100%.md", notes.append)
+    assert notes == [
+        "100%.md: line 1: skipped '```text' as a Markdown fence",
+        "100%.md: line 3: skipped '```' as a Markdown fence",
+        "100%.md: line 4: skipped 'Good luck' as text below the guide",
+        "100%.md: the columns are swapped on every row: took A, B and C for the opponent's shapes",
+        "100%.md: skipped the further columns, which hold no round's letters",
+    ]
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize("held", ["A Y", "a,y", "AY", "by", "Y A", '"A", "Y"', "A Y,8"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        'guide = """{}',
+        "guide = `{}",
+        'const input = "{}',
+        'r#"{}',
+        'let guide = r##"{}',
+        "data: {}",
+        "<pre>{}",
+        "```{}",
+        "Day 2{}",
+        "A strategy guide {}",
+        "first ({}) of three",
+    ],
+)
+def test_a_line_that_holds_a_round_is_never_skipped(line, held):
+    line = line.format(held)
+    assert refusal(f'{line}\nB X\nC Z"""').startswith(f"g.txt: line 1: found '{line}'")
+    assert refusal(f"```\nB X\n```\n{line}\n").startswith(f"g.txt: line 4: found '{line}'")
+
+
+@pytest.mark.parametrize("garbled", [b"\xc0 Y", b"\xc0\xa0\xd5", b"\xc0\xd5", b"A\xe9Y", b"A \x85"])
+def test_a_garbled_letter_never_drops_a_round(garbled):
+    assert "line 1: found" in refusal(garbled + b"\nB X\n")
+    assert "line 2: found" in refusal(b"B X\n" + garbled)
 
 
 @pytest.mark.parametrize("first", [True, False], ids=["line 1", "line 2"])
@@ -100,6 +152,9 @@ def test_whatever_is_skipped_is_named(caplog):
         ("Y A", "the columns are swapped"),
         ("A Y 8", "a third column"),
         ("A,Y,a fine round", "a third column"),
+        ("A Y Q", "a third column"),
+        ("A Y X", "a third column"),
+        ("opponent,meA,Y", "expected A, B or C, then X, Y or Z"),
         ("A Y B X C Z", "a third column"),
         ("A-Y", "expected A, B or C, then X, Y or Z"),
         ("AYY", "expected A, B or C, then X, Y or Z"),
@@ -121,6 +176,13 @@ def test_a_mistyped_round_is_an_error_and_never_a_header(line, cause, first):
         ("A Y\nB X\nC", "line 3: found 'C': the last line is cut off"),
         ("A Y\nopponent,me\nB X\n", "line 2: found 'opponent,me'"),
         ("A Y\n\x1b[2J\x07\n", "line 2: found '\\x1b[2J\\x07'"),
+        ("A,Y,8\nB,X,Z\n", "line 2: found 'B,X,Z': a third column"),
+        ("A,Y,8,4BX\n", "line 1: found 'A,Y,8,4BX': a third column"),
+        ("By Ann\nA,Y,8\n", "line 1: found 'By Ann'"),
+        ("Y A\nX B\nC Z\n", "line 1: found 'Y A': the columns are swapped, unlike in line 3"),
+        ("A Y\n" * 2**15 + "Y A\n" * 2**15, "line 32769: found 'Y A': the columns are swapped"),
+        ("```\nA Y\n```\nMine:\n```\nB X\n```\n", "line 6: found 'B X': a round after the end"),
+        ("```\nA Y\n```\n" + "A Y\n" * 2**15, "and 32,763 more bad lines"),
         ("1000\n2000\n\n3000\n" * 9, "it holds numbers"),
         ("<!DOCTYPE html>\n<html><body>\nA Y\n", "web page"),
         ("Inputs are personal. Please log in.\n", "login"),
@@ -136,7 +198,7 @@ def test_the_error_names_the_cause(data, words):
 
 
 def test_many_bad_lines_show_the_first_few_and_count_the_rest():
-    lines = refusal("Y A\n" * 2500).splitlines()
+    lines = refusal("A W\n" * 2500).splitlines()
     assert len(lines) == 6
     assert lines[-1] == "g.txt: and 2,495 more bad lines"
 
@@ -175,12 +237,6 @@ def test_one_byte_over_the_limit(small_limits):
     assert refusal("A Y\n" * 2**18 + "\n") == "g.txt: larger than the limit of 1 MiB"
 
 
-def test_only_a_long_guide_needs_a_temporary_file(small_limits, monkeypatch, tmp_path):
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
-    assert load("\n".join(EXAMPLE)) == codes(EXAMPLE)
-    assert "cannot copy it to a temporary file: No such file" in refusal("A Y\n" * 2**17)
-
-
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
 def test_lines_that_straddle_blocks(encoding, end):
@@ -190,11 +246,17 @@ def test_lines_that_straddle_blocks(encoding, end):
 
 @pytest.mark.parametrize("layout", ["{}{}", "{},{}", " '{}'\xa0'{}' # by Zac", "7;{};{};;"])
 def test_lines_of_one_layout_with_one_mistake_or_none(layout):
-    lines = random_lines(500)
+    lines = random_lines(50_000)
     rows = [layout.format(line[0].lower(), line[2]) + "\n" for line in lines]
     assert load("".join(rows)) == codes(lines)
-    rows[400] = layout.format("X", "A") + "\n"
-    assert "line 401" in refusal("".join(rows))
+    rows[40_000] = layout.format("X", "A") + "\n"
+    assert "line 40001" in refusal("".join(rows))
+
+
+@pytest.mark.parametrize("layout", ["{1} {0}", "{0},{1},8,draw", "{1};{0};back"])
+def test_long_tables_with_swapped_or_further_columns(layout):
+    lines = random_lines(50_000)
+    assert load("".join(layout.format(*line.split()) + "\n" for line in lines)) == codes(lines)
 
 
 @st.composite
