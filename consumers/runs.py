@@ -1,38 +1,46 @@
-"""What a long-running role remembers of each run, within bounds."""
+"""What a scorer and the reporter remember of each run, within bounds."""
 
-from collections import OrderedDict
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import TypeVar
+
+from rps_core.messages import State
+from rps_core.recent import Recent
 
 FORGET_AFTER = 60.0  # seconds since the run's last message
 MOST_RUNS = 1000  # beyond this, the run that has been silent for longest is forgotten
 
-T = TypeVar("T")
+
+class Record:
+    def __init__(self) -> None:
+        self.heard_at = 0.0
+        self.state: State | None = None  # the last live heartbeat, unless the run is over
+        self.ended_by: str | None = None  # the producer that said so
+
+    def hear(self, state: State, stored: bool) -> bool:
+        """Whether this is a live producer's call, and so gets an answer.
+
+        Answering a stored one, a restart would overwrite a last score with zero. A run that was
+        over lives again if another producer resumes it, from a broker that has lost its end.
+        """
+        if state.final:
+            self.state, self.ended_by = None, state.producer
+        elif not stored and state.producer != self.ended_by:
+            self.state, self.ended_by = state, None
+        return self.state is state
 
 
-class Runs(Generic[T]):
+R = TypeVar("R", bound=Record)
+
+
+class Runs(Recent[tuple[str, str], R]):
     """Forgetting is always safe: to a live run it looks like a restart, and is mended like one."""
 
-    def __init__(self, new: Callable[[], T]) -> None:
+    def __init__(self, new: Callable[[str], R]) -> None:
+        super().__init__(MOST_RUNS, lambda key, record: record.heard_at)
         self._new = new
-        self._runs: OrderedDict[tuple[str, str], tuple[T, float]] = OrderedDict()
 
-    def __len__(self) -> int:
-        return len(self._runs)
-
-    def find(self, name: str, run: str) -> T | None:
-        entry = self._runs.get((name, run))
-        return entry[0] if entry else None
-
-    def touch(self, name: str, run: str, now: float) -> T:
+    def touch(self, name: str, run: str, now: float) -> R:
         """The record of a run that was just heard of; a new one if need be."""
-        entry = self._runs.pop((name, run), None)
-        record = entry[0] if entry else self._new()
-        self._runs[name, run] = record, now
-        if len(self._runs) > MOST_RUNS:
-            self._runs.popitem(last=False)
-        return record
-
-    def forget_silent(self, now: float) -> None:
-        while self._runs and now - next(iter(self._runs.values()))[1] > FORGET_AFTER:
-            self._runs.popitem(last=False)
+        record = self.get((name, run)) or self._new(name)
+        record.heard_at = now
+        return self.keep((name, run), record)

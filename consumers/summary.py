@@ -9,7 +9,7 @@ def summary(verdict: Verdict) -> str:
     """Both totals as a table, and for a result what the broker did."""
     rounds = f"{verdict.rounds} round{'s' * (verdict.rounds > 1)}"
     lines = [
-        _table(
+        table(
             [rounds, "total", "opponent", "wins", "draws", "losses", "winner"],
             _row("move", verdict.move),
             _row("outcome", verdict.outcome),
@@ -24,7 +24,7 @@ def summary(verdict: Verdict) -> str:
         rate = f"{delivery.rate:,.0f}" if delivery.rate >= 100 else f"{delivery.rate:.3g}"
         lines += [
             "",
-            _table(["delivery", "resent", "duplicates", "p50 latency", "p99 latency"], *rows),
+            table(["delivery", "resent", "duplicates", "p50 latency", "p99 latency"], *rows),
             f"{rate} rounds/s over {delivery.seconds:.2f} s",
         ]
     return "\n".join(lines)
@@ -65,7 +65,7 @@ def _ms(milliseconds: float | None) -> str:
     return "-" if milliseconds is None else f"{milliseconds:.1f} ms"
 
 
-def _table(*rows: list[object] | list[str]) -> str:
+def table(*rows: list[object] | list[str]) -> str:
     widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
     return "\n".join(
         "  ".join(

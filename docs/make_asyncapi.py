@@ -5,23 +5,27 @@ from importlib.metadata import version
 
 from pydantic.json_schema import models_json_schema
 
-from rps_core.topics import CHANNELS, RETAINED
+from rps_core import topics
+from rps_core.messages import Page
 
+LOG = "log/{page}"
+CHANNELS, RETAINED = topics.CHANNELS | {LOG: Page}, [*topics.RETAINED, LOG]
 MODELS = list(dict.fromkeys(CHANNELS.values()))
 PARAMETERS = {
     "prefix": {"description": "Set with --prefix.", "default": "rps"},
     "name": {"description": "The tournament, set with --name.", "default": "default"},
 }
+PAGE = {"page": {"description": "The page's number, from 0."}}
 
 _, schemas = models_json_schema(
     [(model, "validation") for model in MODELS], ref_template="#/components/schemas/{model}"
 )
 channels, operations = {}, {}
 for channel, model in CHANNELS.items():
-    key, message = channel.replace("/", "_"), model.__name__
+    key, message = "log" if channel == LOG else channel.replace("/", "_"), model.__name__
     channels[key] = {
         "address": f"{{prefix}}/{{name}}/{channel}",
-        "parameters": PARAMETERS,
+        "parameters": PARAMETERS | (PAGE if channel == LOG else {}),
         "messages": {message: {"$ref": f"#/components/messages/{message}"}},
     }
     # The document describes rps-live as a whole, which sends everything but the controls.

@@ -3,7 +3,7 @@
 import asyncio
 import sys
 
-from consumers.subscriber import Result, Score, Subscriber
+from rps_live import Result, Score, Subscriber
 
 
 async def main() -> None:

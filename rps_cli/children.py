@@ -1,4 +1,4 @@
-"""Gives the busy parts of `rps play` a process each, so that it uses more than one core."""
+"""Gives the busy parts of `rps play` and `rps serve` a process each, to use more than one core."""
 
 import asyncio
 import logging
@@ -9,9 +9,9 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from multiprocessing.connection import Connection
 
-from rps_cli.lifetime import STOP_SIGNALS, side_tasks
-from rps_cli.loop import EventLoop
+from rps_cli.lifetime import LOOP, STOP_SIGNALS
 from rps_core.errors import RpsError, Unfinished
+from rps_core.tasks import side_tasks
 
 Service = Callable[[], AbstractAsyncContextManager[object]]
 
@@ -39,7 +39,7 @@ def apart(service: Service) -> AbstractAsyncContextManager[object]:
         await _readable(ours)
         with suppress(EOFError):
             raise ours.recv()
-        raise Unfinished("one of the processes of `rps play` died")
+        raise Unfinished("one of the processes of this command died")
 
     @asynccontextmanager
     async def block() -> AsyncIterator[None]:
@@ -63,7 +63,7 @@ def _run_child(service: Service, parent: Connection, parents_end: Connection) ->
 
     parents_end.close()
     logging.getLogger("rps").disabled = True  # the parent sees and reports the same troubles
-    with asyncio.Runner(loop_factory=EventLoop) as runner:
+    with asyncio.Runner(loop_factory=LOOP) as runner:
         try:
             runner.run(serve())
         except* RpsError as errors:

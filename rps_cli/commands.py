@@ -8,17 +8,23 @@ from typing import Annotated, Literal
 
 from typer import Argument, Context, Exit, Option, Typer
 
-from rps_cli import options as shared
-from rps_cli.options import check_timeout, connects, parse_rate, parse_weights
+from rps_cli import options
+from rps_cli.options import (
+    TIMEOUT,
+    PageOptions,
+    make_page_options,
+    make_producer,
+    make_settings,
+    parse_weights,
+    takes,
+)
 from rps_cli.output import start_logging, write, write_verdict
+from rps_core.messages import Action
 from rps_core.rules import Interpretation
 from rps_core.settings import DEFAULT_NAME, Settings
+from rps_core.text import parse_round
 from simulator import generator, reader
-from simulator.pace import Pace
 from simulator.producer import Producer
-
-TIMEOUT = 30.0
-HOST, PORT = "127.0.0.1", 8080
 
 app = Typer(
     help="Replay a Rock Paper Scissors strategy guide as a live tournament over MQTT.",
@@ -50,63 +56,56 @@ def _top(
 
 
 @app.command()
-@connects
+@takes(settings=make_settings, page=make_page_options, producer=make_producer)
 def play(
     settings: Settings,
+    page: PageOptions,
+    producer: Producer,
     context: Context,
-    guide: shared.GuidePath,
-    name: shared.Name = DEFAULT_NAME,
-    rate: shared.RateText = "max",
-    paused: shared.Paused = False,
-    loop: shared.Loop = False,
-    timeout: shared.Timeout = TIMEOUT,
-    as_json: shared.Json = False,
-    web: Annotated[bool, Option("--web", help="Also serve the browser scoreboard.")] = False,
-    port: shared.WebPort = PORT,
-    host: shared.WebHost = HOST,
-    controls: shared.WebControls = None,
+    as_json: options.Json = False,
+    web: Annotated[bool, Option("--web", help="Also serve the page.")] = False,
 ) -> None:
     """Play a guide, with every role at once.
 
     It starts an embedded broker, unless one is given.
     """
-    from rps_cli import play, services
+    from rps_cli import play
 
-    producer = _producer(guide, name, rate, paused, loop, timeout)
-    page = services.WebOptions(host, port, controls) if web else None
-    play.play(producer, settings, context.params["broker"] is None, page, as_json)
+    play.play(producer, settings, context.params["broker"] is None, page if web else None, as_json)
 
 
 @app.command()
-@connects
-def produce(
-    settings: Settings,
-    guide: shared.GuidePath,
-    name: shared.Name = DEFAULT_NAME,
-    rate: shared.RateText = "max",
-    paused: shared.Paused = False,
-    loop: shared.Loop = False,
-    timeout: shared.Timeout = TIMEOUT,
-    as_json: shared.Json = False,
+@takes(settings=make_settings, page=make_page_options)
+def serve(
+    settings: Settings, page: PageOptions, context: Context, health_file: options.HealthFile = None
 ) -> None:
+    """Run the consumers and the page, from which guides are played.
+
+    It starts an embedded broker, unless one is given.
+    """
+    from rps_cli import services
+
+    services.serve(settings, context.params["broker"] is None, page, health_file)
+
+
+@app.command()
+@takes(settings=make_settings, producer=make_producer)
+def produce(settings: Settings, producer: Producer, as_json: options.Json = False) -> None:
     """Stream a guide to running consumers, and print the result."""
     from rps_cli import lifetime, play
 
-    lifetime.run(
-        play.produce(_producer(guide, name, rate, paused, loop, timeout), settings, as_json)
-    )
+    lifetime.run(play.produce(producer, settings, as_json))
 
 
 @app.command()
-@connects
+@takes(settings=make_settings)
 def consume(
     settings: Settings,
     interpretation: Annotated[
         Interpretation, Argument(metavar="move|outcome", help="How to read column 2.")
     ],
-    name: shared.OnlyName = None,
-    as_json: shared.Json = False,
-    health_file: shared.HealthFile = None,
+    as_json: options.Json = False,
+    health_file: options.HealthFile = None,
 ) -> None:
     """Run the scorer for one interpretation: move or outcome."""
     from rps_cli import lifetime, services
@@ -115,12 +114,9 @@ def consume(
 
 
 @app.command()
-@connects
+@takes(settings=make_settings)
 def report(
-    settings: Settings,
-    name: shared.OnlyName = None,
-    as_json: shared.Json = False,
-    health_file: shared.HealthFile = None,
+    settings: Settings, as_json: options.Json = False, health_file: options.HealthFile = None
 ) -> None:
     """Run the reporter, which publishes the totals when a stream ends."""
     from rps_cli import lifetime, services
@@ -129,62 +125,85 @@ def report(
 
 
 @app.command()
-@connects
+@takes(settings=make_settings, page=make_page_options)
+def web(settings: Settings, page: PageOptions, health_file: options.HealthFile = None) -> None:
+    """Serve the page."""
+    from rps_cli import lifetime, services
+
+    lifetime.run(services.web(settings, page, health_file), service=True)
+
+
+@app.command()
+@takes(settings=make_settings)
 def watch(
     settings: Settings,
-    name: shared.Name = DEFAULT_NAME,
-    as_json: shared.Json = False,
+    name: options.Name = DEFAULT_NAME,
+    as_json: options.Json = False,
     exit_at_end: Annotated[
-        bool, Option("--exit", help="Exit when the tournament ends: 0 if it finished, else 4.")
+        bool,
+        Option("--exit", help="Exit at the end (0 if it finished, else 4), or after --timeout."),
     ] = False,
-    timeout: Annotated[
-        float,
-        shared.option("--timeout", "SECONDS", "With --exit, give up after this much silence."),
-    ] = TIMEOUT,
+    new: options.New = False,
+    timeout: options.Timeout = TIMEOUT,
 ) -> None:
     """Follow a tournament in the terminal.
 
     It shows a scoreboard, or plain lines in a pipe.
     """
-    from consumers.subscriber import Subscriber
     from rps_cli import lifetime, watch
+    from rps_live import Subscriber
 
-    patience = check_timeout(timeout) if exit_at_end else math.inf
-    subscriber = Subscriber(settings.broker, name, settings.prefix, patience)
+    patience = timeout if exit_at_end else math.inf
+    subscriber = Subscriber(settings.broker, name, settings.prefix, patience, new=new)
     lifetime.run(watch.watch(subscriber, as_json, exit_at_end), service=not exit_at_end)
 
 
 @app.command()
-@connects
-def web(
+@takes(settings=make_settings)
+def rounds(
     settings: Settings,
-    name: shared.OnlyName = None,
-    port: shared.WebPort = PORT,
-    host: shared.WebHost = HOST,
-    controls: shared.WebControls = None,
-    health_file: shared.HealthFile = None,
+    name: options.Name = DEFAULT_NAME,
+    start: Annotated[str, Option("--from", metavar="ROUND", help="The first row.")] = "1",
+    as_json: options.Json = False,
+    new: options.New = False,
+    timeout: options.Timeout = TIMEOUT,
 ) -> None:
-    """Serve the browser scoreboard."""
-    from rps_cli import lifetime, services
+    """Print every round of a tournament as CSV, following it to its end."""
+    from rps_cli import lifetime, tables
+    from rps_live.readback import batches
 
-    page = services.WebOptions(host, port, controls)
-    lifetime.run(services.web(settings, page, health_file), service=True)
+    source = batches(settings.broker, name, parse_round(start), settings.prefix, new, timeout)
+    lifetime.run(tables.rounds(source, as_json))
 
 
 @app.command()
-@connects
+@takes(settings=make_settings)
+def standings(
+    settings: Settings,
+    name: Annotated[str | None, Option(metavar="NAME", help="Only this tournament.")] = None,
+    as_json: options.Json = False,
+    timeout: options.Timeout = 10.0,
+) -> None:
+    """Rank the tournaments on the broker by the sum of their totals."""
+    from rps_cli import lifetime, tables
+
+    lifetime.run(tables.standings(settings, timeout, as_json))
+
+
+@app.command()
+@takes(settings=make_settings)
 def control(
     settings: Settings,
     action: Annotated[
-        Literal["pause", "resume", "step", "rate", "skip-to", "stop", "clear"],
+        Literal[Action, "clear"],
         Argument(metavar="ACTION", help="`clear` removes an ended tournament from the broker."),
     ],
     value: Annotated[
         str | None, Argument(metavar="VALUE", help="Rounds a second or max; for skip-to, a round.")
     ] = None,
-    name: shared.Name = DEFAULT_NAME,
-    timeout: shared.Timeout = 5.0,
-    as_json: shared.Json = False,
+    name: options.Name = DEFAULT_NAME,
+    timeout: options.Timeout = 5.0,
+    as_json: options.Json = False,
 ) -> None:
     """Steer a running tournament.
 
@@ -192,13 +211,29 @@ def control(
     """
     from rps_cli import control, lifetime
 
-    lifetime.run(control.control(settings, action, value, check_timeout(timeout), as_json))
+    if action == "clear":
+        control.refuse_value(action, value)
+        lifetime.run(control.clear(settings, name, timeout, as_json))
+    else:
+        order = control.read_control(action, value)
+        lifetime.run(control.steer(settings, name, order, timeout, as_json))
 
 
 @app.command()
-def score(guide: shared.GuidePath, as_json: shared.Json = False) -> None:
+def score(
+    guide: options.GuidePath,
+    as_json: options.Json = False,
+    as_rows: Annotated[bool, Option("--rounds", help="Print every round, as CSV.")] = False,
+) -> None:
     """Print a guide's totals at once, with no broker."""
-    write_verdict(reader.load(guide).verdict(), as_json)
+    loaded = reader.load(guide)
+    if not as_rows:
+        write_verdict(loaded.verdict(), as_json)
+        return
+    from rps_live.rows import Table
+
+    for block in Table(as_json, with_run=False).blocks("", loaded.codes):
+        write(block, end="")
 
 
 @app.command()
@@ -229,10 +264,3 @@ def broker(
     from rps_cli import broker, lifetime
 
     lifetime.run(broker.serve(port), service=True)
-
-
-def _producer(
-    guide: str, name: str, rate: str, paused: bool, loop: bool, timeout: float
-) -> Producer:
-    pace, timeout = Pace(parse_rate(rate), paused), check_timeout(timeout)
-    return Producer(reader.load(guide), name, pace, timeout=timeout, loop=loop)

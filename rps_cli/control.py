@@ -1,54 +1,57 @@
-"""`rps control`: sends one order, and prints its effect."""
+"""`rps control`: sends one order and prints its effect, or clears a tournament away."""
 
 import json
-from typing import Literal
+import time
 
 from consumers.summary import rate_words
-from rps_cli.options import parse_rate
 from rps_cli.output import write
 from rps_core.errors import BadInput
 from rps_core.messages import Action, Control
 from rps_core.settings import Settings
 from rps_core.shell import drive, link_for
-from rps_core.text import printable
-from simulator.remote import Remote, Sweeper
+from rps_core.text import parse_rate, parse_round, printable
+from rps_live.order import Order
+from rps_live.viewer import Viewer
+from simulator.sweeper import Sweeper
 
 
-async def control(
-    settings: Settings,
-    action: Action | Literal["clear"],
-    value: str | None,
-    timeout: float,
-    as_json: bool,
-) -> None:
-    name = settings.name
-    assert name is not None
-    if value is not None and action not in ("rate", "skip-to"):
-        raise BadInput(f"{action} takes no value, but got '{printable(value)}'")
-    errand = (
-        Sweeper(name, timeout)
-        if action == "clear"
-        else Remote(name, _order(action, value), timeout)
-    )
-    async with link_for(errand, settings) as link:
-        await drive(errand, link)
-    if errand.error:
-        raise errand.error
-    if isinstance(errand, Sweeper):
-        told = f"{name}: cleared {errand.cleared} retained messages"
-        write(json.dumps({"cleared": errand.cleared}) if as_json else told)
-    elif state := errand.state:
-        told = f"{name}: {state.phase} at round {state.sent} of {state.rounds}, {rate_words(state)}"
-        write(state.model_dump_json() if as_json else told)
-
-
-def _order(action: Action, value: str | None) -> Control:
+def read_control(action: Action, value: str | None) -> Control:
     if action not in ("rate", "skip-to"):
+        refuse_value(action, value)
         return Control(action=action)
     if value is None:
         raise BadInput(f"{action} needs a value, as in `rps control {action} 100`")
-    if action == "rate":
-        return Control(action=action, value=parse_rate(value))
-    if not (value.isdecimal() and len(value) < 16 and int(value)):
-        raise BadInput(f"bad round '{printable(value)}': expected a whole number from 1 up")
-    return Control(action=action, value=int(value))
+    return Control(action=action, value=(parse_rate if action == "rate" else parse_round)(value))
+
+
+def refuse_value(action: str, value: str | None) -> None:
+    if value is not None:
+        raise BadInput(f"{action} takes no value, but got '{printable(value)}'")
+
+
+async def steer(
+    settings: Settings, name: str, control: Control, timeout: float, as_json: bool
+) -> None:
+    viewer = Viewer(name, ["state"])
+    order = Order(name, control, time.monotonic(), timeout, see_through=True)
+    viewer.orders.append(order)
+    async with link_for(viewer, settings) as link:
+        await drive(viewer, link, until=lambda: order.done)
+    if order.error:
+        raise order.error
+    state = order.state
+    assert state is not None
+    told = f"{name}: {state.phase} at round {state.sent} of {state.rounds}, {rate_words(state)}"
+    write(state.model_dump_json() if as_json else told)
+
+
+async def clear(settings: Settings, name: str, timeout: float, as_json: bool) -> None:
+    sweeper = Sweeper(name, timeout)
+    async with link_for(sweeper, settings) as link:
+        await drive(sweeper, link)
+    if sweeper.error:
+        raise sweeper.error
+    pages = len(sweeper.logbook.removed)
+    told = f"{name}: cleared {sweeper.cleared} retained messages"
+    told += f", and {pages:,} page{'s' * (pages > 1)} of the log" if pages else ""
+    write(json.dumps({"cleared": sweeper.cleared}) if as_json else told)

@@ -1,27 +1,29 @@
-"""Runs a command's coroutine until it ends or a signal stops it, and owns its side tasks."""
+"""Runs a command's coroutine until it ends or a signal stops it."""
 
 import asyncio
+import concurrent.futures
 import gc
 import os
 import signal
 import sys
-from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import asynccontextmanager, suppress
-from typing import Any
+from contextlib import suppress
 
-from rps_cli.loop import EventLoop
+from rps_cli.output import outlets
+from rps_core.tasks import Work
 
-Work = Coroutine[Any, Any, object]
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+LOOP = asyncio.SelectorEventLoop  # the default everywhere but on Windows, where aiomqtt needs it
+LAST_WORDS = 0.5  # seconds that output has to leave after a signal
 
 
 def run(work: Work, *, service: bool = False) -> None:
     """Ctrl-C and SIGTERM cancel the work. That is a service's normal end, so it exits with 0."""
     gc.freeze()  # what was imported lasts to the end, so no collection need walk it
-    with asyncio.Runner(loop_factory=EventLoop) as runner:
+    with outlets() as streams, asyncio.Runner(loop_factory=LOOP) as runner:
         caught = runner.run(_until_signal(work))
         if caught is not None:
-            # A thread may be stuck connecting to a dead host, and a plain exit would wait for it.
+            concurrent.futures.wait([each.emptied() for each in streams], LAST_WORDS)
+            # A thread may be stuck on a dead host or a full pipe, and a plain exit would wait.
             os._exit(0 if service else 128 + caught)
 
 
@@ -41,16 +43,3 @@ async def _until_signal(work: Work) -> int | None:
     with suppress(asyncio.CancelledError):
         await task
     return caught[0] if task.cancelled() and caught else None
-
-
-@asynccontextmanager
-async def side_tasks() -> AsyncIterator[Callable[[Work], None]]:
-    """Yield a function that starts work, which is cancelled when the block ends.
-
-    If that work fails, so does the block.
-    """
-    tasks: list[asyncio.Task[object]] = []
-    async with asyncio.TaskGroup() as group:
-        yield lambda work: tasks.append(group.create_task(work))
-        for task in tasks:
-            task.cancel()

@@ -9,18 +9,29 @@ from rps_core.errors import RpsError
 
 def main() -> None:
     try:
+        _fill_closed_streams()
         _run_command()
     except KeyboardInterrupt:  # before any command is there to take it
         sys.exit(130)
+
+
+def _fill_closed_streams() -> None:
+    """Or the first socket would take the number of one, and be sent what was meant for it."""
+    while (number := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    sys.stdout = sys.stdout or os.fdopen(number, "w", closefd=False)
+    sys.stderr = sys.stderr or os.fdopen(number, "w", closefd=False)
 
 
 def _run_command() -> NoReturn:
     from rps_cli.commands import app
     from rps_cli.output import ClosedPipe, tell
 
-    code = 0
+    code: int | str | None = 0
     try:
         app(prog_name="rps")
+    except* SystemExit as exits:
+        code = getattr(exits.exceptions[0], "code", 1)
     except* ClosedPipe:
         pass
     except* RpsError as errors:
@@ -30,6 +41,7 @@ def _run_command() -> NoReturn:
         assert isinstance(error, RpsError)
         tell(str(error))
         code = error.exit_code
-    # Everything was flushed as it was written, but Python would retry what stdout refused.
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    # Everything was flushed as it was written, but Python would retry what a stream refused.
+    for number in (1, 2):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), number)
     sys.exit(code)

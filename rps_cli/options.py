@@ -6,14 +6,18 @@ import math
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from typer import Argument, Option
 
 from rps_core.errors import BadInput
-from rps_core.messages import SLOWEST_RATE, Rate
-from rps_core.settings import DEFAULT_BROKER, DEFAULT_PREFIX, Broker, Settings
-from rps_core.text import printable
+from rps_core.settings import DEFAULT_BROKER, DEFAULT_NAME, DEFAULT_PREFIX, Broker, Settings
+from rps_core.text import parse_rate, parse_round, printable
+from simulator import reader
+from simulator.pace import Pace
+from simulator.producer import Producer
+
+TIMEOUT = 30.0
 
 
 def option(flag: str, metavar: str | None, text: str, **more: Any) -> Any:
@@ -22,25 +26,23 @@ def option(flag: str, metavar: str | None, text: str, **more: Any) -> Any:
     return Option(flag, metavar=metavar, help=text, envvar=variable, **more)
 
 
+def _check_timeout(seconds: float) -> float:
+    if not seconds > 0:
+        raise BadInput(f"bad timeout '{seconds:g}': expected a number of seconds above 0")
+    return seconds
+
+
 GuidePath = Annotated[str, Argument(metavar="GUIDE", help="The guide's file, or - for stdin.")]
 Name = Annotated[str, option("--name", "NAME", "The tournament: letters, digits, - and _.")]
 OnlyName = Annotated[str | None, option("--name", "NAME", "Serve this tournament, not every one.")]
 Json = Annotated[bool, option("--json", None, "Print JSON, one object a line.")]
-RateText = Annotated[str, option("--rate", "N|max", "Rounds a second.")]
-Paused = Annotated[bool, Option("--paused", help="Start paused, so that an audience can join.")]
-Loop = Annotated[bool, Option("--loop", help="Play again and again, as a new run each time.")]
+New = Annotated[
+    bool, Option("--new", help="Pass over a run that is already over, and wait for the next.")
+]
 Timeout = Annotated[
-    float, option("--timeout", "SECONDS", "Give up after this long without progress.")
-]
-WebPort = Annotated[
-    int,
-    Option("--port", metavar="N", min=0, max=65535, help="The page's port; 0 picks a free one."),
-]
-WebHost = Annotated[str, Option("--host", metavar="ADDRESS", help="Where the page listens.")]
-WebControls = Annotated[
-    bool | None,
-    Option(
-        "--controls/--no-controls", help="The page's buttons. By default, on for loopback only."
+    float,
+    option(
+        "--timeout", "SECONDS", "Give up after this long without progress.", callback=_check_timeout
     ),
 ]
 HealthFile = Annotated[
@@ -49,13 +51,14 @@ HealthFile = Annotated[
 
 
 def make_settings(
+    name: OnlyName = None,
     broker: Annotated[
         str | None,
         option(
             "--broker",
             "URL",
             f"mqtt://, mqtts://, ws:// or wss://, with commas between a cluster's nodes. "
-            f"Without it, play starts a broker and the others use {DEFAULT_BROKER}.",
+            f"Without it, play and serve start a broker and the others use {DEFAULT_BROKER}.",
         ),
     ] = None,
     prefix: Annotated[str, option("--prefix", "TOPIC", "Start of every topic.")] = DEFAULT_PREFIX,
@@ -69,8 +72,6 @@ def make_settings(
     ] = None,
     cert_file: Annotated[Path | None, option("--cert-file", "FILE", "Client certificate.")] = None,
     key_file: Annotated[Path | None, option("--key-file", "FILE", "Its private key.")] = None,
-    *,
-    name: str | None,
 ) -> Settings:
     login = Broker(
         DEFAULT_BROKER if broker is None else broker,
@@ -83,30 +84,74 @@ def make_settings(
     return Settings(login, name, prefix)
 
 
-def connects(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options of `make_settings`, and hand it the result as `settings`."""
-    own = dict(inspect.signature(command).parameters)
-    shared = dict(inspect.signature(make_settings).parameters)
-    del own["settings"], shared["name"]
+def make_producer(
+    guide: GuidePath,
+    name: Name = DEFAULT_NAME,
+    rate: Annotated[str, option("--rate", "N|max", "Rounds a second.")] = "max",
+    paused: Annotated[
+        bool, Option("--paused", help="Start paused, so that an audience can join.")
+    ] = False,
+    skip_to: Annotated[
+        str | None, Option(metavar="ROUND", help="Play up to this round at full speed.")
+    ] = None,
+    loop: Annotated[
+        bool, Option("--loop", help="Play again and again, as a new run each time.")
+    ] = False,
+    timeout: Timeout = TIMEOUT,
+) -> Producer:
+    pace = Pace(parse_rate(rate), paused, 0 if skip_to is None else parse_round(skip_to))
+    return Producer(reader.load(guide), name, pace, timeout=timeout, loop=loop)
 
-    @functools.wraps(command)
-    def with_settings(**values: Any) -> None:
-        settings = make_settings(name=values["name"], **{key: values[key] for key in shared})
-        command(settings=settings, **{key: values[key] for key in own})
 
-    parameters = (own | shared).values()
-    vars(with_settings)["__signature__"] = inspect.Signature(list(parameters))
-    with_settings.__annotations__ = {each.name: each.annotation for each in parameters}
-    return with_settings
+class PageOptions(NamedTuple):
+    host: str
+    port: int
+    controls: bool | None
 
 
-def parse_rate(text: str) -> Rate:
-    if text.lower() == "max":
-        return "max"
-    if not SLOWEST_RATE <= _number(text) < math.inf:
-        expected = f"rounds a second, from {SLOWEST_RATE} up, or max"
-        raise BadInput(f"bad rate '{printable(text)}': expected {expected}")
-    return float(text)
+def make_page_options(
+    port: Annotated[
+        int, Option(metavar="N", min=0, max=65535, help="The page's port; 0 picks a free one.")
+    ] = 8080,
+    host: Annotated[str, Option(metavar="ADDRESS", help="Where the page listens.")] = "127.0.0.1",
+    controls: Annotated[
+        bool | None,
+        Option(
+            "--controls/--no-controls",
+            help="Let the page steer and play. By default, on for loopback only.",
+        ),
+    ] = None,
+) -> PageOptions:
+    return PageOptions(host, port, controls)
+
+
+Command = Callable[..., None]
+
+
+def takes(**makers: Callable[..., object]) -> Callable[[Command], Command]:
+    """Give a command these functions' options, and hand it what each makes of them.
+
+    Of two declarations of one option, the command's own counts, and then the later maker's.
+    """
+
+    def call(function: Callable[..., object], values: dict[str, Any]) -> object:
+        return function(**{key: values[key] for key in inspect.signature(function).parameters})
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def wrapper(**values: Any) -> None:
+            call(command, values | {key: call(maker, values) for key, maker in makers.items()})
+
+        options: dict[str, inspect.Parameter] = {}
+        for function in (command, *reversed(makers.values())):
+            for key, parameter in inspect.signature(function).parameters.items():
+                if key not in makers:
+                    options.setdefault(key, parameter.replace(kind=parameter.KEYWORD_ONLY))
+        vars(wrapper)["__signature__"] = inspect.Signature(list(options.values()))
+        wrapper.__annotations__ = {key: each.annotation for key, each in options.items()}
+        return wrapper
+
+    return decorate
 
 
 def parse_weights(text: str, flag: str) -> list[float]:
@@ -115,12 +160,6 @@ def parse_weights(text: str, flag: str) -> list[float]:
         expected = "three numbers such as 2,1,1, none negative and not all zero"
         raise BadInput(f"bad {flag} '{printable(text)}': expected {expected}")
     return weights
-
-
-def check_timeout(seconds: float) -> float:
-    if not seconds > 0:
-        raise BadInput(f"bad timeout '{seconds:g}': expected a number of seconds above 0")
-    return seconds
 
 
 def _number(text: str) -> float:

@@ -5,23 +5,19 @@ import logging
 import sys
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import replace
-from functools import partial
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 
-from consumers.reporter import Reporter
-from consumers.scorer import Scorer
 from consumers.summary import state_line
-from rps_cli import broker
-from rps_cli.children import apart
-from rps_cli.lifetime import run, side_tasks
+from rps_cli import services
+from rps_cli.lifetime import run
+from rps_cli.options import PageOptions
 from rps_cli.output import write_verdict
-from rps_cli.services import WebOptions, running, scoreboard
-from rps_core.errors import RpsError
+from rps_core.errors import RpsError, Unfinished
+from rps_core.link import Link
 from rps_core.role import HEARTBEAT
-from rps_core.rules import INTERPRETATIONS
-from rps_core.settings import Broker, Settings
+from rps_core.settings import Settings
 from rps_core.shell import drive, link_for
+from rps_core.tasks import side_tasks
 from simulator.producer import Producer
 
 PROGRESS_EVERY = 5.0  # seconds between progress lines, where there is no terminal
@@ -37,54 +33,53 @@ async def produce(
     """Play a run, or run after run in a loop, and print each result."""
     display: Display = _progress_lines
     if sys.stderr.isatty():
-        from rps_cli import screen  # Rich is slow to import, and only a terminal needs it
+        from rps_cli import progress  # Rich is slow to import, and only a terminal needs it
 
-        display = screen.own_scoreboard if whole_board else screen.progress_bar
+        display = progress.board if whole_board else progress.bar
+    async with producing(producer, settings, "interrupted") as link:
+        while not producer.done:
+            async with display(producer, settings):
+                await drive(producer, link)
+            ending = producer.ending
+            if isinstance(ending, RpsError):
+                raise ending
+            assert ending is not None
+            if producer.loop:
+                producer.play_again(time.monotonic())
+            write_verdict(ending, as_json)
+
+
+@asynccontextmanager
+async def producing(producer: Producer, settings: Settings, excuse: str) -> AsyncIterator[Link]:
+    """A producer's link. If the block ends before the run does, the run is stopped and says why."""
     async with link_for(producer, settings) as link:
-        while True:
-            try:
-                async with display(producer, settings):
-                    await drive(producer, link)
-            except asyncio.CancelledError:
-                if farewell := producer.stop("interrupted"):
-                    link.send(farewell)
-                    log.warning("%s", producer.ending)
-                raise
-            if isinstance(producer.ending, RpsError):
-                raise producer.ending
-            assert producer.ending is not None
-            write_verdict(producer.ending, as_json)
-            if not producer.loop:
-                return
-            producer.play_again(time.monotonic())
+        try:
+            yield link
+        finally:
+            if link.up.is_set() and (farewell := producer.stop(excuse)):
+                link.send(farewell)
+                log.warning("%s", producer.ending)
 
 
 def play(
-    producer: Producer, settings: Settings, embed: bool, web: WebOptions | None, as_json: bool
+    producer: Producer, settings: Settings, embed: bool, page: PageOptions | None, as_json: bool
 ) -> None:
-    services = []
-    if embed:
-        listener = broker.listen(1883, or_any=True)
-        settings = replace(settings, broker=Broker(broker.url_of(listener)))
-        log.info("started a broker at %s; to follow the scores:", broker.url_of(listener))
-        address = f"-h {broker.HOST} -p {listener.getsockname()[1]}"
-        topics = f"{settings.prefix}/{settings.name}/score/#"
-        print(f"mosquitto_sub {address} -v -t '{topics}'", file=sys.stderr)
-        services.append(apart(partial(broker.embedded_broker, listener)))
-    services += [apart(partial(running, Scorer(each), settings)) for each in INTERPRETATIONS]
-    services.append(running(Reporter(), settings))
-    if web:
-        services.append(scoreboard(settings, web))
+    settings, consumers = services.pipeline(settings, embed)
+
+    async def linger() -> None:
+        if page and sys.stderr.isatty():
+            log.info("the scoreboard stays up until you press Ctrl-C")
+            with suppress(asyncio.CancelledError):
+                await asyncio.Event().wait()
 
     async def all_together() -> None:
-        async with AsyncExitStack() as stack:
-            for service in services:
-                await stack.enter_async_context(service)
-            await produce(producer, settings, as_json, whole_board=True)
-            if web and sys.stderr.isatty():
-                log.info("the scoreboard stays up until you press Ctrl-C")
-                with suppress(asyncio.CancelledError):
-                    await asyncio.Event().wait()
+        async with consumers, services.page(settings, page) if page else nullcontext():
+            try:
+                await produce(producer, settings, as_json, whole_board=True)
+            except Unfinished:
+                await linger()
+                raise
+            await linger()
 
     run(all_together())
 

@@ -1,57 +1,90 @@
-"""The commands that run until they are stopped: the consumers and the web scoreboard."""
+"""The commands that run until they are stopped: the consumers, the page, or all of them."""
 
 import asyncio
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from consumers.reporter import Reporter
 from consumers.scorer import Scorer
 from consumers.summary import score_line, summary
-from rps_cli.lifetime import side_tasks
-from rps_cli.output import write
+from rps_cli import broker
+from rps_cli.children import apart
+from rps_cli.lifetime import run
+from rps_cli.options import PageOptions
+from rps_cli.output import announce, tell
 from rps_core.errors import BadInput
 from rps_core.link import Link
 from rps_core.messages import ROLES, Result, Score
 from rps_core.role import Role
-from rps_core.rules import Interpretation
-from rps_core.settings import Settings
+from rps_core.rules import INTERPRETATIONS, Interpretation
+from rps_core.settings import Broker, Settings
 from rps_core.shell import drive, link_for
+from rps_core.tasks import side_tasks
+from rps_live.viewer import Viewer
 
 log = logging.getLogger("rps")
-
-
-class WebOptions(NamedTuple):
-    host: str
-    port: int
-    controls: bool | None
 
 
 async def consume(
     settings: Settings, interpretation: Interpretation, as_json: bool, health_file: Path | None
 ) -> None:
-    def announce(name: str, score: Score) -> None:
-        write(score.model_dump_json() if as_json else f"{name}: {score_line(score)}")
+    def show(name: str, score: Score) -> None:
+        announce(score.model_dump_json() if as_json else f"{name}: {score_line(score)}")
 
-    async with running(Scorer(interpretation, announce), settings) as link:
-        await _serve(link, ROLES[interpretation], settings, health_file)
+    async with running(Scorer(interpretation, show), settings) as link:
+        await _stay(link, ROLES[interpretation], settings, health_file)
 
 
 async def report(settings: Settings, as_json: bool, health_file: Path | None) -> None:
-    def announce(name: str, result: Result) -> None:
-        write(
-            result.model_dump_json() if as_json else f"{name}: run {result.run}\n{summary(result)}"
-        )
+    def show(name: str, result: Result) -> None:
+        text = f"{name}: run {result.run}\n{summary(result)}"
+        announce(result.model_dump_json() if as_json else text)
 
-    async with running(Reporter(announce), settings) as link:
-        await _serve(link, ROLES["reporter"], settings, health_file)
+    async with running(Reporter(show), settings) as link:
+        await _stay(link, ROLES["reporter"], settings, health_file)
 
 
-async def web(settings: Settings, options: WebOptions, health_file: Path | None) -> None:
-    async with scoreboard(settings, options) as link:
-        await _serve(link, "the scoreboard", settings, health_file)
+async def web(settings: Settings, options: PageOptions, health_file: Path | None) -> None:
+    async with page(settings, options) as link:
+        await _stay(link, "the page", settings, health_file)
+
+
+def serve(settings: Settings, embed: bool, options: PageOptions, health_file: Path | None) -> None:
+    settings, consumers = pipeline(settings, embed)
+
+    async def all_together() -> None:
+        async with consumers:
+            await web(settings, options, health_file)
+
+    run(all_together(), service=True)
+
+
+def pipeline(settings: Settings, embed: bool) -> tuple[Settings, AbstractAsyncContextManager[None]]:
+    """The consumers, and perhaps a broker with its settings. Call it before the loop runs."""
+    parts = []
+    if embed:
+        listener = broker.listen(1883, or_any=True)
+        settings = replace(settings, broker=Broker(broker.url_of(listener)))
+        log.info("started a broker at %s; to follow the scores:", broker.url_of(listener))
+        address = f"-h {broker.HOST} -p {listener.getsockname()[1]}"
+        topics = f"{settings.prefix}/{settings.name or '+'}/score/#"
+        tell(f"mosquitto_sub {address} -v -t '{topics}'", label="")
+        parts.append(apart(partial(broker.embedded_broker, listener)))
+    parts += [apart(partial(running, Scorer(each), settings)) for each in INTERPRETATIONS]
+    parts.append(running(Reporter(), settings))
+
+    @asynccontextmanager
+    async def block() -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
+            for part in parts:
+                await stack.enter_async_context(part)
+            yield
+
+    return settings, block()
 
 
 @asynccontextmanager
@@ -63,20 +96,27 @@ async def running(role: Role, settings: Settings) -> AsyncIterator[Link]:
 
 
 @asynccontextmanager
-async def scoreboard(settings: Settings, options: WebOptions) -> AsyncIterator[Link]:
-    from consumers.web.boards import Boards
-    from consumers.web.server import serve  # aiohttp is slow to import, and only this needs it
+async def page(settings: Settings, options: PageOptions) -> AsyncIterator[Link]:
+    # aiohttp is slow to import, and only this needs it.
+    from consumers.web import server
+    from consumers.web.site import Site
+    from rps_cli.host import Host
 
-    boards = Boards(replay=lambda: link.replay())
-    async with (
-        running(boards, settings) as link,
-        serve(boards, link, settings.name, *options) as url,
-    ):
-        log.info("the scoreboard is at %s", url)
-        yield link
+    viewer = Viewer(settings.name)
+    controls = server.is_loopback(options.host) if options.controls is None else options.controls
+    async with running(viewer, settings) as link, side_tasks() as start:
+        site = Site(viewer, link, settings.name, controls)
+        host = Host(site, settings, start)
+        async with server.serve(site.routes + host.routes, options.host, options.port) as url:
+            log.info("the scoreboard is at %s", url)
+            try:
+                yield link
+            finally:
+                await host.close()
+                await site.close()
 
 
-async def _serve(link: Link, who: str, settings: Settings, health_file: Path | None) -> None:
+async def _stay(link: Link, who: str, settings: Settings, health_file: Path | None) -> None:
     try:
         if health_file:
             health_file.unlink(missing_ok=True)  # a process that crashed may have left it

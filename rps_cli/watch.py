@@ -6,12 +6,11 @@ from contextlib import AsyncExitStack
 
 from rich.console import Console
 
-from consumers.subscriber import Connection, Result, Score, State, Subscriber, Update
 from consumers.summary import rate_words, score_line, state_line, summary
-from rps_cli.output import write
-from rps_cli.screen import live_scoreboard
-from rps_core.errors import Unfinished
+from consumers.terminal.screen import live_board
+from rps_cli.output import write_all
 from rps_core.text import printable
+from rps_live import Connection, Result, Score, State, Subscriber, Unfinished, Update
 
 
 async def watch(subscriber: Subscriber, as_json: bool, exit_at_end: bool) -> None:
@@ -19,7 +18,7 @@ async def watch(subscriber: Subscriber, as_json: bool, exit_at_end: bool) -> Non
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(subscriber)
         if on_terminal:
-            await stack.enter_async_context(live_scoreboard(subscriber, Console()))
+            await stack.enter_async_context(live_board(subscriber, Console()))
         told = None
         async for update in subscriber:
             if isinstance(update, State):  # most heartbeats tell nothing new
@@ -28,7 +27,7 @@ async def watch(subscriber: Subscriber, as_json: bool, exit_at_end: bool) -> Non
                     continue
                 told = news
             if not on_terminal and not isinstance(update, Connection):
-                write(_as_json(update) if as_json else _as_text(update))
+                await write_all(_as_json(update) if as_json else _as_text(update))
             cut_short = isinstance(update, State) and update.cut_short
             if exit_at_end and (cut_short or isinstance(update, Result)):
                 break

@@ -1,9 +1,6 @@
 """Says why a connection failed, and whether trying again can help."""
 
-import asyncio
-import logging
 import ssl
-from typing import NoReturn
 
 from rps_core.errors import NoConnection
 from rps_core.settings import Node
@@ -11,36 +8,29 @@ from rps_core.settings import Node
 LOGIN_REFUSED = (134, 135)  # "bad username or password" and "not authorized", as paho numbers them
 
 
-class SocketErrors(logging.Logger):
-    """Catches the errors that the MQTT client only logs, as when TLS 1.3 rejects a certificate."""
+class HungUp(OSError):
+    """The connection was closed without a word."""
 
-    def __init__(self) -> None:
-        super().__init__("mqtt", logging.ERROR)
-        self._loop = asyncio.get_running_loop()
-        self._errors: asyncio.Queue[OSError] = asyncio.Queue()
 
-    def handle(self, record: logging.LogRecord) -> None:
-        for argument in record.args or ():
-            if isinstance(argument, OSError):
-                self._loop.call_soon_threadsafe(self._errors.put_nowait, argument)
-
-    async def raise_first(self) -> NoReturn:
-        raise await self._errors.get()
+class Rejected(OSError):
+    """The broker answered our greeting with the code in `errno`."""
 
 
 def cause(error: BaseException) -> str:
-    error = _underlying(error)
-    if isinstance(error, TimeoutError):
-        return "no answer in MQTT (are the URL's scheme and port right?)"
+    match error:
+        case TimeoutError():
+            return "no answer in MQTT (are the URL's scheme and port right?)"
+        case HungUp():
+            return "it hung up (is it still starting, or is that a port for TLS or WebSockets?)"
     return (isinstance(error, OSError) and error.strerror) or str(error)
 
 
 def refusal(node: Node, error: BaseException) -> str | None:
     """Why trying again is pointless, if it is."""
-    if getattr(error, "rc", None) in LOGIN_REFUSED:
-        advice = "wrong username or password" if node.username else "it needs a username"
-        return f"the broker at {node} refused the login: {advice}"
-    match _underlying(error):
+    match error:
+        case Rejected() if error.errno in LOGIN_REFUSED:
+            advice = "wrong username or password" if node.username else "it needs a username"
+            return f"the broker at {node} refused the login: {advice}"
         case NoConnection():
             return str(error)
         case ssl.SSLCertVerificationError(verify_message=why):
@@ -50,7 +40,3 @@ def refusal(node: Node, error: BaseException) -> str | None:
             words = why.lower().replace("_", " ")
             return f"TLS with the broker at {node} failed: {words}; {advice}"
     return None
-
-
-def _underlying(error: BaseException) -> BaseException:
-    return error.__context__ if isinstance(error.__context__, OSError) else error

@@ -1,4 +1,4 @@
-"""The one MQTT link: it keeps itself connected, and moves envelopes in and out."""
+"""The one MQTT link: it keeps itself connected, takes effects out and brings events in."""
 
 import asyncio
 import itertools
@@ -6,28 +6,24 @@ import logging
 import math
 import random
 import secrets
-import socket
 import time
-from collections import deque
 from collections.abc import Iterable, Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 from typing import NoReturn, Self
 
-import aiomqtt
-
-from rps_core.diagnosis import SocketErrors, cause, refusal
-from rps_core.errors import NoConnection
+from rps_core.client import Client
+from rps_core.diagnosis import HungUp, cause, refusal
+from rps_core.errors import NoConnection, RpsError
 from rps_core.junk import Junk
 from rps_core.messages import RoleName, Status
-from rps_core.role import Connection, Event
+from rps_core.role import Connection, Effect, Event, Fetch, Fetched, Listen
 from rps_core.settings import Node, Settings
-from rps_core.topics import EVERY, RETAINED, Envelope, decode, encode
+from rps_core.topics import EVERY, Envelope, decode, encode
 
-KEEPALIVE = 5  # seconds; a silent connection is given up after two of them
 BACKOFF = (0.1, 2.0)  # the first and the longest wait between attempts to connect
-IN_FLIGHT = 50  # publishes that may await their acknowledgement
-BUFFER = 10_000  # messages each way; a full inbox drops its oldest, a full outbox its newest
-GOODBYE = 1.0  # seconds that closing waits for the last messages to leave
+BUFFER = 10_000  # messages each way; a full inbox drops its older half, a full outbox its newest
+GOODBYE = 2.0  # seconds without an acknowledgement before closing gives up on the last messages
+NEAR = 0.02  # seconds there and back
 
 log = logging.getLogger("rps")
 
@@ -39,81 +35,80 @@ class Link:
         self, settings: Settings, channels: Sequence[str], junk: Junk, title: RoleName | None = None
     ) -> None:
         self.up = asyncio.Event()
-        self._settings = settings
-        self._junk = junk
-        self._title = title
-        self._filters = [f"{settings.name or '+'}/{channel}" for channel in channels]
+        self._settings, self._junk, self._title = settings, junk, title
+        self._filters = [self._topic(settings.name or "+", channel) for channel in channels]
         if settings.name and "status/+" in channels:
-            self._filters.append(f"{EVERY}/status/+")
-        self._filters += [f"{own.name}/{own.channel}" for own in self._status(online=True)]
-        self._inbox: deque[Event] = deque(maxlen=BUFFER)
-        self._outbox: asyncio.Queue[Envelope] = asyncio.Queue(BUFFER)
+            self._filters.append(self._topic(EVERY, "status/+"))
+        self._filters += [self._topic(own.name, own.channel) for own in self._status(online=True)]
+        self._client: Client | None = None  # while it is up
+        self._inbox: list[Event] = []
+        self._requests: asyncio.Queue[Fetch | Listen] = asyncio.Queue()  # each asker waits its turn
         self._stirred = asyncio.Event()
-        self._replay_wanted = asyncio.Event()
-        self._handshake = asyncio.Lock()  # aiomqtt does not clean up after a cancelled one
         self._leaving = False
 
     async def __aenter__(self) -> Self:
         self._task = asyncio.create_task(self._stay_connected(), name="link")
-        self._task.add_done_callback(self._on_end)
+        self._task.add_done_callback(lambda _: self.stir())  # so that `receive` raises its error
         return self
 
     async def __aexit__(self, *_: object) -> None:
         self._leaving = True
         try:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(GOODBYE), self._handshake:
-                    if self.up.is_set():
-                        self.send(self._status(online=False))  # a clean disconnect fires no will
-                        await self._outbox.join()
+            self.send(self._status(online=False))  # a clean disconnect fires no will
+            await self._flush()
         finally:
-            while self._task.cancel():  # again, if the broker does not take our DISCONNECT
-                await asyncio.wait([self._task], timeout=0.2)
-            with suppress(asyncio.CancelledError, NoConnection):
+            self._task.cancel()
+            await asyncio.wait([self._task])
+            with suppress(asyncio.CancelledError, RpsError):
                 self._task.result()
 
-    def send(self, envelopes: Iterable[Envelope]) -> None:
-        """Publish these in order. While the link is down they are dropped."""
-        for envelope in envelopes:
-            if self.up.is_set() and not self._outbox.full():
-                self._outbox.put_nowait(envelope)
-
-    def replay(self) -> None:
-        """Ask the broker for its stored messages again."""
-        self._replay_wanted.set()
+    def send(self, effects: Iterable[Effect]) -> None:
+        """Carry these out. While the link is down they are dropped."""
+        if client := self._client:
+            for effect in effects:
+                if not isinstance(effect, Envelope):
+                    self._requests.put_nowait(effect)
+                elif client.unacknowledged < BUFFER:
+                    client.post(*encode(self._settings.prefix, effect), effect.retain)
 
     async def receive(self, until: float = math.inf) -> list[Event]:
         """Wait for events until that monotonic time. Cancelling the wait loses none."""
         if not self._inbox and not self._task.done():
-            self._stirred.clear()
             delay = min(until - time.monotonic(), 3600)
-            timer = asyncio.get_running_loop().call_later(max(delay, 0), self._stirred.set)
+            timer = asyncio.get_running_loop().call_later(max(delay, 0), self.stir)
             try:
                 await self._stirred.wait()
             finally:
                 timer.cancel()
+        self._stirred.clear()
         if self._task.done():
             self._task.result()
-        events = list(self._inbox)
-        self._inbox.clear()
+        events, self._inbox = self._inbox, []
         return events
+
+    def stir(self) -> None:
+        """End the wait in `receive`, as when the role has been given something new to do."""
+        self._stirred.set()
 
     async def _stay_connected(self) -> NoReturn:
         backoff, reason = BACKOFF[0], None
         nodes = itertools.cycle(self._settings.broker.nodes)
         while True:
-            node = next(nodes)
+            node, was_quiet = next(nodes), reason is None
             try:
-                await self._converse(node, after_trouble=reason is not None)
-            except* (aiomqtt.MqttError, NoConnection, OSError) as errors:
+                await self._converse(node, after_trouble=not was_quiet)
+            except* (NoConnection, OSError) as errors:
                 error = errors.exceptions[0]
+            finally:
+                was_up, self._client = self.up.is_set(), None
+                self.up.clear()
             if why := refusal(node, error):
                 raise NoConnection(why)
-            was_up, was_quiet = self.up.is_set(), reason is None
-            self.up.clear()
             if was_up:
                 backoff, reason = BACKOFF[0], f"lost the broker at {node}"
             else:
+                if isinstance(error, HungUp) and self._title:
+                    await self._check_will(node)
                 reason = f"cannot reach the broker at {node}: {cause(error)}"
             if was_up or was_quiet:
                 log.warning("%s; retrying", reason)
@@ -123,95 +118,88 @@ class Link:
 
     async def _converse(self, node: Node, after_trouble: bool) -> None:
         """Serve one connection, until its loss raises."""
-        socket_errors = SocketErrors()
-        client = self._new_client(node, socket_errors)
-        async with AsyncExitStack() as stack, asyncio.TaskGroup() as tasks:
-            async with self._handshake:
-                alarm = tasks.create_task(socket_errors.raise_first())
-                await stack.enter_async_context(client)
-                alarm.cancel()
-                tasks.create_task(_raise_when_lost(client))
-                await self._subscribe(client, node)
+        async with self._new_client(node) as client, asyncio.TaskGroup() as tasks:
+            tasks.create_task(client.raise_when_lost())
+            await self._subscribe(client, node)
             if after_trouble:
                 log.info("connected to the broker at %s", node)
-            self._outbox = asyncio.Queue(BUFFER)
+            self._client, self._requests = client, asyncio.Queue()
             self.up.set()
             self.send(self._status(online=True))
             self._post(Connection())
-            for _ in range(IN_FLIGHT):
-                tasks.create_task(self._publish(client))
             while True:
-                self._replay_wanted.clear()
-                await self._replay_wanted.wait()
-                await self._subscribe(client, node)
+                match await self._requests.get():
+                    case Fetch(name, channels) as fetch:
+                        topics = [self._topic(name, channel) for channel in channels]
+                        await client.join(topics)
+                        await self._await_replay(client, topics)
+                        self._post(Fetched(fetch))
+                    case Listen(name, channel, on):
+                        await (client.join if on else client.leave)([self._topic(name, channel)])
 
-    async def _subscribe(self, client: aiomqtt.Client, node: Node) -> None:
-        """Subscribe, and wait until the broker has replayed what it stored."""
-        qos = 1
-        for each in self._filters:
-            topic = f"{self._settings.prefix}/{each}"
-            while (await client.subscribe(topic, qos))[0] not in (0, 1):
-                if qos == 0:
-                    raise NoConnection(f"the broker at {node} forbids subscribing to {topic}")
-                qos = 0  # NATS refuses QoS 1 while a node is missing, and exactness never needed it
-        # A broker answers in order, so the stored messages precede the reply to this.
-        await client.unsubscribe(f"{self._settings.prefix}/{EVERY}/nothing")
+    async def _subscribe(self, client: Client, node: Node) -> None:
+        """At QoS 1 a broker sends about 20 messages a round trip, and exactness never needed it.
 
-    def _new_client(self, node: Node, logger: logging.Logger) -> aiomqtt.Client:
-        arrive = self._arrive
+        Only a scorer near its broker asks for it, so that `delivery` tells of that path too.
+        """
+        wants_qos_1 = self._title in ("move", "outcome") and (client.round_trip or 0) < NEAR
+        refused = await client.join(self._filters, qos=1) if wants_qos_1 else self._filters
+        if refused and (refused := await client.join(refused)):
+            raise NoConnection(f"the broker at {node} forbids subscribing to {refused[0]}")
+        await self._await_replay(client, [])
 
-        class Chute(asyncio.Queue[aiomqtt.Message]):
-            """Hands messages straight over: `client.messages` would start a task for each."""
+    async def _await_replay(self, client: Client, passing: list[str]) -> None:
+        """A broker answers in order, so what it had stored precedes its reply to an UNSUBSCRIBE."""
+        leaving = [topic for topic in passing if topic not in self._filters]
+        await client.leave(leaving or [self._topic(EVERY, "nothing")])
 
-            def put_nowait(self, item: aiomqtt.Message) -> None:
-                arrive(item)
+    async def _check_will(self, node: Node) -> None:
+        """A broker that hangs up may only be starting, unless it takes us without our will."""
+        with suppress(OSError):
+            async with self._new_client(node, will=False):
+                try:
+                    async with self._new_client(node):
+                        return
+                except HungUp:
+                    raise NoConnection(
+                        f"the broker at {node} hangs up on a retained will at QoS 1; it must allow "
+                        "both (on Mosquitto: retain_available true, and max_qos 1 or 2)"
+                    ) from None
 
-        wills = [encode(self._settings.prefix, own) for own in self._status(online=False)]
-        return aiomqtt.Client(
-            node.host,
-            node.port,
-            identifier=f"rps-{self._title or 'viewer'}-{secrets.token_hex(5)}",
-            username=node.username,
-            password=node.password,
-            tls_context=node.tls,
-            transport="websockets" if node.scheme.startswith("ws") else "tcp",
-            websocket_path=node.path,
-            will=aiomqtt.Will(*wills[0], qos=1, retain=True) if wills else None,
-            keepalive=KEEPALIVE,
-            timeout=2 * KEEPALIVE,
-            max_inflight_messages=0,  # IN_FLIGHT is the bound
-            socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
-            queue_type=Chute,
-            logger=logger,
-        )
+    async def _flush(self) -> None:
+        """Wait for the last messages, for as long as the broker keeps taking them."""
+        left, deadline = math.inf, math.inf
+        while self._client and self._client.unacknowledged and time.monotonic() < deadline:
+            if self._client.unacknowledged < left:
+                left, deadline = self._client.unacknowledged, time.monotonic() + GOODBYE
+            await asyncio.sleep(0.002)
 
-    async def _publish(self, client: aiomqtt.Client) -> NoReturn:
-        # Order holds among these tasks, because `publish` queues its packet before it first waits.
-        while True:
-            envelope = await self._outbox.get()
-            topic, payload = encode(self._settings.prefix, envelope)
-            retain = envelope.channel in RETAINED or envelope.message is None
-            await client.publish(topic, payload, qos=1, retain=retain, timeout=math.inf)
-            self._outbox.task_done()
+    def _new_client(self, node: Node, will: bool = True) -> Client:
+        wills = [encode(self._settings.prefix, own) for own in self._status(online=False) if will]
+        identifier = f"rps-{self._title or 'viewer'}-{secrets.token_hex(5)}"
+        return Client(node, identifier, wills[0] if wills else None, self._arrive)
 
-    def _arrive(self, raw: aiomqtt.Message) -> None:
+    def _arrive(self, topic: str, payload: bytes, stored: bool) -> None:
         try:
-            envelope = decode(self._settings.prefix, raw.topic.value, raw.payload, raw.retain)
+            envelope = decode(self._settings.prefix, topic, payload, stored)
         except ValueError as why:
-            self._junk.note(raw.topic.value, str(why), time.monotonic())
+            self._junk.note(topic, str(why), time.monotonic())
             return
         if not (self._title and envelope.channel.startswith("status/")):
             self._post(envelope)
         elif [envelope] != (online := self._status(online=True)) and not self._leaving:
             self.send(online)  # a second copy left, or our previous connection's will fired late
 
-    def _on_end(self, task: asyncio.Task[NoReturn]) -> None:
-        if not task.cancelled() and task.exception():
-            self._stirred.set()  # so that `receive` raises it
-
     def _post(self, event: Event) -> None:
+        if len(self._inbox) >= BUFFER:  # news of the link itself stays, as roles wait for it
+            older = reversed(self._inbox[: BUFFER // 2])
+            news = dict.fromkeys(each for each in older if not isinstance(each, Envelope))
+            self._inbox[: BUFFER // 2] = reversed(news)
         self._inbox.append(event)
-        self._stirred.set()
+        self.stir()
+
+    def _topic(self, name: str, channel: str) -> str:
+        return f"{self._settings.prefix}/{name}/{channel}"
 
     def _status(self, online: bool) -> list[Envelope]:
         """Our own status message, if we are a role that has one."""
@@ -219,7 +207,3 @@ class Link:
             return []
         status = Status(role=self._title, status="online" if online else "offline")
         return [Envelope(self._settings.name or EVERY, f"status/{self._title}", status)]
-
-
-async def _raise_when_lost(client: aiomqtt.Client) -> None:
-    await anext(client.messages)  # no message gets past the chute, so this can only raise

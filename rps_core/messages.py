@@ -1,10 +1,12 @@
 """Every payload on the wire. Their docstrings also describe them in docs/asyncapi.json."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
+from pydantic_core import PydanticCustomError
 
-from rps_core.rules import Advice, Count, Final, Interpretation, Model, Opponent, Play, Totals
+from rps_core.model import Count, Model, Sealed
+from rps_core.rules import Advice, Final, Interpretation, Opponent, Play, Totals
 
 Phase = Literal["waiting", "playing", "paused", "ended", "finished", "stopped", "failed"]
 RoleName = Literal["producer", "move", "outcome", "reporter"]
@@ -13,8 +15,9 @@ Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 Position = Annotated[int, Field(ge=1, lt=2**40)]
 Measure = Annotated[float, Field(ge=0, lt=2**53)]
 
+PAGE = 500  # rounds on a full page of the log, which keeps its packet under 1 KiB
 SLOWEST_RATE = 0.001
-Rate = Annotated[float, Field(ge=SLOWEST_RATE)] | Literal["max"]
+Rate = Annotated[float, Field(ge=SLOWEST_RATE, allow_inf_nan=False)] | Literal["max"]
 
 ROLES: dict[RoleName, str] = {
     "producer": "the producer",
@@ -24,8 +27,11 @@ ROLES: dict[RoleName, str] = {
 }
 
 
-class State(Model):
+class State(Sealed):
     """Where a run stands. The producer repeats it as a heartbeat."""
+
+    # A damaged phase is no phase at all, and no total rests on the other two.
+    UNSEALED: ClassVar[set[str]] = {"seal", "phase", "reason", "started_at"}
 
     run: Id
     """New for each playing of a guide."""
@@ -55,7 +61,7 @@ class State(Model):
     started_at: float
     """When that producer took the name, in Unix seconds. Of two, the earlier keeps it."""
     sent_at: Measure
-    """Unix seconds."""
+    """Unix seconds. It rises with each state of one producer, whatever its clock does."""
     control: Id | None
     """The `id` of the last control that was obeyed."""
 
@@ -66,6 +72,11 @@ class State(Model):
     @property
     def cut_short(self) -> bool:
         return self.phase in ("stopped", "failed")
+
+    @property
+    def holds_name(self) -> bool:
+        """Whether its producer meant to carry on, so that more heartbeats are due."""
+        return not self.final or (self.loop and self.phase == "finished")
 
 
 class Round(Model):
@@ -81,31 +92,34 @@ class Round(Model):
     """Unix seconds."""
 
 
-class Resend(Model):
-    """Consecutive rounds that one scorer missed. Internal: it may change in any release."""
+class Page(Model):
+    """Up to 500 consecutive rounds of the log. Page K starts at round 500K+1."""
 
     run: Id
-    interpretation: Interpretation
     first: Position
-    codes: Annotated[str, Field(pattern=r"^[1-9]+$")]
-    """A digit for each round."""
+    codes: Annotated[str, Field(pattern=r"^[1-9]+$", max_length=PAGE)]
+    """A digit for each round: 1 for A X, 2 for A Y, up to 9 for C Z."""
     checksum: Count
     """The running checksum at the last of them."""
+
+    @property
+    def number(self) -> int:
+        return (self.first - 1) // PAGE
 
 
 class Reception(Model):
     """How the rounds reached one scorer."""
 
     resent: Count = 0
-    """Rounds that it scored from a resend."""
+    """Rounds that it took from the log."""
     duplicates: Count = 0
     """Rounds that it ignored because it had scored them already."""
     p50_ms: Measure | None = None
-    """Median time from publishing a round to scoring it. Resent rounds are not timed."""
+    """Median time from publishing a round to scoring it. Late rounds are not timed."""
     p99_ms: Measure | None = None
 
 
-class Score(Totals):
+class Score(Sealed, Totals):
     """One interpretation's totals after `round` rounds: update, acknowledgement and checkpoint."""
 
     run: Id
@@ -115,15 +129,15 @@ class Score(Totals):
     """The latest round; null before the first."""
     checksum: Count
     behind: bool
-    """True if the scorer has missed the next round, and needs a resend."""
+    """True if the scorer has missed the next round, and is looking for it in the log."""
     delivery: Reception
 
     @model_validator(mode="after")
     def _adds_up(self) -> Self:
         if self.wins + self.draws + self.losses != self.round:
-            raise ValueError("wins, draws and losses do not add up to the round")
+            raise PydanticCustomError("sum", "wins, draws and losses do not add up to the round")
         if max(self.total, self.opponent_total) > 9 * self.round:
-            raise ValueError("the totals are more than so many rounds can give")
+            raise PydanticCustomError("sum", "the totals are more than so many rounds can give")
         return self
 
 
@@ -146,11 +160,13 @@ class Verdict(Model):
     outcome: Final
 
 
-class Result(Verdict):
+class Result(Sealed, Verdict):
     """The exact totals of a finished run."""
 
     run: Id
     delivery: Delivery
+    finished_at: Measure | None = None
+    """Unix seconds, by the producer's clock. Null in a result of 0.1.0."""
 
 
 class Control(Model):
@@ -161,15 +177,19 @@ class Control(Model):
     """Rounds a second or "max" for `rate`; a round for `skip-to`."""
     id: Id | None = None
     """Optional. A control with an id is obeyed once, and confirmed in `state.control`."""
+    producer: Id | None = None
+    """Optional. Any other producer ignores the control."""
+    expires_at: Measure | None = None
+    """Optional. The control is ignored after this time, on the clock of `state.sent_at`."""
 
     @model_validator(mode="after")
     def _has_its_value(self) -> Self:
         if self.action == "rate" and self.value is None:
-            raise ValueError("rate needs a value")
+            raise PydanticCustomError("value", "rate needs a value")
         if self.action == "skip-to" and (
             self.value is None or self.value == "max" or self.value % 1
         ):
-            raise ValueError("skip-to needs a whole round number")
+            raise PydanticCustomError("value", "skip-to needs a whole round number")
         return self
 
 
@@ -180,4 +200,4 @@ class Status(Model):
     status: Literal["online", "offline"]
 
 
-Message = State | Round | Resend | Score | Result | Control | Status
+Message = State | Round | Page | Score | Result | Control | Status

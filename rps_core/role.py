@@ -1,17 +1,19 @@
-"""What a role is: a state machine that takes events and the time, and returns messages."""
+"""What a role is: a state machine that takes events and the time, and returns effects."""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from rps_core.junk import Junk
 from rps_core.messages import RoleName
-from rps_core.rules import Model
+from rps_core.model import Model
 from rps_core.topics import Envelope
 
 HEARTBEAT = 0.5  # seconds between a producer's states
 SILENCE = 3 * HEARTBEAT  # a producer that is not heard for this long is taken to be gone
 WINDOW = 500  # rounds ahead of the slower scorer; half of what common brokers queue for a client
+EACH_ROUND_UP_TO = 100  # rounds a second; above this, updates are merged
 
 
 class Connection(Model):
@@ -26,7 +28,33 @@ class Connection(Model):
 
 CONNECTING = Connection(reason="connecting to the broker")  # until a link has news
 
-Event = Envelope | Connection
+
+@dataclass(frozen=True)
+class Fetch:
+    """Have the broker replay what it retains on these channels. It takes no right to publish."""
+
+    name: str
+    channels: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Fetched:
+    """The broker has answered. A fetch that is cut off gets a `Connection` instead."""
+
+    fetch: Fetch
+
+
+@dataclass(frozen=True)
+class Listen:
+    """Start or stop hearing one more channel, for as long as this connection lasts."""
+
+    name: str
+    channel: str
+    on: bool
+
+
+Event = Envelope | Connection | Fetched
+Effect = Envelope | Fetch | Listen
 
 
 class Role(ABC):
@@ -43,9 +71,9 @@ class Role(ABC):
         self.done = False
 
     @abstractmethod
-    def receive(self, event: Event, now: float) -> list[Envelope]:
+    def receive(self, event: Event, now: float) -> Sequence[Effect]:
         """React to one event."""
 
     @abstractmethod
-    def tick(self, now: float) -> list[Envelope]:
+    def tick(self, now: float) -> Sequence[Effect]:
         """Do what is due. Called after each batch of events, and at `wake_at`."""

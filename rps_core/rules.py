@@ -2,9 +2,9 @@
 
 import zlib
 from itertools import product
-from typing import Annotated, Literal
+from typing import Literal, assert_never, get_args
 
-from pydantic import BaseModel, ConfigDict, Field
+from rps_core.model import Count, Model
 
 Opponent = Literal["A", "B", "C"]
 Advice = Literal["X", "Y", "Z"]
@@ -12,30 +12,17 @@ Shape = Literal["rock", "paper", "scissors"]
 Outcome = Literal["loss", "draw", "win"]
 Interpretation = Literal["move", "outcome"]
 Winner = Literal["you", "opponent", "draw"]
-Count = Annotated[int, Field(ge=0, lt=2**53)]  # what JavaScript can hold exactly
 
-OPPONENTS: tuple[Opponent, ...] = ("A", "B", "C")
-ADVICE: tuple[Advice, ...] = ("X", "Y", "Z")
-INTERPRETATIONS: tuple[Interpretation, ...] = ("move", "outcome")
-SHAPES: tuple[Shape, ...] = ("rock", "paper", "scissors")  # each beats the one before it
-OUTCOMES: tuple[Outcome, ...] = ("loss", "draw", "win")
+OPPONENTS: tuple[Opponent, ...] = get_args(Opponent)
+ADVICE: tuple[Advice, ...] = get_args(Advice)
+INTERPRETATIONS: tuple[Interpretation, ...] = get_args(Interpretation)
+SHAPES: tuple[Shape, ...] = get_args(Shape)  # each beats the one before it
+OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 
 # A round is stored as one byte, its code: the digit 1 for A X, 2 for A Y, ... 9 for C Z.
 Codes = bytes | bytearray
 LETTERS = dict(zip(b"123456789", product(OPPONENTS, ADVICE), strict=True))
 CODES = {letters: bytes([code]) for code, letters in LETTERS.items()}
-
-
-class Model(BaseModel):
-    """Frozen and strictly typed. Unknown fields are ignored, so that writers may add some."""
-
-    model_config = ConfigDict(
-        frozen=True,
-        strict=True,
-        allow_inf_nan=False,
-        defer_build=True,
-        use_attribute_docstrings=True,
-    )
 
 
 class Play(Model):
@@ -66,7 +53,13 @@ class Final(Totals):
 
 def _resolve(interpretation: Interpretation, opponent: Opponent, advice: Advice) -> Play:
     theirs, column = OPPONENTS.index(opponent), ADVICE.index(advice)
-    yours = column if interpretation == "move" else (theirs + column - 1) % 3
+    match interpretation:
+        case "move":
+            yours = column
+        case "outcome":
+            yours = (theirs + column - 1) % 3
+        case _:
+            assert_never(interpretation)
     outcome = (yours - theirs + 1) % 3
     return Play(
         shape=SHAPES[yours],

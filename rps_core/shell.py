@@ -1,6 +1,7 @@
 """The thin asyncio shell that runs a role on a link."""
 
 import time
+from collections.abc import Callable
 
 from rps_core.link import Link
 from rps_core.role import Role
@@ -11,10 +12,10 @@ def link_for(role: Role, settings: Settings) -> Link:
     return Link(settings, role.channels, role.junk, role.title)
 
 
-async def drive(role: Role, link: Link) -> None:
-    """Feed the role its events and the time, and publish what it returns, until it is done."""
+async def drive(role: Role, link: Link, until: Callable[[], object] = lambda: False) -> None:
+    """Feed the role its events and the time, and carry out its effects, until it is done."""
     link.send(role.tick(time.monotonic()))
-    while not role.done:
+    while not (role.done or until()):
         events = await link.receive(until=role.wake_at)
         now = time.monotonic()
         for event in events:

@@ -1,7 +1,30 @@
-"""Makes text from outside safe to show on a terminal."""
+"""Text from outside: making it safe to show on a terminal, and reading a value from it."""
+
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from rps_core.errors import BadInput
+from rps_core.messages import SLOWEST_RATE, Position, Rate
 
 
 def printable(text: str, limit: int = 300) -> str:
     """Escape the control characters in `text`, and cut it off after `limit` characters."""
     shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[:limit])
     return shown + "..." if len(text) > limit else shown
+
+
+def parse_rate(text: str) -> Rate:
+    rate: Rate = _parse(Rate, text, "rate", f"rounds a second, from {SLOWEST_RATE} up, or max")
+    return rate
+
+
+def parse_round(text: str) -> int:
+    return int(_parse(Position, text, "round", "a whole number from 1 up"))
+
+
+def _parse(kind: Any, text: str, what: str, expected: str) -> Any:
+    try:
+        return TypeAdapter(kind).validate_python(text.lower())
+    except ValidationError:
+        raise BadInput(f"bad {what} '{printable(text)}': expected {expected}") from None

@@ -5,22 +5,33 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from rps_core.messages import ROLES, Control, Message, Resend, Result, Round, Score, State, Status
+from rps_core.messages import (
+    PAGE,
+    ROLES,
+    Control,
+    Message,
+    Page,
+    Result,
+    Round,
+    Score,
+    State,
+    Status,
+)
 from rps_core.rules import INTERPRETATIONS
 
 NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 EVERY = "@all"  # holds the status of roles that serve every tournament; no name can clash with it
 PAYLOAD_LIMIT = 64 * 1024
 
-# A topic is PREFIX/NAME/CHANNEL.
+# A topic is PREFIX/NAME/CHANNEL. Beside these channels, the log has one for each page.
 CHANNELS: dict[str, type[Message]] = {
     "state": State,
     "rounds": Round,
     **{f"score/{interpretation}": Score for interpretation in INTERPRETATIONS},
     "result": Result,
+    "previous": Result,
     "control": Control,
     **{f"status/{role}": Status for role in ROLES},
-    **{f"resend/{interpretation}": Resend for interpretation in INTERPRETATIONS},
 }
 RETAINED = [key for key, model in CHANNELS.items() if model in (State, Score, Result, Status)]
 
@@ -33,6 +44,14 @@ class Envelope(NamedTuple):
     message: Message | None  # None clears a retained message
     stored: bool = False  # the broker replayed it because we subscribed
 
+    @property
+    def retain(self) -> bool:
+        return not isinstance(self.message, Round | Control)
+
+
+def page_channel(number: int) -> str:
+    return f"log/{number}"
+
 
 def encode(prefix: str, envelope: Envelope) -> tuple[str, str]:
     """The topic and payload to publish."""
@@ -43,7 +62,7 @@ def encode(prefix: str, envelope: Envelope) -> tuple[str, str]:
 def decode(prefix: str, topic: str, payload: bytes, stored: bool) -> Envelope:
     """Read what arrived, or raise a ValueError that says why it is junk."""
     name, _, channel = topic.removeprefix(f"{prefix}/").partition("/")
-    model = CHANNELS.get(channel)
+    model = Page if channel.startswith("log/") else CHANNELS.get(channel)
     if model is None or not (NAME.fullmatch(name) or (name == EVERY and model is Status)):
         raise ValueError("not a tournament's topic")
     if not payload:
@@ -54,15 +73,18 @@ def decode(prefix: str, topic: str, payload: bytes, stored: bool) -> Envelope:
         message = model.model_validate_json(payload)
     except ValidationError as error:
         raise ValueError(explain(error)) from None
-    if isinstance(message, Score | Resend) and not channel.endswith(message.interpretation):
+    if isinstance(message, Score) and not channel.endswith(message.interpretation):
         raise ValueError("it is for the other interpretation")
     if isinstance(message, Status) and not channel.endswith(message.role):
         raise ValueError("it is for another role")
+    if isinstance(message, Page) and (
+        channel != page_channel(message.number) or message.first % PAGE != 1
+    ):
+        raise ValueError("it is another page")
     return Envelope(name, channel, message, stored)
 
 
 def explain(error: ValidationError) -> str:
     """The first thing that is wrong with a payload, without quoting it."""
     first = error.errors(include_input=False, include_url=False)[0]
-    cause = first["msg"].removeprefix("Value error, ")
-    return f"{first['loc'][0]}: {cause}" if first["loc"] else cause
+    return f"{first['loc'][0]}: {first['msg']}" if first["loc"] else first["msg"]

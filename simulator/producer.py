@@ -1,28 +1,43 @@
-"""The producer: takes a name, and sees a run through its phases to the result."""
+"""The producer: takes a name, sees a run through to its result, and says how it stands."""
 
 import logging
-import math
 import secrets
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import assert_never
 
-from rps_core.errors import NameInUse, NoConnection, RpsError, Unfinished
-from rps_core.messages import ROLES, Control, Phase, Result, RoleName, Score, State
-from rps_core.role import HEARTBEAT, SILENCE, Connection, Event, Role
+from rps_core.errors import RpsError, Unfinished
+from rps_core.messages import Control, Phase, Result, Score, State
+from rps_core.role import HEARTBEAT, Connection, Effect, Event, Role
 from rps_core.topics import Envelope
+from simulator.claim import Claim
 from simulator.guide import Guide
 from simulator.pace import Pace
+from simulator.run import NO_LOG, Run
 from simulator.stream import Stream
+from simulator.watchdog import Watchdog
 
-PATIENCE = 2.0  # seconds without progress before it says for whom it waits
 INTERMISSION = 3.0  # seconds for which a result stays up between the runs of a loop
+SWALLOWED = "the broker does not pass our messages on; does its ACL allow them?"
 
 log = logging.getLogger("rps")
 
 
+@dataclass(frozen=True)
+class Resting:
+    """Between the runs of a loop."""
+
+    finished: Run
+    until: float
+
+
 class Producer(Role):
-    """When it is `done`, `ending` holds the result or the reason why there is none."""
+    """Its stage goes from a `Claim` to a `Run`, and in a loop through `Resting` to the next run.
+
+    When it is `done`, `ending` holds the result or the reason why there is none.
+    """
 
     def __init__(
         self,
@@ -32,7 +47,7 @@ class Producer(Role):
         *,
         timeout: float,
         loop: bool = False,
-        new_id: Callable[[], str] = lambda: secrets.token_hex(6),
+        new_id: Callable[[], str] = lambda: f"r{secrets.token_hex(6)}",  # no spreadsheet's number
         wall_clock: Callable[[], float] = time.time,
     ) -> None:
         super().__init__("producer", ["state", "score/move", "score/outcome", "result", "control"])
@@ -41,203 +56,206 @@ class Producer(Role):
         self.ending: Result | RpsError | None = None
         self.state: State | None = None  # as last published
         self._guide, self._name, self._pace = guide, name, pace
-        self._timeout = timeout
         self._new_id, self._wall_clock = new_id, wall_clock
-        self._stream: Stream | None = None  # None until a run begins
-        self._stored_state: State | None = None
-        self._stored_result: Result | None = None
-        self._outage: str | None = "the broker did not answer"
-        self._echoed = False  # whether the broker has ever passed our own state back
-        self._started_at = math.inf  # so that any live producer outranks one that has not begun
-        self._begin_at = self._beat_at = self._ticked_at = math.inf
+        self._claim = Claim(name, self.id)
+        self._stage: Claim | Run | Resting = self._claim
+        self._watchdog = Watchdog(timeout)
+        self._previous: Result | None = None  # the last result under this name
+        self._obeyed: deque[str] = deque(maxlen=64)  # ids; an older one would be obeyed again
+        self._beat_at = 0.0
         self._call_gap = 0.02  # it calls more often at first, for scorers that start alongside it
-        self._elapsed = self._stalled = 0.0
-        self._obeyed: deque[str] = deque(maxlen=64)
-        self._last_control: str | None = None
 
-    def receive(self, event: Event, now: float) -> list[Envelope]:
+    def receive(self, event: Event, now: float) -> Sequence[Effect]:
         if self.done:
             return []
         self._pass_time(now)
+        stage = self._stage
+        out = stage.logbook.receive(event, now) if isinstance(stage, Run) else []
         match event:
             case Connection():
-                self._follow_link(event, now)
-            case Envelope(message=State() as state, stored=True):
-                self._stored_state = state
+                return self._follow_link(event, now)
             case Envelope(message=State() as state):
-                self._hear_producer(state)
+                self._hear_state(state, event.stored, now)
             case Envelope(message=Result() as result):
                 return self._hear_result(result)
-            case Envelope(message=Score() as score, stored=False):
-                return self._hear_score(score, now)
+            case Envelope(message=Score() as score, stored=False) if isinstance(stage, Run):
+                return self._hear_score(stage, score, now)
             case Envelope(message=Control() as control, stored=False):
                 return self._obey(control, now)
-        return []
+        return out
 
-    def tick(self, now: float) -> list[Envelope]:
+    def tick(self, now: float) -> Sequence[Effect]:
         if self.done:
             return []
         self._pass_time(now)
-        self.wake_at = now + min(HEARTBEAT, self._timeout)
-        if self._stalled >= self._timeout:
+        self.wake_at = now + min(HEARTBEAT, self._watchdog.timeout)
+        if self._watchdog.expired:
             return self._give_up()
-        if self._outage:
+        if self._watchdog.outage:
             return []
-        if self._stream is None and now < self._begin_at:
-            self.wake_at = min(self.wake_at, self._begin_at)
-            return []
-        out = [] if self._stream else self._begin(now)
-        stream = self._stream
-        assert stream is not None
-        while stream.has_room and self._pace.take(stream.sent + 1, now):
-            out.append(Envelope(self._name, "rounds", stream.next_round(self._wall_clock())))
-        if now >= self._beat_at or self.state is None or self.state.phase != self._phase(stream):
-            self._call_gap = min(2 * self._call_gap, HEARTBEAT)
-            self._beat_at = now + (HEARTBEAT if stream.started else self._call_gap)
-            out.append(self._heartbeat(stream, self._phase(stream)))
-        next_round_at = self._pace.due_at(stream.sent + 1) if stream.has_room else math.inf
-        self.wake_at = min(self.wake_at, self._beat_at, next_round_at)
-        return out
+        match stage := self._stage:
+            case Claim():
+                if stage.take(now, self._wall_clock()):
+                    return self._begin(stage.left, now)
+                self.wake_at = min(self.wake_at, stage.free_at)
+                return []
+            case Resting():
+                if now >= stage.until:
+                    return self._begin(self.state, now)
+                self.wake_at = min(self.wake_at, stage.until)
+                return self._beat(stage.finished, "finished", now)
+            case Run():
+                out = stage.play(now, self._wall_clock) + self._beat(stage, stage.phase, now)
+                self.wake_at = min(self.wake_at, stage.wake_at)
+                return out
+            case _:
+                assert_never(stage)
 
     def stop(self, reason: str) -> list[Envelope]:
         """End the run early, for good."""
         if self.done:
             return []
-        at = f" after {self._stream.sent:,} of {len(self._guide):,} rounds" if self._stream else ""
-        return self._end("stopped", Unfinished(f"{reason}{at}"))
+        if isinstance(self._stage, Run):
+            reason += f" after {self._stage.stream.sent:,} of {len(self._guide):,} rounds"
+        return self._end("stopped", Unfinished(reason))
 
     def play_again(self, now: float) -> None:
         """Follow a finished run with a new one."""
+        assert isinstance(self._stage, Run)
         self.done, self.ending = False, None
-        self._stream = self._stored_state = None
-        self._begin_at = now + INTERMISSION
-        self._elapsed = self._stalled = 0.0
+        self._stage = Resting(self._stage, now + INTERMISSION)
         self._pace.skip_to = 0
 
-    def _follow_link(self, connection: Connection, now: float) -> None:
-        self._outage = connection.reason
-        self._pace.restart(now)
-        self._beat_at = now
-        if connection.up and self.state is None:
-            # An unfinished stored state may belong to a live producer, so listen for it first.
-            unfinished = self._stored_state is not None and not self._stored_state.final
-            self._begin_at = now + SILENCE if unfinished else now
-
-    def _begin(self, now: float) -> list[Envelope]:
-        self._started_at = min(self._started_at, self._wall_clock())
-        self._beat_at, self._stalled = now, 0.0
-        rounds, old, result = len(self._guide), self._stored_state, self._stored_result
+    def _begin(self, old: State | None, now: float) -> list[Effect]:
+        """Resume the run that was left, if it is this guide's and unfinished; or displace it."""
+        guide, result = self._guide, self._previous
         if (
             old is not None
             and not old.final
-            and (old.rounds, old.checksum) == (rounds, self._guide.checksum(rounds))
+            and (old.rounds, old.checksum) == (len(guide), guide.checksum(len(guide)))
             and not (result and result.run == old.run)
         ):
-            self._stream = Stream(self._guide, old.run, min(old.sent, rounds))
-            self._elapsed = old.elapsed
-            self._pace.paused |= old.phase == "paused"
             log.info("resuming run %s at round %s", old.run, f"{old.sent:,}")
+            stream, old_rounds = Stream(guide, old.run, min(old.sent, len(guide))), 0
+            stream.elapsed = old.elapsed
+            self._pace.paused |= old.phase == "paused"
         else:
-            self._stream = Stream(self._guide, self._new_id())
-        return [Envelope(self._name, "result", None)] if result else []
+            stream, old_rounds = Stream(guide, self._new_id()), old.sent if old else 0
+        run = self._stage = Run(self._name, stream, self._pace)
+        self._beat_at = now
+        self._watchdog.reset()
+        removals = run.logbook.remove_old(old_rounds)
+        return [*self._displace_result(), *self.tick(now), *removals]
 
-    def _hear_producer(self, state: State) -> None:
-        if state.producer == self.id:
-            self._echoed = True
-        elif state.final:
-            self._stored_state = state
-        elif self._stream and state.sent_at < self._started_at - SILENCE:
-            pass  # a repeat from before our time, which is no sign of life
-        elif (state.started_at, state.producer) < (self._started_at, self.id):
-            # Leave without a final state: the topics are the other producer's.
-            self.done = True
-            self.ending = NameInUse(
-                f"another producer is playing '{self._name}': stop it, or choose another --name"
-            )
-        else:
-            self._beat_at = -math.inf  # let the later one hear us at once
+    def _displace_result(self) -> list[Envelope]:
+        if self._previous is None:
+            return []
+        return [
+            Envelope(self._name, "previous", self._previous),
+            Envelope(self._name, "result", None),
+        ]
+
+    def _follow_link(self, connection: Connection, now: float) -> list[Envelope]:
+        self._watchdog.outage = connection.reason
+        self._pace.restart(now)
+        self._beat_at = now
+        if connection.up:
+            self._claim.listen(now)
+        return self._displace_result() if isinstance(self._stage, Run) else []
+
+    def _hear_state(self, state: State, stored: bool, now: float) -> None:
+        self._claim.hear(state, stored)
+        if self._claim.status == "lost":  # leave without a word: the topics are the other's
+            self.done, self.ending = True, self._claim.error
+        elif state.producer != self.id and isinstance(self._stage, Run):
+            self._beat_at = min(self._beat_at, now + HEARTBEAT / 10)  # so that it soon hears us
+            self._stage.logbook.doubt_all()
 
     def _hear_result(self, result: Result) -> list[Envelope]:
-        self._stored_result = result
-        if self._stream is None:
-            return []
-        if (result.run, result.rounds) != (self._stream.run, len(self._guide)):
-            return [Envelope(self._name, "result", None)]  # it must not pass for this run's
-        self._stream.sent = self._stream.scored = result.rounds
-        return self._end("finished", result)
+        stage = self._stage
+        if isinstance(stage, Claim):
+            self._previous = result
+        elif isinstance(stage, Run) and result.run != stage.stream.run:
+            self._previous = self._previous or result
+            return self._displace_result()  # it must not pass for this run's
+        elif isinstance(stage, Run) and stage.phase == "ended":
+            self._previous, stage.stream.scored = result, result.rounds
+            return self._end("finished", result)
+        return []
 
-    def _hear_score(self, score: Score, now: float) -> list[Envelope]:
-        stream = self._stream
-        if stream is None or score.run != stream.run:
+    def _hear_score(self, run: Run, score: Score, now: float) -> list[Envelope]:
+        stream = run.stream
+        if score.run != stream.run:
             return []
         if not stream.fits(score):
             self.junk.note(f"{self._name}/score", "its checksum does not fit the guide", now)
             return []
-        was_started, was_scored = stream.started, stream.scored
-        resend = stream.acknowledge(score, now)
-        if stream.started and not was_started:
-            self._pace.restart(now)
-        if stream.scored > was_scored or stream.started != was_started:
-            self._stalled = 0.0
+        before = stream.started, stream.scored
+        out = run.acknowledge(score, now)
+        if (stream.started, stream.scored) > before:
+            self._watchdog.reset()
             if stream.scored in (len(self._guide), self._pace.skip_to):
                 self._beat_at = now  # the reporter, or whoever asked for the skip, waits for this
-        return [Envelope(self._name, f"resend/{score.interpretation}", resend)] if resend else []
+        return out
 
-    def _obey(self, control: Control, now: float) -> list[Envelope]:
-        if self.state is None:
-            return []  # the name is not ours yet
-        if control.id not in self._obeyed:
-            self._pace.obey(control, self._stream.sent if self._stream else 0, now)
+    def _obey(self, control: Control, now: float) -> Sequence[Effect]:
+        expired = control.expires_at is not None and self._state_time() > control.expires_at
+        if isinstance(self._stage, Claim) or control.producer not in (None, self.id) or expired:
+            return []
+        if control.id and control.id in self._obeyed:
+            self._obeyed.remove(control.id)  # it is confirmed again, and no more
+        else:
+            sent = self._stage.stream.sent if isinstance(self._stage, Run) else 0
+            self._pace.obey(control, sent, now)
         if control.id:
             self._obeyed.append(control.id)
-            self._last_control = control.id
         if control.action == "stop":
             return self.stop("stopped by a control")
         self._beat_at = now
         return self.tick(now)
 
     def _pass_time(self, now: float) -> None:
-        passed, self._ticked_at = max(0.0, now - self._ticked_at), now
-        stream = self._stream
-        resting = self._pace.paused and stream is not None and self._phase(stream) == "paused"
-        if stream and stream.started and stream.scored < len(self._guide):
-            skipping = stream.scored < self._pace.skip_to
-            self._elapsed += passed if skipping or not resting else 0.0
-        if resting or not (self._outage or (stream and stream.awaited())):
-            self._stalled = 0.0
+        run, outage = self._stage, self._watchdog.outage is not None
+        if isinstance(run, Run):
+            held_up = run.phase != "paused" and (outage or bool(run.awaited))
+            run.count(self._watchdog.pass_time(now, held_up))
         else:
-            self._stalled += min(passed, 2 * HEARTBEAT)  # the time we were frozen is no one's fault
+            self._watchdog.pass_time(now, outage)
 
     def _give_up(self) -> list[Envelope]:
-        after = f"gave up after {self._timeout:g} s"
-        if self._outage or self._stream is None:
-            return self._end("failed", NoConnection(f"{after}: {self._outage}"))
-        if not self._echoed:
-            cause = "the broker does not pass our messages on; does its ACL allow them?"
-            return self._end("failed", NoConnection(f"{after}: {cause}"))
-        return self._end("failed", Unfinished(f"{after} {_waiting_for(self._stream.awaited())}"))
+        run = self._stage
+        if not isinstance(run, Run):
+            return self._end("failed", self._watchdog.verdict(None, ()))
+        fault = SWALLOWED if not self._claim.echoed else NO_LOG if run.lacks_log else None
+        return self._end("failed", self._watchdog.verdict(fault, run.awaited))
 
     def _end(self, phase: Phase, ending: Result | RpsError) -> list[Envelope]:
         self.done, self.ending = True, ending
-        if self._stream:
-            reason = str(ending) if isinstance(ending, RpsError) else None
-            return [self._heartbeat(self._stream, phase, reason)]
-        if self.state:  # between two runs: the last one stays finished, and the loop is over
-            last = self.state.model_copy(update={"loop": False, "control": self._last_control})
-            return [Envelope(self._name, "state", last)]
-        return []
+        match stage := self._stage:
+            case Claim():
+                return []
+            case Resting():  # the last run stays finished, and the loop is over
+                self.loop = False
+                return self._tell(stage.finished, "finished")
+            case Run():
+                reason = str(ending) if isinstance(ending, RpsError) else None
+                return self._tell(stage, phase, reason) + stage.logbook.rewrite_doubted()
+            case _:
+                assert_never(stage)
 
-    def _phase(self, stream: Stream) -> Phase:
-        if stream.started and stream.sent == len(self._guide):
-            return "ended"
-        if self._pace.paused:
-            return "paused"
-        return "playing" if stream.started else "waiting"
+    def _beat(self, run: Run, phase: Phase, now: float) -> list[Effect]:
+        out = list[Effect]()
+        if now >= self._beat_at or self.state is None or self.state.phase != phase:
+            self._call_gap = min(2 * self._call_gap, HEARTBEAT)
+            self._beat_at = now + (HEARTBEAT if run.stream.started else self._call_gap)
+            out += self._tell(run, phase)
+        self.wake_at = min(self.wake_at, self._beat_at)
+        return out
 
-    def _heartbeat(self, stream: Stream, phase: Phase, reason: str | None = None) -> Envelope:
-        waiting_for = stream.awaited() if self._stalled >= PATIENCE and not self.done else ()
-        if waiting_for and self.state and self.state.waiting_for != waiting_for:
-            log.warning(_waiting_for(waiting_for))
+    def _tell(self, run: Run, phase: Phase, reason: str | None = None) -> list[Envelope]:
+        """The state, after the page that holds the last round of which it tells."""
+        stream = run.stream
+        innocent = self.done or phase == "finished" or run.lacks_log
         self.state = State(
             run=stream.run,
             phase=phase,
@@ -247,20 +265,16 @@ class Producer(Role):
             scored=stream.scored,
             rate=self._pace.rate,
             skip_to=min(self._pace.skip_to, len(self._guide)),
-            elapsed=round(self._elapsed, 6),
+            elapsed=round(stream.elapsed, 6),
             loop=self.loop,
-            waiting_for=waiting_for,
+            waiting_for=self._watchdog.blame(() if innocent else run.awaited),
             reason=reason,
             producer=self.id,
-            started_at=self._started_at,
-            sent_at=self._wall_clock(),
-            control=self._last_control,
+            started_at=self._claim.started_at,
+            sent_at=self._state_time(),
+            control=self._obeyed[-1] if self._obeyed else None,
         )
-        return Envelope(self._name, "state", self.state)
+        return [*run.logbook.write(stream.sent), Envelope(self._name, "state", self.state)]
 
-
-def _waiting_for(roles: tuple[RoleName, ...]) -> str:
-    commands = {
-        role: "rps report" if role == "reporter" else f"rps consume {role}" for role in roles
-    }
-    return "waiting for " + " and ".join(f"{ROLES[role]} ({commands[role]})" for role in roles)
+    def _state_time(self) -> float:
+        return max(self._wall_clock(), self.state.sent_at + 1e-6 if self.state else 0.0)

@@ -1,6 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("oracle", "rig", "stage")
+pytest.register_assert_rewrite("oracle", "rig", "site_client", "stage", "storm")
 
 from rig import Mosquitto, Port, Rig, free_port  # noqa: E402
 

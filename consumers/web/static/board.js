@@ -1,89 +1,90 @@
-// Shows one tournament. Whatever came from the broker is set as text, never as markup.
+// Shows one tournament's totals and last rounds.
 
-import { drawChart } from "./chart.js";
+import { OPPONENTS, showChart } from "./chart.js";
+import { $, copyOf, element, number, write, writeOrHide } from "./dom.js";
 
 const HANDS = { rock: "✊", paper: "✋", scissors: "✌️" };
 const NOTHING = { total: 0, opponent_total: 0, wins: 0, draws: 0, losses: 0 };
 const INTERPRETATIONS = ["move", "outcome"];
 
-export const $ = (selector, within = document) => within.querySelector(selector);
-const number = (value) => value.toLocaleString("en", { maximumFractionDigits: 3 });
-const milliseconds = (value) => (value === null ? "–" : `${value.toFixed(1)} ms`);
-
-for (const name of INTERPRETATIONS) $(`#${name}`).append($("#side").content.cloneNode(true));
-
-// Leaves unchanged text alone, so that screen readers do not repeat it.
-export function write(node, text) {
-  if (node.textContent !== text) node.textContent = text;
-}
-
-function element(tag, ...children) {
-  const node = document.createElement(tag);
-  node.append(...children);
-  return node;
-}
-
-export function facts({ state, progress, over, seconds_left }) {
-  const parts = [`Round ${number(progress)} of ${number(state.rounds)}`];
-  if (!over) parts.push(state.rate === "max" ? "full speed" : `${number(state.rate)} rounds/s`);
-  if (seconds_left !== null) {
-    const seconds = Math.ceil(seconds_left);
-    parts.push(`${Math.floor(seconds / 60)}:${String(seconds % 60).padStart(2, "0")} left`);
-  }
-  return parts.join(" · ");
-}
+for (const name of INTERPRETATIONS) $(`#${name}`).append(copyOf("#side"));
 
 export function showBoard(board) {
-  for (const name of INTERPRETATIONS) {
-    showSide($(`#${name}`), board.recent[name], board.result?.[name]);
-  }
-  $("#board").classList.toggle("long", board.state.rounds > 15_000);
-  $("#delivery").hidden = !board.result;
-  if (board.result) showDelivery(board.result.delivery);
-  drawChart($("#chart"), board.leads, board.state.rounds);
+  for (const name of INTERPRETATIONS) showSide($(`#${name}`), name, board);
+  writeOrHide($("#delivery"), board.result ? delivery(board.result.delivery) : "");
+  fitTotals(`${board.state.run} ${innerWidth} ${innerHeight}`);
+  showChart(board);
 }
 
-function showSide(side, scores, final) {
-  const totals = final ?? scores.at(-1) ?? NOTHING;
-  const last = scores.at(-1)?.last;
+function showSide(side, name, board) {
+  const final = board.result?.[name];
+  const totals = final ?? board.scores[name] ?? NOTHING;
   const lead = totals.total - totals.opponent_total;
+  const plays = board.last.map((row) => ({
+    round: row.round,
+    shape: row[`${name}_shape`],
+    opponent_shape: OPPONENTS[row.opponent],
+    outcome: row[`${name}_result`],
+    points: row[`${name}_points`],
+  }));
+  const last = plays[0] ?? board.scores[name]?.last;
+  write($(".player", side), board.player);
   write($(".total", side), number(totals.total));
   write($(".opponent-total", side), number(totals.opponent_total));
   write($(".yours", side), HANDS[last?.shape] ?? "");
   write($(".theirs", side), HANDS[last?.opponent_shape] ?? "");
   write($(".shape", side), last?.shape ?? "");
   write($(".opponent-shape", side), last?.opponent_shape ?? "");
-  write($(".verdict", side), verdict(lead, final));
+  write($(".verdict", side), verdict(board.player, lead, final));
   $(".verdict", side).className =
     `verdict ${lead > 0 ? "win" : lead < 0 ? "loss" : "draw"} ${final ? "final" : ""}`;
   const record = Object.entries({ won: totals.wins, drawn: totals.draws, lost: totals.losses });
   write($(".record", side), record.map(([word, count]) => `${number(count)}\u00a0${word}`).join(" · "));
-  $(".recent", side).replaceChildren(...scores.filter((each) => each.last).reverse().map(tile));
+  $(".recent", side).replaceChildren(...plays.map(tile));
+  const before = board.previous?.[name];
+  writeOrHide(
+    $(".previous", side),
+    before
+      ? `Previous run: ${number(before.total)} to ${number(before.opponent_total)} in ${number(board.previous.rounds)} rounds`
+      : "",
+  );
 }
 
-function verdict(lead, final) {
-  const margin = number(Math.abs(lead));
-  if (lead > 0) return `You ${final ? "win" : "lead"} by ${margin}`;
-  if (lead < 0) return `Opponent ${final ? "wins" : "leads"} by ${margin}`;
-  return final ? "A draw" : "Level";
+function verdict(player, lead, final) {
+  if (!lead) return final ? "A draw" : "Level";
+  const who = lead > 0 ? player : "Opponent";
+  return `${who} ${final ? "win" : "lead"}${who === "You" ? "" : "s"} by ${number(Math.abs(lead))}`;
 }
 
-function tile({ round, last }) {
-  const hands = element("span", `${HANDS[last.shape]} ${HANDS[last.opponent_shape]}`);
-  hands.title = `${last.shape} against ${last.opponent_shape}`;
+function tile({ round, shape, opponent_shape, outcome, points }) {
+  const hands = element("span", `${HANDS[shape]} ${HANDS[opponent_shape]}`);
+  hands.title = `${shape} against ${opponent_shape}`;
   hands.setAttribute("role", "img");
-  const item = element("li", number(round), hands, element("b", `${last.outcome} +${last.points}`));
-  item.className = last.outcome;
+  const item = element("li", number(round), hands, element("b", `${outcome} +${points}`));
+  item.className = outcome;
   return item;
 }
 
-function showDelivery(delivery) {
-  const rate = delivery.rate >= 100 ? Math.round(delivery.rate) : +delivery.rate.toPrecision(3);
-  write($("#achieved"), `${number(rate)} rounds/s over ${delivery.seconds.toFixed(1)} s`);
-  const rows = INTERPRETATIONS.map((name) => {
-    const { resent, duplicates, p50_ms, p99_ms } = delivery[name];
-    const cells = [name, number(resent), number(duplicates), milliseconds(p50_ms), milliseconds(p99_ms)];
-    return element("tr", ...cells.map((cell) => element("td", cell)));
+function delivery({ rate, seconds, ...scorers }) {
+  const shown = rate >= 100 ? Math.round(rate) : +rate.toPrecision(3);
+  const lines = INTERPRETATIONS.map((name) => {
+    const { resent, duplicates, p50_ms, p99_ms } = scorers[name];
+    const latency = p50_ms === null ? "" : `, latency p50 ${p50_ms.toFixed(1)} ms, p99 ${p99_ms.toFixed(1)} ms`;
+    return `The ${name} scorer: ${number(resent)} from the log, ${number(duplicates)} duplicates${latency}`;
   });
-  $("#receptions").replaceChildren(...rows);
+  return [`Delivered at ${number(shown)} rounds/s over ${number(+seconds.toFixed(1))} s`, ...lines].join("\n");
+}
+
+let fitted = { to: "", scale: 1 };
+
+// Only measuring can tell how wide a font's digits are. They only shrink, so nothing flickers.
+function fitTotals(to) {
+  const apply = () => $("#board").style.setProperty("--fit", fitted.scale);
+  if (fitted.to !== to) fitted = { to, scale: 1 };
+  apply();
+  const room = [...document.querySelectorAll(".duel strong")].map(
+    (total) => total.parentElement.clientWidth / total.getBoundingClientRect().width,
+  );
+  if (Math.min(...room) < 1) fitted.scale *= 0.95 * Math.min(...room);
+  apply();
 }

@@ -1,60 +1,97 @@
-// Draws your lead over the rounds, under both interpretations.
+// The chart on the page: keeps it drawn, shows the round that is pointed at, and saves it.
 
-const SVG = "http://www.w3.org/2000/svg";
-const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+import { $, element, number, write } from "./dom.js";
+import { colour, plot, shape } from "./plot.js";
+import { ask } from "./server.js";
 
-function shape(tag, attributes, text = "") {
-  const node = document.createElementNS(SVG, tag);
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.textContent = text;
-  return node;
-}
+export const OPPONENTS = { A: "rock", B: "paper", C: "scissors" };
+const LOG = { reading: "reading the log…", missing: "the broker lacks the log of this run", level: "" };
 
-// A round whole number that cuts `span` into at most `parts`.
-function stride(span, parts) {
-  const rough = Math.max(1, span / parts);
-  const power = 10 ** Math.floor(Math.log10(rough));
-  return power * [1, 2, 5, 10].find((multiple) => multiple * power >= rough);
-}
+const area = $("#plot");
+let board, box, drawn;
+let wanted = null; // the round that is pointed at
+let asking = false;
 
-// `leads` maps each interpretation to its [round, lead] points.
-export function drawChart(svg, leads, rounds) {
-  const { width, height } = svg.getBoundingClientRect();
+const lastRound = () => board.leads.move.at(-1)[0];
+
+export function showChart(fresh) {
+  if (fresh.state.run !== board?.state.run) point(null);
+  board = fresh;
+  const { width, height } = area.getBoundingClientRect();
+  const key = [board.name, board.state.run, lastRound(), board.log, width, height, colour("ink")].join();
+  if (key === drawn) return;
+  drawn = key;
   const rem = parseFloat(getComputedStyle(document.documentElement).fontSize);
-  const [left, right, top, bottom] = [3 * rem, width - rem, 0.8 * rem, height - 1.5 * rem];
-  if (right <= left || bottom <= top) return;
-
-  const values = Object.values(leads).flatMap((points) => points.map(([, lead]) => lead));
-  const [least, most] = [Math.min(-5, ...values), Math.max(5, ...values)];
-  const rise = stride(most - least, Math.max(3, (bottom - top) / (2 * rem)));
-  const [low, high] = [Math.floor(least / rise) * rise, Math.ceil(most / rise) * rise];
-  const x = (round) => left + ((right - left) * round) / rounds;
-  const y = (lead) => bottom - ((bottom - top) * (lead - low)) / (high - low);
-
-  const parts = [];
-  for (let lead = low; lead <= high; lead += rise) {
-    const label = lead > 0 ? `+${short.format(lead)}` : short.format(lead);
-    parts.push(
-      shape("line", { x1: left, x2: right, y1: y(lead), y2: y(lead), class: lead ? "" : "zero" }),
-      shape("text", { x: left - rem / 2, y: y(lead) + rem / 4, "text-anchor": "end" }, label),
-    );
-  }
-  const run = stride(rounds, Math.max(3, (right - left) / (9 * rem)));
-  for (let round = 0; round <= rounds; round += run) {
-    const label = round ? short.format(round) : "round";
-    parts.push(shape("text", { x: x(round), y: height - rem / 5, "text-anchor": "middle" }, label));
-  }
-  const spoken = [];
-  for (const [name, points] of Object.entries(leads)) {
-    if (!points.length) continue;
-    const [round, lead] = points.at(-1);
-    const path = points.map((point) => `${x(point[0]).toFixed(1)},${y(point[1]).toFixed(1)}`);
-    parts.push(
-      shape("polyline", { class: name, points: path.join(" ") }),
-      shape("circle", { class: name, cx: x(round), cy: y(lead), r: rem / 3.5 }),
-    );
-    spoken.push(`${name}: ${lead} after round ${round}`);
-  }
-  svg.replaceChildren(...parts);
-  svg.setAttribute("aria-label", `Your lead over the rounds. ${spoken.join("; ")}`);
+  box = { left: 3.2 * rem, right: width - rem, top: 0.8 * rem, bottom: height - 1.5 * rem };
+  $("#chart").replaceChildren(...plot(board, box, rem));
+  const ends = Object.entries(board.leads).map(([name, points]) => `${name} ${points.at(-1)[1]}`);
+  $("#chart").setAttribute("aria-label", `The lead after round ${lastRound()}: ${ends.join(", ")}`);
+  area.setAttribute("aria-valuemax", lastRound());
+  write($("#log"), LOG[board.log]);
+  $("#csv").href = `api/tournaments/${board.name}/rounds.csv`;
+  $("#downloads").hidden = board.log === "missing";
 }
+
+// One request at a time, always for the latest wish.
+async function point(round) {
+  wanted = round === null ? null : Math.min(Math.max(1, Math.round(round)), lastRound());
+  if (!wanted) $("#probe").hidden = $("#needle").hidden = true;
+  if (!wanted || asking) return;
+  asking = true;
+  const asked = wanted;
+  const row = await ask(`round/${board.name}/${asked}`).catch(() => null);
+  asking = false;
+  if (wanted && row?.run === board.state.run) showRow(row);
+  if (wanted !== asked) point(wanted);
+}
+
+function showRow(row) {
+  const x = box.left + ((box.right - box.left) * row.round) / board.rounds;
+  $("#needle").style.left = `${x}px`;
+  $("#probe").classList.toggle("left", x > (box.left + box.right) / 2);
+  write($("#probe b"), `Round ${number(row.round)}: the opponent plays ${OPPONENTS[row.opponent]}`);
+  for (const name of ["move", "outcome"]) {
+    const of = (field) => row[`${name}_${field}`];
+    const totals = `${number(of("total"))} to ${number(of("opponent_total"))}`;
+    write($(`#probe .${name}`), `${name}: ${of("shape")}, ${of("result")} +${of("points")}, ${totals}`);
+  }
+  $("#probe").hidden = $("#needle").hidden = false;
+  area.setAttribute("aria-valuenow", row.round);
+  area.setAttribute("aria-valuetext", $("#probe").innerText);
+}
+
+area.onpointermove = area.onpointerdown = (event) => {
+  const x = event.clientX - area.getBoundingClientRect().left;
+  point((board.rounds * (x - box.left)) / (box.right - box.left));
+};
+area.onpointerleave = (event) => event.pointerType === "mouse" && point(null);
+area.onfocus = () => point(wanted ?? Infinity);
+area.onblur = () => point(null);
+area.onkeydown = (event) => {
+  const [at, leap] = [wanted ?? lastRound(), Math.ceil(board.rounds / 20)];
+  const moves = { ArrowLeft: at - 1, ArrowRight: at + 1, PageDown: at - leap, PageUp: at + leap };
+  const target = { ...moves, Home: 1, End: Infinity, Escape: null }[event.key];
+  if (target === undefined) return;
+  event.preventDefault();
+  point(target);
+};
+
+$("#image").onclick = async (event) => {
+  event.preventDefault();
+  const [width, height, rem] = [1600, 800, 24];
+  const text = (x, fill, words) => shape("text", { x, y: 48, fill: colour(fill), "font-size": rem }, words);
+  const svg = shape("svg", { width, height, "font-family": "sans-serif" });
+  svg.append(
+    shape("rect", { width, height, fill: colour("card") }),
+    text(rem, "ink", `${board.name}: lead over the opponent`),
+    text(width - 380, "move", "as a move"),
+    text(width - 220, "outcome", "as an outcome"),
+    ...plot(board, { left: 4 * rem, right: width - 2 * rem, top: 90, bottom: height - 60 }, rem),
+  );
+  const picture = new Image();
+  picture.src = `data:image/svg+xml,${encodeURIComponent(new XMLSerializer().serializeToString(svg))}`;
+  await picture.decode();
+  const canvas = Object.assign(element("canvas"), { width, height });
+  canvas.getContext("2d").drawImage(picture, 0, 0);
+  Object.assign(element("a"), { href: canvas.toDataURL(), download: `${board.name}.png` }).click();
+};

@@ -1,112 +1,103 @@
-// Keeps the page connected to the server, and sends it the controls.
+// Shows what the address names, and keeps it current. Only the visitor ever changes the address.
 
-import { $, facts, showBoard, write } from "./board.js";
+import { showBoard } from "./board.js";
+import { isBringing, showBring } from "./bring.js";
+import { showControls } from "./controls.js";
+import { $, write, writeOrHide } from "./dom.js";
+import { ask } from "./server.js";
+import { showStandings } from "./standings.js";
 
-const SILENCE = 6000; // ms; the server repeats itself every two seconds
-const RETRY = 1000;
+const AWAY = "The scoreboard's server is away. Reconnecting…";
+const [LIVELY, QUIET, RETRY] = [100, 400, 1000]; // ms between views
 
-let chosen = new URLSearchParams(location.search).get("name"); // if none, the newest tournament
 let view = null;
-let serverAway = false;
-let refusal = "";
-let source, watchdog;
+let visit = 0; // rises with each address, so that a late answer for the last one is dropped
 
-// An EventSource neither notices a silent server nor retries after an error page, so we do both.
-function connect() {
-  source?.close();
-  source = new EventSource(chosen ? `events?name=${encodeURIComponent(chosen)}` : "events");
-  source.onmessage = (event) => {
-    view = JSON.parse(event.data);
-    serverAway = false;
-    after(SILENCE, lose);
-    show();
+async function follow() {
+  const mine = ++visit;
+  if (view) show((view = { ...view, board: null, known: false, standings: null }));
+  while (mine === visit) {
+    const fresh = await ask(`view${location.search}`).catch(() => null);
+    if (mine !== visit) return;
+    if (fresh?.name && !location.search) {
+      // A bare address is the newest tournament, once. From then on it is that one.
+      history.replaceState(null, "", isBringing() ? "?standings" : `?name=${fresh.name}`);
+      continue;
+    }
+    view = fresh ?? withoutServer(view);
+    show(view);
+    await new Promise((wake) => setTimeout(wake, fresh ? (view.board?.live ? LIVELY : QUIET) : RETRY));
+  }
+}
+
+// What was final stays true. Of the rest, nothing is known.
+function withoutServer(last) {
+  const doubt = (each) => ({
+    ...each,
+    live: false,
+    phase: ["finished", "stopped", "failed"].includes(each.phase) ? each.phase : "unknown",
+  });
+  return {
+    tournaments: [],
+    ...last,
+    notice: AWAY,
+    known: false,
+    board: last?.board && { ...doubt(last.board), facts: last.board.facts.slice(0, 1) },
+    standings: last?.standings?.map(doubt),
   };
-  source.onerror = lose;
-  after(SILENCE, lose);
 }
 
-function lose() {
-  source.close();
-  serverAway = true;
-  after(RETRY, connect);
-  show();
-}
-
-function after(delay, action) {
-  clearTimeout(watchdog);
-  watchdog = setTimeout(action, delay);
-}
-
-function notice(board) {
-  if (serverAway) return "The scoreboard's server is away. Reconnecting…";
-  if (view.broker_trouble) return `The broker is away (${view.broker_trouble}). Reconnecting…`;
-  if (board?.away.length) return `Waiting for ${board.away.join(" and ")}.`;
-  if (board?.state.reason) return `No result: ${board.state.reason}`;
-  return refusal;
-}
-
-function show() {
-  if (!view && !serverAway) return;
-  const board = view?.board;
-  write($("#notice"), notice(board));
-  $("#notice").hidden = !notice(board);
-  if (!view) return;
-  document.title = view.name ? `${view.name} · rps-live` : "rps-live";
-  showChoice();
-  write($("#phase"), board?.phase ?? "waiting");
-  write($("#facts"), board ? facts(board) : "");
-  write($("#command"), `rps produce GUIDE --rate 25${view.name ? ` --name ${view.name}` : ""}`);
-  $("#progress").value = board ? board.progress / board.state.rounds : 0;
-  $("#idle").hidden = Boolean(board);
-  $("#board").hidden = !board;
-  if (!board) return;
-  $("#controls").hidden = !view.controls || board.over;
-  write($("#toggle"), board.phase === "paused" ? "Resume" : "Pause");
-  $("#rate input").placeholder = board.state.rate;
-  $("#skip-to input").min = board.state.sent + 1;
-  showBoard(board);
+function show(view) {
+  const { board, standings } = view;
+  const name = new URLSearchParams(location.search).get("name");
+  if ($("#notice").textContent && !view.notice) $("#reply").hidden = true; // that trouble is over
+  writeOrHide($("#notice"), view.notice);
+  document.title = `${name ?? "Standings"} · rps-live`;
+  showChoice(view.tournaments, name);
+  $("#ways").hidden = !name;
+  $("#to-bring").hidden = !view.controls;
+  $("#how").hidden = $("#board").hidden = !board;
+  $("#lobby").hidden = Boolean(board);
+  if (board) {
+    write($("#phase"), board.phase);
+    $("#phase").className = `badge ${board.phase}`;
+    write($("#facts"), board.facts.join(" · "));
+    $("#progress").value = board.scored / board.rounds;
+    showControls(board, view.controls);
+    showBoard(board);
+    return;
+  }
+  $("#idle").hidden = !view.known || Boolean(standings?.length);
+  write($("#absence"), name ? `There is no tournament named “${name}”` : "Waiting for a tournament");
+  write($("#command"), `rps produce GUIDE --rate 25${name ? ` --name ${name}` : ""}`);
+  showStandings(standings ?? []);
+  showBring(view, name, go);
 }
 
 // The options change only when the list does, so that an open menu stays open.
-function showChoice() {
+function showChoice(tournaments, name) {
   const select = $("#tournaments");
-  const names = [...new Set([...view.tournaments, view.name ?? []].flat())];
+  const names = [...new Set([...tournaments, name])];
   if (names.join() !== [...select.options].map((option) => option.value).join()) {
-    select.replaceChildren(...names.map((name) => new Option(name)));
+    select.replaceChildren(...names.map((each) => new Option(each)));
   }
-  if (select.value !== view.name) select.value = view.name;
-  $("#choice").hidden = !names.length;
+  if (select.value !== name) select.value = name;
+  $("#choice").hidden = !name;
 }
 
-async function send(action, value) {
-  try {
-    const response = await fetch(`control?name=${view.name}`, {
-      method: "POST",
-      headers: { "Content-Type": "application/json" },
-      body: JSON.stringify({ action, value }),
-    });
-    refusal = response.ok ? "" : `Not done: ${await response.text()}`;
-  } catch {
-    refusal = "Not done: the server did not answer";
-  }
-  show();
+function go(address) {
+  history.pushState(null, "", address);
+  scrollTo(0, 0);
+  follow();
 }
 
-$("#tournaments").onchange = (event) => {
-  chosen = event.target.value;
-  history.replaceState(null, "", `?name=${chosen}`);
-  connect();
-};
-$("#toggle").onclick = () => send(view.board.phase === "paused" ? "resume" : "pause");
-$("#step").onclick = () => send("step");
-$("#max").onclick = () => send("rate", "max");
-$("#stop").onclick = () => send("stop");
-for (const action of ["rate", "skip-to"]) {
-  $(`#${action}`).onsubmit = (event) => {
-    event.preventDefault();
-    send(action, event.target.elements.value.valueAsNumber);
-    event.target.reset();
-  };
-}
-new ResizeObserver(show).observe($("#plot"));
-connect();
+$("#tournaments").onchange = (event) => go(`?name=${event.target.value}`);
+addEventListener("click", (event) => {
+  const link = event.target.closest('a[href^="?"]');
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  go(link.search);
+  if (link.hash) $("#bring textarea").focus();
+});
+addEventListener("popstate", follow);
+follow();

@@ -1,1 +1,0 @@
-"""The receiving side: the scorers, the reporter and the scoreboards."""

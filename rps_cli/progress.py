@@ -1,0 +1,50 @@
+"""What a terminal shows while its own producer plays: the whole scoreboard, or a bar."""
+
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+
+from rich.console import Console, RenderableType
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from consumers.terminal.screen import live, live_board
+from rps_core.role import HEARTBEAT
+from rps_core.settings import Settings
+from rps_core.tasks import comes_true, side_tasks
+from rps_live import Subscriber
+from simulator.producer import Producer
+
+
+@asynccontextmanager
+async def board(producer: Producer, settings: Settings) -> AsyncIterator[None]:
+    """It is an ordinary subscriber, but shows no earlier run."""
+    assert settings.name is not None
+    subscriber = Subscriber(settings.broker, settings.name, settings.prefix)
+    earlier = producer.state.run if producer.state else None
+
+    def is_ours() -> bool:
+        state = subscriber.standing.state
+        return state is not None and state.producer == producer.id and state.run != earlier
+
+    async def follow() -> None:
+        async for _ in subscriber:
+            pass
+
+    drawing = live_board(subscriber, Console(stderr=True), is_ours)
+    async with subscriber, side_tasks() as start, drawing:
+        start(follow())
+        yield
+        # So that the last frame shows how it ended.
+        await comes_true(lambda: is_ours() and subscriber.standing.over, within=HEARTBEAT)
+
+
+def bar(producer: Producer, settings: Settings) -> AbstractAsyncContextManager[None]:
+    def draw() -> RenderableType:
+        row = Table.grid(padding=(0, 2))
+        if state := producer.state:
+            done = ProgressBar(state.rounds, state.scored, width=40, complete_style="cyan")
+            row.add_row(state.phase, done, Text(f"{state.scored:,} of {state.rounds:,}"))
+        return row
+
+    return live(Console(stderr=True), draw, transient=True)

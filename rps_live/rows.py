@@ -1,0 +1,105 @@
+"""Rounds with their running scores: as rows, and as lines of CSV or JSON."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from rps_core.rules import (
+    LETTERS,
+    NOTHING,
+    PLAYS,
+    Advice,
+    Codes,
+    Opponent,
+    Outcome,
+    Shape,
+    Totals,
+    add_up,
+)
+
+
+class Row(NamedTuple):
+    """One scored round, under both interpretations. The totals include it."""
+
+    run: str
+    round: int
+    opponent: Opponent
+    advice: Advice
+    move_total: int
+    outcome_total: int
+    move_shape: Shape
+    move_result: Outcome
+    move_points: int
+    move_opponent_total: int
+    outcome_shape: Shape
+    outcome_result: Outcome
+    outcome_points: int
+    outcome_opponent_total: int
+
+
+class Mark(NamedTuple):
+    """A place in a run, with the totals so far."""
+
+    round: int = 0
+    move: Totals = NOTHING
+    outcome: Totals = NOTHING
+
+    def after(self, codes: Codes) -> "Mark":
+        move, outcome = add_up(codes, "move", self.move), add_up(codes, "outcome", self.outcome)
+        return Mark(self.round + len(codes), move, outcome)
+
+    def rows(self, run: str, codes: Codes) -> Iterator[Row]:
+        """The rows of the rounds that follow this place."""
+        move_total, move_opponent_total = self.move.total, self.move.opponent_total
+        outcome_total, outcome_opponent_total = self.outcome.total, self.outcome.opponent_total
+        moves, outcomes = PLAYS["move"], PLAYS["outcome"]
+        for number, code in enumerate(codes, self.round + 1):
+            (opponent, advice), move, outcome = LETTERS[code], moves[code], outcomes[code]
+            move_total += move.points
+            move_opponent_total += move.opponent_points
+            outcome_total += outcome.points
+            outcome_opponent_total += outcome.opponent_points
+            yield Row(
+                run,
+                number,
+                opponent,
+                advice,
+                move_total,
+                outcome_total,
+                move.shape,
+                move.outcome,
+                move.points,
+                move_opponent_total,
+                outcome.shape,
+                outcome.outcome,
+                outcome.points,
+                outcome_opponent_total,
+            )
+
+
+class Table:
+    """Rows as text. No value ever needs escaping, so a template does, and is quicker than `csv`."""
+
+    BLOCK = 2000  # rounds in one piece of text
+
+    def __init__(self, as_json: bool, with_run: bool = True) -> None:
+        self._skip = 0 if with_run else 1
+        fields = Row._fields[self._skip :]
+        if as_json:
+            slots = {each: "%s" if Row.__annotations__[each] is int else '"%s"' for each in fields}
+            self._template = "{" + ",".join(f'"{each}":{slots[each]}' for each in fields) + "}\n"
+        else:
+            self._template = ",".join(["%s"] * len(fields)) + "\n"
+        self.header = "" if as_json else ",".join(fields) + "\n"
+
+    def lines(self, rows: Iterable[Row]) -> str:
+        template, skip = self._template, self._skip
+        return "".join([template % row[skip:] for row in rows])
+
+    def blocks(self, run: str, codes: Codes) -> Iterator[str]:
+        """The header and the rows of these rounds, from round 1."""
+        yield self.header
+        mark = Mark()
+        for start in range(0, len(codes), self.BLOCK):
+            block = codes[start : start + self.BLOCK]
+            yield self.lines(mark.rows(run, block))
+            mark = mark.after(block)

@@ -1,1 +1,0 @@
-"""The sending side: reads or generates a guide, and streams it."""

@@ -1,0 +1,55 @@
+"""No accidental change to a message gets past the seals and the checksum."""
+
+import json
+
+import pytest
+from oracle import EXAMPLE, random_lines
+from stage import Stage
+
+from rps_core.topics import decode
+
+LINES = random_lines(200)
+
+
+@pytest.mark.parametrize("channel", ["state", "score/move", "result"])
+def test_any_one_digit_changed_is_refused_or_changes_nothing_that_counts(channel):
+    stage, topic = Stage(), f"rps/default/{channel}"
+    stage.finish(stage.producer(LINES, rate=100), LINES)
+    payload, refused = stage.retained[topic], 0
+    true = stage.stored(channel).model_dump(exclude={"started_at"})
+    for place in (place for place, byte in enumerate(payload) if chr(byte).isdigit()):
+        for digit in set(b"0123456789") - {payload[place]}:
+            changed = payload[:place] + bytes([digit]) + payload[place + 1 :]
+            try:
+                message = decode("rps", topic, changed, False).message
+            except ValueError:
+                refused += 1
+            else:
+                assert message.model_dump(exclude={"started_at"}) == true
+    assert refused > 200
+
+
+def test_a_message_that_was_written_anew_with_more_fields_keeps_its_seal():
+    stage = Stage()
+    result = stage.finish(stage.producer(EXAMPLE), EXAMPLE)
+    again = json.dumps({"extra": 1} | result.model_dump(), indent=2, sort_keys=True)
+    assert decode("rps", "rps/default/result", again.encode(), True).message == result
+
+
+def test_a_damaged_checkpoint_is_not_adopted():
+    stage, topic = Stage(), "rps/default/score/move"
+    producer = stage.producer(LINES, rate=100.0)
+    stage.run(1)
+    stage.kill(stage.roles["move"])
+    stage.run(0.1)
+    score = json.loads(stage.retained[topic])
+    stage.retained[topic] = json.dumps(score | {"total": score["total"] - 1}).encode()
+    stage.restart("move")
+    assert stage.finish(producer, LINES).delivery.move.resent >= score["round"]
+
+
+@pytest.mark.parametrize(("channel", "first"), [("log/1", 1), ("log/0", 2), ("log/00", 1)])
+def test_a_page_on_the_wrong_topic_is_junk(channel, first):
+    page = json.dumps({"run": "a", "first": first, "codes": "1", "checksum": 1}).encode()
+    with pytest.raises(ValueError, match="another page"):
+        decode("rps", f"rps/default/{channel}", page, True)

@@ -1,0 +1,107 @@
+"""The real roles under seeded faults. RPS_TEST_SEEDS=10000 runs more seeds."""
+
+import functools
+import os
+
+import pytest
+from oracle import assert_exact, codes, row, running, true_rows
+from storm import FAULTS, Storm
+
+from rps_core import log
+from rps_core.errors import NameInUse, NoConnection, Unfinished
+from rps_core.messages import Result, Round, Score, State
+from simulator.logbook import Logbook
+
+SEEDS = int(os.environ.get("RPS_TEST_SEEDS", 300))
+PARTS = 4
+
+
+def simulate(seed):
+    storm = Storm(seed)
+    result = storm.play_out()
+    states = [each.message for each in storm.published if isinstance(each.message, State)]
+    guides = {state.run: tuple(storm.guides[state.producer]) for state in states}
+    truth = functools.cache(running)
+    for message in [each.message for each in storm.published] + storm.endings:
+        if isinstance(message, Score):
+            true_row = truth(guides[message.run], message.interpretation)[message.round :][:1]
+            assert [row(vars(message))] == true_row, "a false score"
+        if isinstance(message, Result):
+            assert_exact(message.model_dump(), guides[message.run])
+    assert result, "no result"
+    assert storm.stored("result") == result
+    assert storm.stored_log() == (codes(storm.lines), {result.run}), "the log is not whole"
+
+    late = storm.reader()
+    assert storm.run(10, until=lambda: all(each.done for each in [late, *storm.readers]))
+    assert (late.error, late.reading.state.run) == (None, result.run)
+    for reader in [late, *storm.readers]:
+        rows, every_row = reader.rows, true_rows(guides[reader.reading.state.run])
+        assert rows == (every_row[: len(rows)] if reader.error else every_row), "a false row"
+
+    for order in storm.orders:
+        assert order.done
+        if obeyed := [each for each in states if each.control == order.control.id]:
+            assert storm.told_at[obeyed[0].producer, obeyed[0].sent_at] <= order.deadline
+        else:
+            assert order.error or order.state.phase == "stopped", "confirmed, but not obeyed"
+    assert storm.fired, "no fault met a running producer"
+    return storm
+
+
+@pytest.mark.parametrize("part", range(PARTS))
+def test_every_score_and_row_is_true_and_every_run_finishes(part):
+    fired, endings = set(), set()
+    for seed in range(part, SEEDS, PARTS):
+        try:
+            storm = simulate(seed)
+        except Exception as error:
+            error.add_note(f"rerun it with simulate({seed})")
+            raise
+        fired.update(storm.fired)
+        endings.update(map(type, storm.endings))
+    assert fired == set(FAULTS)
+    assert endings >= {Result, Unfinished, NameInUse, NoConnection}
+
+
+def fails(words):
+    with pytest.raises(AssertionError, match=words):
+        list(map(simulate, range(60)))
+
+
+def test_it_fails_without_deduplication(monkeypatch):
+    take = log.Cursor.take
+
+    def take_repeats_too(self, message, now):
+        if isinstance(message, Round) and message.round <= self.round:
+            self.round += 1
+            return codes([f"{message.opponent} {message.advice}"])
+        return take(self, message, now)
+
+    monkeypatch.setattr(log.Cursor, "take", take_repeats_too)
+    fails("a false score|no good reason")
+
+
+def test_it_fails_without_the_log(monkeypatch):
+    monkeypatch.setattr(log.Cursor, "fetch", lambda self, now: self.fetcher.settle(0, now) or [])
+    fails("no good reason")
+
+
+def test_it_fails_without_mending(monkeypatch):
+    mend = Logbook._mend
+    monkeypatch.setattr(Logbook, "_mend", lambda *arguments: mend(*arguments)[:0])
+    fails("the log is not whole|no good reason")
+
+
+def test_it_fails_without_the_checksum(monkeypatch):
+    class Agreeable(int):
+        def __ne__(self, other):
+            return False
+
+    monkeypatch.setattr(log, "checksum", lambda codes, before: Agreeable())
+    fails("a false")
+
+
+def test_it_fails_without_the_seal(monkeypatch):
+    monkeypatch.setattr(Score, "UNSEALED", set(Score.model_fields))
+    fails("a false score|move|outcome")

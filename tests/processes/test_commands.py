@@ -1,0 +1,164 @@
+"""The commands that need no broker, and what every command says about bad input."""
+
+import collections
+import socket
+import subprocess
+import sys
+
+import pytest
+from oracle import EXAMPLE
+from rig import ROOT, free_port
+
+
+def test_score_prints_the_result_without_run_and_delivery(rig):
+    assert rig.rps("score", rig.guide(EXAMPLE), "--json").result() == {
+        "rounds": 3,
+        "move": {
+            "total": 15,
+            "opponent_total": 15,
+            "wins": 1,
+            "draws": 1,
+            "losses": 1,
+            "winner": "draw",
+        },
+        "outcome": {
+            "total": 12,
+            "opponent_total": 15,
+            "wins": 1,
+            "draws": 1,
+            "losses": 1,
+            "winner": "opponent",
+        },
+    }
+
+
+def test_an_odd_path_and_a_header(rig):
+    path = rig.folder / "día [red] 2\x1b.csv"
+    path.write_text("them,me\nA,Y\n")
+    score = rig.rps("score", path, "--json")
+    assert score.result()["move"]["total"] == 8
+    assert "día [red] 2\\x1b.csv: line 1: skipped 'them,me'" in score.err
+
+
+def test_help_and_version(rig):
+    assert rig.rps("--version").ends().out.startswith("rps-live 0.")
+    assert "4 unfinished" in rig.rps("--help").ends().out
+    assert "RPS_BROKER" in rig.rps("produce", "--help").ends().out
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["score", str(ROOT / "examples/guide.txt")]])
+def test_quick_commands_import_no_broker_or_web_server(rig, arguments):
+    process = rig.rps(*arguments, env={"PYTHONPROFILEIMPORTTIME": "1"}).ends()
+    imported = {line.rpartition("|")[2].strip() for line in process.err.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"aiomqtt", "amqtt", "aiohttp"}
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("play missing.txt", "cannot read the guide missing.txt: No such file"),
+        ("play .", "Is a directory"),
+        ("play empty", "empty: no rounds"),
+        ("produce bad", "bad: line 2: found 'B W': column 2 must be X, Y or Z"),
+        ("score -", "stdin: no rounds"),
+        ("play good --name a/b", "bad name 'a/b'"),
+        ("report --name #", "bad name '#'"),
+        ("play good --prefix a/+", "bad prefix"),
+        ("play good --rate 0", "bad rate '0'"),
+        ("play good --rate nan", "bad rate 'nan'"),
+        ("produce good --rate fast", "bad rate 'fast'"),
+        ("play good --timeout 0", "bad timeout"),
+        ("watch --broker 127.0.0.1", "it must start with mqtt://"),
+        ("watch --broker mqtt://127.0.0.1:99999", "host or port"),
+        ("watch --broker mqtt://me:sesame/x@127.0.0.1", "bad broker URL"),
+        ("watch --broker mqtt://me:1/sesame@127.0.0.1", "percent-encoded"),
+        ("watch --password-file missing", "cannot read the password file"),
+        ("watch --password-file good", "a password needs a username"),
+        ("watch --ca-file good", "mqtts://"),
+        ("watch --broker mqtts://127.0.0.1 --ca-file good", "cannot use the CA file"),
+        (
+            "watch --broker mqtts://127.0.0.1 --cert-file missing",
+            "cannot use the client certificate",
+        ),
+        ("play good --skip-to 0", "bad round '0'"),
+        ("rounds --from first", "bad round 'first'"),
+        ("control clear 3", "clear takes no value"),
+        ("control rate", "rate needs a value"),
+        ("control pause 3", "pause takes no value"),
+        ("control skip-to 1.5", "bad round '1.5'"),
+        ("generate --advice-weights 1,2", "bad --advice-weights"),
+        ("generate --opponent-weights 0,0,0", "bad --opponent-weights"),
+    ],
+)
+def test_bad_input_gets_one_line_and_exit_code_2(rig, command, words):
+    for name, text in {"good": "A Y\n", "bad": "A Y\nB W\n", "empty": ""}.items():
+        (rig.folder / name).write_text(text)
+    process = rig.rps(*command.split(), cwd=rig.folder).ends(2)
+    [line] = process.err.splitlines()
+    assert words in line
+    assert "sesame" not in line
+    assert process.out == ""
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "produce GUIDE",
+        "play GUIDE --paused",
+        "control pause",
+        "watch --exit",
+        "rounds",
+        "standings",
+    ],
+)
+def test_an_unreachable_broker_is_exit_code_3(rig, command):
+    url = f"mqtt://127.0.0.1:{free_port()}"
+    arguments = command.replace("GUIDE", str(rig.guide(EXAMPLE))).split()
+    process = rig.rps(*arguments, "--broker", url, "--timeout", 1).ends(3)
+    assert process.err.endswith(
+        f"gave up after 1 s: cannot reach the broker at {url}: Connection refused\n"
+    )
+
+
+@pytest.mark.parametrize("command", ["broker", "web"])
+def test_a_taken_port(rig, command):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        variables = {"RPS_BROKER": f"mqtt://127.0.0.1:{free_port()}"}
+        process = rig.rps(command, "--port", taken.getsockname()[1], env=variables).ends(2)
+    assert "Address already in use" in process.err
+
+
+def test_the_example_guide_is_what_its_seed_generates(rig):
+    generated = rig.rps("generate", "--rounds", 2500, "--seed", 19).ends().out
+    assert generated == (ROOT / "examples/guide.txt").read_text()
+    assert generated != rig.rps("generate", "--rounds", 2500, "--seed", 20).ends().out
+
+
+def test_generate_names_the_seed_that_it_chose(rig):
+    first = rig.rps("generate", "--rounds", 50).ends()
+    assert (
+        rig.rps("generate", "--rounds", 50, "--seed", first.err.split()[-1]).ends().out == first.out
+    )
+
+
+def test_generate_follows_its_weights(rig):
+    weights = ["--opponent-weights", "3,1,0", "--advice-weights", "0,0,1"]
+    counts = collections.Counter(
+        rig.rps("generate", "--rounds", 40_000, "--seed", 1, *weights).ends().out.splitlines()
+    )
+    assert counts == pytest.approx({"A Z": 30_000, "B Z": 10_000}, rel=0.03)
+    assert counts.total() == 40_000
+
+
+def test_a_closed_pipe_ends_generate_quietly(rig):
+    generate = rig.rps("generate", "--rounds", 10**12, stdout=subprocess.PIPE)
+    with generate.popen.stdout as pipe:
+        assert len(pipe.readline()) == 4
+    assert generate.ends().err == ""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_full_disk_is_a_clear_error(rig):
+    with open("/dev/full", "w") as full:
+        assert "No space left" in rig.rps("generate", "--seed", 1, stdout=full).ends(2).err

@@ -1,0 +1,136 @@
+"""The scoreboard and its keys, on a real pseudo-terminal."""
+
+import fcntl
+import os
+import pty
+import re
+import termios
+import threading
+from contextlib import suppress
+
+import pytest
+from oracle import EXAMPLE, assert_exact
+from rig import free_port, is_listening, until
+
+
+class Terminal:
+    def __init__(self, columns=80, lines=24):
+        self._size = {"COLUMNS": str(columns), "LINES": str(lines)}
+        self._master, self.device = pty.openpty()
+        termios.tcsetwinsize(self.device, (lines, columns))
+        self._bytes = bytearray()
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def options(self, **more):
+        """For a process that has this as its controlling terminal."""
+        return {
+            **dict.fromkeys(["stdin", "stdout", "stderr"], self.device),
+            "preexec_fn": lambda: fcntl.ioctl(2, termios.TIOCSCTTY, 0),
+            "env": {"TERM": "xterm-256color"} | self._size,
+        } | more
+
+    @property
+    def text(self):
+        return re.sub(r"\x1b\[[0-9;?]*[a-zA-Z]", "", self._bytes.decode(errors="replace"))
+
+    def shows(self, words):
+        until(lambda: words in self.text, lambda: f"{words!r} in {self.text[-2000:]}")
+
+    @property
+    def frame(self):
+        """The lines of the last whole drawing."""
+        drawing = self._bytes.decode(errors="replace").split("\x1b[2K")[-1]
+        return re.sub(r"\x1b\[[0-9;?]*[a-zA-Z]", "", drawing).splitlines()
+
+    def type(self, keys):
+        os.write(self._master, keys.encode())
+
+    def _read(self):
+        with suppress(OSError), open(self._master, "rb", buffering=0) as master:
+            while data := master.read(65536):
+                self._bytes += data
+
+
+@pytest.fixture
+def terminal():
+    terminal = Terminal()
+    yield terminal
+    os.close(terminal.device)
+    assert "Traceback" not in terminal.text
+
+
+def test_play_shows_the_board_and_takes_keys_while_the_guide_comes_from_stdin(rig, terminal):
+    with rig.guide(EXAMPLE).open() as guide:
+        play = rig.rps("play", "-", "--paused", **terminal.options(stdin=guide))
+    terminal.shows("space pause")
+    terminal.type("n")
+    terminal.shows("You 8 : 1 Opponent")
+    terminal.shows("You 4 : 4 Opponent")
+    assert re.search(r"paper +v rock +win +\+8 .* rock +v rock +draw +\+4", terminal.text)
+    terminal.type(" ")
+    play.ends()
+    terminal.shows("THE OPPONENT WINS")
+    terminal.shows("p99 latency")
+    assert termios.tcgetattr(terminal.device)[3] & termios.ECHO
+
+
+def test_json_stays_clean_beside_the_board(rig, terminal):
+    options = terminal.options()
+    del options["stdout"]
+    assert_exact(rig.rps("play", rig.guide(EXAMPLE), "--json", **options).result(), EXAMPLE)
+    terminal.shows("A DRAW")
+
+
+def test_watch_steers_the_producer_which_shows_a_progress_bar(rig, mosquitto, terminal):
+    other = Terminal()
+    roles = mosquitto.consumers()
+    watch = mosquitto.rps("watch", **terminal.options())
+    terminal.shows("Waiting for a tournament named 'default'")
+    producer = mosquitto.rps(
+        "produce", rig.guide(EXAMPLE), "--paused", "--rate", 0.05, **other.options()
+    )
+    terminal.shows("1:00 left")
+    terminal.type("g2\n")
+    other.shows("2 of 3")
+    roles["move"].kill()
+    terminal.shows("Waiting for the move scorer")
+    terminal.type("s")
+    producer.ends(4)
+    terminal.shows("stopped by a control")
+    terminal.type("q")
+    watch.ends(0)
+    assert termios.tcgetattr(terminal.device)[3] & termios.ECHO
+    os.close(other.device)
+
+
+def test_a_small_window_shows_the_totals_the_prompt_and_the_truth(mosquitto):
+    small, name = Terminal(40, 15), "a-long-name-" * 5
+    mosquitto.consumers()
+    producer = mosquitto.produce(EXAMPLE, "--name", name, "--paused", "--skip-to", 2)
+    mosquitto.rps("watch", "--name", name, **small.options())
+    small.shows("outcome 5 : 12")
+    small.type("g1\n")
+    small.shows("Not done: cannot skip back from round 2")
+    producer.kill()
+    small.type("g77")
+    frame = until(
+        lambda: "interrupted" in "".join(lines := small.frame) and "77" in lines[-1] and lines
+    )
+    assert len(frame) <= 15
+    assert max(map(len, frame)) <= 40
+    assert "gone silent" in "".join(frame)
+    assert "left" not in "".join(frame)
+    os.close(small.device)
+
+
+def test_the_page_of_play_outlives_a_stop(rig, terminal):
+    port = free_port()
+    play = rig.rps(
+        "play", rig.guide(EXAMPLE), "--paused", "--web", "--port", port, **terminal.options()
+    )
+    terminal.shows("space pause")
+    terminal.type("s")
+    terminal.shows("stays up until you press Ctrl-C")
+    assert is_listening(port)
+    terminal.type("\x03")
+    play.ends(4)
