@@ -1,15 +1,20 @@
 # `docker compose up` plays the example guide, with the scoreboard at http://localhost:8080.
-# docs/deployment.md explains the variables.
+# `docker compose up web` starts the same, idle. docs/deployment.md explains the variables.
+
+x-logging: &logging
+  driver: json-file
+  options: { max-size: 10m, max-file: "3" }
 
 x-rps: &rps
   image: rps-live:local
   pull_policy: never # it is built below, and the name must never fetch a stranger's image
   init: true
-  environment:
+  logging: *logging
+  environment: &environment # nothing about one guide: a change here recreates every service
     RPS_BROKER: ${BROKER:-mqtt://broker:1883}
     RPS_USERNAME: ${RPS_USERNAME:-}
     RPS_PASSWORD: ${RPS_PASSWORD:-}
-    RPS_RATE: ${RATE:-25}
+    RPS_PREFIX: ${RPS_PREFIX:-rps}
     RPS_HEALTH_FILE: /tmp/connected
 
 x-long-running: &long-running
@@ -61,22 +66,31 @@ services:
     command: [web, --host, 0.0.0.0, --port, "${WEB_PORT:-8080}", --controls]
     ports:
       - 127.0.0.1:${WEB_PORT:-8080}:${WEB_PORT:-8080} # the same inside, so the logged URL is true
+    depends_on: # so that `up web` is the whole stack but the simulator
+      broker: { condition: service_healthy }
+      move: { condition: service_started }
+      outcome: { condition: service_started }
+      reporter: { condition: service_started }
 
   simulator:
     <<: *rps
     entrypoint: [rps, produce]
     command: [/guide.txt]
+    stop_signal: SIGKILL # SIGTERM ends a run for good, and a killed one resumes
+    environment:
+      <<: *environment
+      RPS_NAME: ${RPS_NAME:-default}
+      RPS_RATE: ${RATE:-25}
     volumes:
       - type: bind
         source: ${GUIDE:-./examples/guide.txt}
         target: /guide.txt
         read_only: true
         bind: { create_host_path: false } # a wrong path is an error, not a new directory
-    depends_on:
+    depends_on: # not web, or a `run` without WEB_PORT would move the page
       move: { condition: service_healthy }
       outcome: { condition: service_healthy }
       reporter: { condition: service_healthy }
-      web: { condition: service_healthy }
 
 volumes:
   broker-data:
