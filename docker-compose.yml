@@ -30,10 +30,33 @@ x-long-running: &long-running
 
 services:
   broker:
-    image: eclipse-mosquitto:2.0.22
+    image: docker.io/library/eclipse-mosquitto:2.0.22
     restart: unless-stopped
+    logging: *logging
+    # In place of the image's own, which tries to chown the read-only config too. It also writes
+    # the WebSocket listener that mosquitto.conf includes. Mosquitto cannot give a listener an ACL
+    # of its own and a shared login, so the login is copied from port 1883's.
+    entrypoint:
+      - sh
+      - -ec
+      - |
+        if [ "$$(id -u)" = 0 ]; then (
+          umask 077 && mkdir -p /run/websockets && cd /run/websockets
+          printf '%s\n' 'listener 9001' 'protocol websockets' "acl_file $$PWD/acl" >listener.conf
+          awk '$$1 == "listener" { port = $$2 + 0 }
+               port == 1883 && ($$1 == "allow_anonymous" || $$1 == "password_file")
+              ' /mosquitto/config/mosquitto.conf >>listener.conf
+          # `topic` is for anonymous clients. `pattern` is for all, but Mosquitto warns of it.
+          if grep -q password_file listener.conf; then rule=pattern; else rule=topic; fi
+          echo "$$rule read #" >acl
+          chown -R mosquitto:mosquitto . /mosquitto/data /mosquitto/log || true
+        ) fi
+        exec "$$@"
+      - entrypoint
+    command: [/usr/sbin/mosquitto, -c, /mosquitto/config/mosquitto.conf]
     ports:
       - ${MQTT_ADDRESS:-127.0.0.1}:${MQTT_PORT:-1883}:1883
+      - 127.0.0.1:${WS_PORT:-9001}:9001
     volumes:
       - ${MOSQUITTO_CONFIG:-./mosquitto}:/mosquitto/config:ro
       - broker-data:/mosquitto/data
