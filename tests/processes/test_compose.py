@@ -1,13 +1,15 @@
 """docker-compose.yml, on a real Docker engine."""
 
+import csv
 import json
 import os
-import shutil
 import subprocess
 import urllib.request
+from itertools import pairwise
 
 import pytest
-from oracle import EXAMPLE, assert_exact, random_lines
+from oracle import EXAMPLE, assert_exact, random_lines, running
+from paho.mqtt import publish
 from rig import ROOT, Port, environment, free_port, need, until
 
 pytestmark = pytest.mark.compose
@@ -20,6 +22,30 @@ COMPOSE = [
     "--project-directory",
     ROOT,
 ]
+SERVICES = ("broker", "move", "outcome", "reporter", "web")
+LOGIN = {"RPS_USERNAME": "ann", "RPS_PASSWORD": "sesame"}
+
+# The broker of release 0.1.0.
+RELEASED_CONFIG = """\
+listener 1883
+allow_anonymous true
+persistence true
+persistence_location /mosquitto/data/
+autosave_interval 10
+set_tcp_nodelay true
+max_queued_messages 100000
+connection_messages false
+"""
+RELEASED_COMPOSE = """\
+services:
+  broker:
+    image: docker.io/library/eclipse-mosquitto:2.0.22
+    ports: ["127.0.0.1:${MQTT_PORT}:1883"]
+    volumes: ["${MOSQUITTO_CONFIG}:/mosquitto/config:ro", "broker-data:/mosquitto/data"]
+    healthcheck: { test: mosquitto_sub -h 127.0.0.1 -t rps/health -E -W 2, interval: 2s }
+volumes:
+  broker-data:
+"""
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -31,7 +57,8 @@ def image():
 class Stack(Port):
     def __init__(self, rig):
         super().__init__(rig, free_port())
-        self.variables = {"MQTT_PORT": str(self.port), "WEB_PORT": str(free_port())}
+        ports = {"MQTT_PORT": self.port, "WEB_PORT": free_port(), "WS_PORT": free_port()}
+        self.variables = {name: str(port) for name, port in ports.items()}
 
     def compose(self, command, stdin=subprocess.DEVNULL, **variables):
         self.variables |= {name: str(value) for name, value in variables.items()}
@@ -46,9 +73,50 @@ class Stack(Port):
             .out
         )[0]
 
-    def fetch(self, path, body=None):
+    def starts(self):
+        """When each long-running service last started. A recreated one has a new time too."""
+        return {service: self.container(service)["State"]["StartedAt"] for service in SERVICES}
+
+    def play(self, lines, command="run --rm -T simulator - --json --rate max"):
+        with self.rig.guide(lines).open() as guide:
+            return self.compose(command, guide).result()
+
+    def configure(self, settings, **files):
+        folder = self.rig.folder / "config"
+        folder.mkdir()
+        for name, content in {"mosquitto.conf": settings, **files}.items():
+            (folder / name).write_text(content)
+        self.variables["MOSQUITTO_CONFIG"] = str(folder)
+
+    def add_login(self):
+        command = "run --rm --user mosquitto broker "
+        command += "mosquitto_passwd -b -c /mosquitto/data/passwords ann sesame"
+        self.compose(command, **LOGIN).ends()
+
+    def watch_over_websocket(self, **login):
+        url = f"ws://127.0.0.1:{self.variables['WS_PORT']}"
+        return self.rig.rps("watch", "--json", "--exit", "--broker", url, env=login)
+
+    def assert_websocket_is_read_only(self, result, **login):
+        """Erasing the result is acknowledged, as any publish is, and then it is still there."""
+        publish.single(
+            "rps/default/result",
+            qos=1,
+            retain=True,
+            hostname="127.0.0.1",
+            port=int(self.variables["WS_PORT"]),
+            transport="websockets",
+            auth={key.removeprefix("RPS_").lower(): login[key] for key in login} or None,
+        )
+        shown = self.watch_over_websocket(**login).ends().out.splitlines()
+        assert json.loads(shown[-1]) == {"type": "result", **result}
+
+    def get(self, path):
+        return json.load(self.fetch(path))
+
+    def fetch(self, path, body=None, content_type="application/json"):
         url = f"http://localhost:{self.variables['WEB_PORT']}{path}"
-        request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
+        request = urllib.request.Request(url, body, {"Content-Type": content_type})
         return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request)
 
 
@@ -63,6 +131,7 @@ def test_up_plays_the_example_and_the_result_outlives_down(stack):
     up = stack.compose("up").says("rounds scored")
     tap = stack.tap()
     tap.sees_round(1)
+    until(lambda: stack.container("web")["State"]["Health"]["Status"] == "healthy")
     assert b"<title>rps-live" in stack.fetch("/").read()
     assert stack.fetch("/control?name=default", b'{"action": "rate", "value": "max"}').status == 202
     result = tap.sees("result")
@@ -72,9 +141,9 @@ def test_up_plays_the_example_and_the_result_outlives_down(stack):
     with stack.fetch("/events") as events:
         assert json.loads(events.readline()[5:])["board"]["result"] == result
     assert stack.compose("exec -T move id -u").ends().out.strip() != "0"
-    for service in ("broker", "web"):
-        [[binding]] = stack.container(service)["HostConfig"]["PortBindings"].values()
-        assert binding["HostIp"] == "127.0.0.1"
+    for service, ports in (("broker", 2), ("web", 1)):
+        bindings = stack.container(service)["HostConfig"]["PortBindings"].values()
+        assert [binding["HostIp"] for [binding] in bindings] == ["127.0.0.1"] * ports
 
     stack.compose("stop").ends()
     for service in ("move", "outcome", "reporter", "web", "broker"):
@@ -97,11 +166,8 @@ def test_the_exit_status_is_true(rig, stack):
     assert not (rig.folder / "missing.txt").exists()
 
 
-def test_run_takes_a_guide_on_stdin(rig, stack):
-    with rig.guide(LINES).open() as guide:
-        assert_exact(
-            stack.compose("run --rm -T simulator - --json --rate max", guide).result(), LINES
-        )
+def test_run_takes_a_guide_on_stdin(stack):
+    assert_exact(stack.play(LINES), LINES)
 
 
 def test_a_scorer_is_killed_and_the_broker_restarted_mid_stream(rig, stack):
@@ -127,17 +193,167 @@ def test_a_role_is_unhealthy_without_its_broker(stack):
     assert stack.container("move")["RestartCount"] == 0
 
 
-def test_the_documented_way_to_require_passwords(rig, stack):
-    config = rig.folder / "config"
-    shutil.copytree(ROOT / "mosquitto", config)
-    settings = (config / "mosquitto.conf").read_text()
-    secured = settings.replace("allow_anonymous true", "password_file /mosquitto/data/passwords")
-    (config / "mosquitto.conf").write_text(secured)
-    command = "run --rm --user mosquitto broker "
-    command += "mosquitto_passwd -b -c /mosquitto/data/passwords ann sesame"
-    stack.compose(
-        command, MOSQUITTO_CONFIG=config, RPS_USERNAME="ann", RPS_PASSWORD="sesame"
-    ).ends()
-    with rig.guide(EXAMPLE).open() as guide:
-        assert_exact(stack.compose("run --rm -T simulator - --json", guide).result(), EXAMPLE)
+def test_the_documented_way_to_require_passwords(stack):
+    settings = (ROOT / "mosquitto/mosquitto.conf").read_text()
+    secured = settings.replace("allow_anonymous true", "password_file /mosquitto/data/passwords", 1)
+    stack.configure(secured)
+    stack.add_login()
+    result = stack.play(EXAMPLE)
+    assert_exact(result, EXAMPLE)
     assert "needs a username" in stack.rps("watch").ends(3).err
+    assert "needs a username" in stack.watch_over_websocket().ends(3).err
+    stack.watch_over_websocket(RPS_USERNAME="ann", RPS_PASSWORD="barley").ends(3)
+    stack.assert_websocket_is_read_only(result, **LOGIN)
+
+
+def test_a_config_folder_written_for_the_first_release_works(stack):
+    login = "password_file /mosquitto/data/passwords\nacl_file /mosquitto/config/acl"
+    settings = RELEASED_CONFIG.replace("allow_anonymous true", login)
+    stack.configure(settings, acl="user ann\ntopic readwrite rps/#\n")
+    stack.add_login()
+    # As if root had made it. The image's entrypoint would hand it to the broker, so ours must.
+    for change in ("chmod 600", "chown 0:0"):
+        stack.compose(f"run --rm broker {change} /mosquitto/data/passwords").ends()
+    assert_exact(stack.play(EXAMPLE), EXAMPLE)
+    assert "needs a username" in stack.rps("watch").ends(3).err
+
+
+def test_a_volume_written_by_the_first_release_opens_with_its_results(rig, stack):
+    stored = json.loads((ROOT / "tests/stored/0.1.0.json").read_text())
+    released = f"-f {rig.file(RELEASED_COMPOSE, '.yml')}"
+    stack.configure(RELEASED_CONFIG)
+    stack.compose(f"{released} up --wait").ends()
+    for topic, message in stored.items():
+        stack.publish(topic, json.dumps(message), "-r")
+    stack.compose(f"{released} down").ends()
+
+    del stack.variables["MOSQUITTO_CONFIG"]
+    stack.compose("up --wait web").ends()
+    result = stored["rps/finished/result"]
+    assert stack.retained()["rps/finished/result"] == result
+
+    def on_the_page():
+        with stack.fetch("/events?name=finished") as events:
+            board = json.loads(events.readline()[5:])["board"]
+        return board and board["result"]
+
+    shown = until(on_the_page)
+    assert shown["run"] == result["run"]
+    assert_exact(shown, EXAMPLE)
+
+
+def test_up_web_builds_and_starts_an_idle_quiet_stack(rig, stack):
+    rig.start("docker", "image", "rm", "--force", "--no-prune", "rps-live:local").ends()
+    stack.compose("up --wait web").ends()
+    assert sorted(stack.compose("ps --all --services").ends().out.split()) == sorted(SERVICES)
+    assert "rps/default/state" not in stack.retained()
+
+    result = stack.play(EXAMPLE)
+    stack.assert_websocket_is_read_only(result)
+    saved = f"exec -T broker grep -q {result['run']} /mosquitto/data/mosquitto.db"
+    until(lambda: stack.compose(saved).popen.wait() == 0)
+    logged = stack.compose("logs broker").ends().out.splitlines()
+    assert [line for line in logged if "Loading config file" not in line] == []
+
+
+def test_logs_rotate_and_images_are_named_in_full(stack):
+    services = stack.compose("config --format json").result()["services"]
+    for service in services.values():
+        assert service["logging"]["options"].keys() == {"max-size", "max-file"}
+    assert services["broker"]["image"].startswith("docker.io/library/")
+    assert (ROOT / "Dockerfile").read_text().startswith("FROM docker.io/library/")
+
+
+def test_playing_a_guide_disturbs_nothing_that_is_running(rig, stack):
+    stack.compose("up -d", GUIDE=rig.guide(LINES), RATE=5, RPS_NAME="slow").ends()
+    tap = stack.tap()
+    run = tap.sees("state", name="slow")["run"]
+    starts, given = stack.starts(), stack.variables
+
+    stack.variables = {}  # the documented line needs none of them
+    documented = "run --rm -T --no-deps simulator - --name mine --json --rate max"
+    assert_exact(stack.play(EXAMPLE, documented), EXAMPLE)
+    stack.variables = {port: given[port] for port in ("MQTT_PORT", "WS_PORT")}
+    assert_exact(stack.play(EXAMPLE), EXAMPLE)  # without --no-deps, only the broker's matter
+    stack.variables = given
+    stack.control("rate", "max", "--name", "slow")
+    assert tap.sees("result", name="slow")["run"] == run
+
+    stack.compose("up -d", GUIDE=rig.guide(EXAMPLE), RATE="max", RPS_NAME="next").ends()
+    assert_exact(tap.sees("result", name="next"), EXAMPLE)
+    assert stack.starts() == starts
+
+
+def test_a_run_under_a_name_and_prefix_outlives_a_restart_and_an_upgrade(rig, stack):
+    stack.compose(
+        "up -d", GUIDE=rig.guide(LINES), RATE=5, RPS_PREFIX="rps/club", RPS_NAME="cup"
+    ).ends()
+    state = stack.tap().sees("state", lambda state: state["scored"] > 0, "club/cup")
+    run = state["run"]
+    for command in ("restart simulator", "up -d --force-recreate"):
+        stack.compose(command).ends()
+        tap = stack.tap()
+        state = tap.sees(
+            "state", lambda new, old=state: new["producer"] != old["producer"], "club/cup"
+        )
+        assert state["run"] == run
+    stack.control("rate", "max", "--prefix", "rps/club", "--name", "cup", "--timeout", 30)
+    result = tap.sees("result", name="club/cup")
+    assert_exact(result, LINES)
+    assert result["run"] == run
+
+
+def test_a_result_that_the_example_displaces_stays_readable(stack):
+    mine = stack.play(EXAMPLE)
+    stack.compose("down").ends()
+    stack.compose("up --wait", RATE=1).ends()
+    tap = stack.tap()
+    tap.sees("state", lambda state: state["run"] != mine["run"])
+    assert tap.sees("previous") == mine
+
+
+def test_a_whole_evening_outlives_down(stack):
+    guides = {"ann": LINES, "bob": random_lines(1234, seed=1), "cat": EXAMPLE}
+
+    def standings(count):
+        entries = stack.get("/api/tournaments")
+        finished = [each for each in entries if each["phase"] == "finished" and each["result"]]
+        return len(finished) == count and entries
+
+    def full_chart(name):
+        board = stack.get(f"/view?name={name}")["board"]
+        chart, last = board["leads"]["move"] if board else [], len(guides[name])
+        rounds = [number for number, _ in chart]
+        whole = rounds[:1] + rounds[-1:] == [0, last]
+        return whole and all(0 < b - a <= 1 + last / 100 for a, b in pairwise(rounds)) and chart
+
+    def everything():
+        return (
+            until(lambda: standings(len(guides))),
+            {name: until(lambda name=name: full_chart(name)) for name in guides},
+            {name: stack.fetch(f"/api/tournaments/{name}/rounds.csv").read() for name in guides},
+        )
+
+    stack.compose("up --wait web").ends()
+    assert stack.get("/api/tournaments") == []
+    for count, (name, lines) in enumerate(guides.items(), 1):
+        path, guide = f"/api/tournaments/{name}?rate=max", "\n".join(lines).encode()
+        assert stack.fetch(path, guide, "application/octet-stream").status == 202
+        until(lambda count=count: standings(count))
+
+    entries, charts, tables = evening = everything()
+    assert sorted(each["name"] for each in entries) == sorted(guides)
+    for entry in entries:
+        lines, chart = guides[entry["name"]], charts[entry["name"]]
+        assert_exact(entry["result"], lines)
+        move, outcome = running(lines, "move"), running(lines, "outcome")
+        assert chart == [[n, move[n][0] - move[n][1]] for n, _ in chart]
+        columns = "{round} {opponent} {advice} {move_total} {outcome_total}"
+        rows = csv.DictReader(tables[entry["name"]].decode().splitlines())
+        assert [columns.format_map(row) for row in rows] == [
+            f"{n} {line} {move[n][0]} {outcome[n][0]}" for n, line in enumerate(lines, 1)
+        ]
+
+    stack.compose("down").ends()
+    stack.compose("up --wait web").ends()
+    assert everything() == evening
