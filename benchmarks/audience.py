@@ -1,20 +1,29 @@
 """What the web scoreboard and its viewers cost a tournament at full speed."""
 
-import socket
-from contextlib import ExitStack
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
-from rig import TUNED, consumers, free_port, guide, mosquitto, peak_mib, rps, started, timed
+from rig import TUNED, consumers, free_port, guide, mosquitto, peak_mib, rps, started, timed, view
 
-ROUNDS = 100_000
-STALLED = 100
+ROUNDS = 50_000
+PAGES = 10
 
 
-def stalled_viewer(port: int) -> socket.socket:
-    viewer = socket.socket()
-    viewer.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
-    viewer.connect(("127.0.0.1", port))
-    viewer.sendall(b"GET /events HTTP/1.1\r\nHost: localhost\r\n\r\n")
-    return viewer
+@contextmanager
+def open_page(port: int) -> Iterator[None]:
+    """It asks as often as a browser would, but draws nothing."""
+    closed = threading.Event()
+
+    def follow() -> None:
+        while not closed.wait(0.1):
+            view(port)
+
+    thread = threading.Thread(target=follow)
+    thread.start()
+    yield
+    closed.set()
+    thread.join()
 
 
 def play(label: str, viewers: int | None) -> dict[str, float]:
@@ -25,7 +34,7 @@ def play(label: str, viewers: int | None) -> dict[str, float]:
             page = free_port()
             web = stack.enter_context(started(rps(port, "web", "--port", page), ready="serving"))
             for _ in range(viewers):
-                stack.enter_context(stalled_viewer(page))
+                stack.enter_context(open_page(page))
         figures = {f"{label}, rounds/s": ROUNDS / timed(rps(port, "produce", path, "--json"), path)}
         if web:
             figures[f"{label}, server's peak MiB"] = peak_mib(web.pid)
@@ -33,8 +42,4 @@ def play(label: str, viewers: int | None) -> dict[str, float]:
 
 
 def measure() -> dict[str, float]:
-    return (
-        play("no server", None)
-        | play("no viewers", 0)
-        | play(f"{STALLED} stalled viewers", STALLED)
-    )
+    return play("no server", None) | play("no viewers", 0) | play(f"{PAGES} open pages", PAGES)

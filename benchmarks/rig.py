@@ -1,6 +1,9 @@
 """Starts the brokers, guides and processes that the benchmarks need."""
 
+import csv
 import functools
+import getpass
+import http.client
 import json
 import os
 import re
@@ -10,8 +13,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import deque
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 PEERS = Path(__file__).parent / "peers"
@@ -21,6 +25,7 @@ CONSUMERS = {"move": ["consume", "move"], "outcome": ["consume", "outcome"], "re
 
 _scratch = tempfile.TemporaryDirectory()
 SCRATCH = Path(_scratch.name)
+COMPOSE = "set_tcp_nodelay true\nmax_queued_messages 100000\nautosave_interval 10\n"
 
 
 def peer(script: str, *arguments: object) -> list[object]:
@@ -29,6 +34,19 @@ def peer(script: str, *arguments: object) -> list[object]:
 
 def peak_mib(pid: int) -> float:
     return int(re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
+
+
+def peak_until_exit(process: subprocess.Popen[str]) -> float:
+    while process.poll() is None:
+        with suppress(IndexError):  # it has just ended
+            peak = peak_mib(process.pid)
+        time.sleep(0.01)
+    return peak
+
+
+def program(name: str) -> str:
+    path = shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin:/usr/local/sbin")
+    return path or sys.exit(f"install {name}")
 
 
 @functools.cache
@@ -55,6 +73,10 @@ def check(output: str, path: Path) -> None:
 
 def timed(command: list[object], path: Path) -> float:
     """The seconds that a whole process takes to print the guide's true totals."""
+    return timed_output(command, path)[0]
+
+
+def timed_output(command: list[object], path: Path) -> tuple[float, str]:
     _true_totals(path)
     start = time.perf_counter()
     with started(command) as process:
@@ -66,7 +88,23 @@ def timed(command: list[object], path: Path) -> float:
     if process.returncode:
         sys.exit(f"FAILED: {command}\n{errors}")
     check(output, path)
-    return seconds
+    return seconds, output
+
+
+def read_back(port: int, rounds: int) -> tuple[float, float]:
+    """The seconds that `rps rounds` takes as a whole process, and its peak memory in MiB."""
+    rows = SCRATCH / "rows.csv"
+    start = time.perf_counter()
+    with rows.open("w") as file, started(rps(port, "rounds"), stdout=file) as reader:
+        peak = peak_until_exit(reader)
+    seconds = time.perf_counter() - start
+    with rows.open() as file:
+        [(count, last)] = deque(enumerate(csv.DictReader(file), 1), maxlen=1)
+    if count != rounds:
+        sys.exit(f"LOSS: {count} of {rounds} rows")
+    totals = {name: {"total": int(last[f"{name}_total"])} for name in ("move", "outcome")}
+    check(json.dumps(totals), guide(rounds))
+    return seconds, peak
 
 
 @contextmanager
@@ -90,13 +128,16 @@ def free_port() -> int:
 @contextmanager
 def mosquitto(settings: str = "") -> Iterator[int]:
     """A fresh Mosquitto's port."""
-    program = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin:/usr/local/sbin")
-    if program is None:
-        sys.exit("install mosquitto and mosquitto-clients")
     port = free_port()
     config = SCRATCH / f"{port}.conf"
     config.write_text(f"listener {port} 127.0.0.1\nallow_anonymous true\n{settings}")
-    with started([program, "-c", config], ready="running"):
+    if "autosave" in settings:
+        store = Path(tempfile.mkdtemp(dir=SCRATCH))
+        with config.open("a") as file:
+            file.write(
+                f"user {getpass.getuser()}\npersistence true\npersistence_location {store}/\n"
+            )
+    with started([program("mosquitto"), "-c", config], ready="running"):
         yield port
 
 
@@ -111,6 +152,13 @@ def consumers(port: int) -> Iterator[dict[str, subprocess.Popen[str]]]:
             role: stack.enter_context(started(rps(port, *command), ready="serving"))
             for role, command in CONSUMERS.items()
         }
+
+
+def view(port: int) -> dict:
+    """What an open page asks its server for."""
+    with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+        connection.request("GET", "/view?name=default")
+        return json.load(connection.getresponse())
 
 
 def client(program: str, port: int, *arguments: object) -> list[object]:

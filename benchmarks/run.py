@@ -8,16 +8,20 @@ import sys
 from collections import defaultdict
 
 import audience
+import distance
 import latency
+import readback
 import scale
 import scoring
 import throughput
 
 SUITES = {
-    "throughput": (throughput.measure, 11),
+    "throughput": (throughput.measure, 5),
+    "distance": (distance.measure, 5),
+    "readback": (readback.measure, 3),
     "latency": (latency.measure, 5),
     "scoring": (scoring.measure, 5),
-    "audience": (audience.measure, 5),
+    "audience": (audience.measure, 3),
     "scale": (scale.measure, 1),
 }
 

@@ -1,24 +1,56 @@
-"""Rate and memory on long guides, and how fast a scorer that lost everything catches up."""
+"""Long guides: rate, memory, reading back, the page's chart, and a scorer that lost everything."""
 
 import json
 import time
 from contextlib import suppress
 
-from rig import TUNED, check, client, consumers, guide, listening, mosquitto, peak_mib, rps, started
+from rig import (
+    COMPOSE,
+    TUNED,
+    check,
+    client,
+    consumers,
+    free_port,
+    guide,
+    listening,
+    mosquitto,
+    peak_mib,
+    peak_until_exit,
+    read_back,
+    rps,
+    started,
+    view,
+)
 
 
 def long_run(rounds: int) -> dict[str, float]:
-    with mosquitto(TUNED) as port, consumers(port) as roles:
-        with started(rps(port, "produce", guide(rounds), "--json")) as producer:
-            while producer.poll() is None:
-                with suppress(IndexError):  # it has just ended
-                    peaks = {"producer": peak_mib(producer.pid)}
-                time.sleep(0.2)
+    with mosquitto(COMPOSE) as port:
+        with (
+            consumers(port) as roles,
+            started(rps(port, "produce", guide(rounds), "--json")) as producer,
+        ):
+            peaks = {"producer": peak_until_exit(producer)}
             output = producer.stdout.read()
+            peaks |= {role: peak_mib(process.pid) for role, process in roles.items()}
         check(output, guide(rounds))
-        peaks |= {role: peak_mib(process.pid) for role, process in roles.items()}
-    figures = {f"{rounds:,} rounds, {role} peak MiB": peak for role, peak in peaks.items()}
-    return {f"{rounds:,} rounds, rounds/s": json.loads(output)["delivery"]["rate"], **figures}
+        _, peaks["rps rounds"] = read_back(port, rounds)
+        figures = {
+            "rounds/s": json.loads(output)["delivery"]["rate"],
+            "seconds to the whole chart": whole_chart(port, rounds),
+            **{f"{role} peak MiB": peak for role, peak in peaks.items()},
+        }
+    return {f"{rounds:,} rounds, {label}": figure for label, figure in figures.items()}
+
+
+def whole_chart(port: int, rounds: int) -> float:
+    """Seconds from starting `rps web` until the page's data has the chart to the last round."""
+    page, start = free_port(), time.perf_counter()
+    with started(rps(port, "web", "--port", page)):
+        while True:
+            with suppress(OSError):
+                if (board := view(page)["board"]) and board["leads"]["move"][-1][0] == rounds:
+                    return time.perf_counter() - start
+            time.sleep(0.05)
 
 
 def catch_up(rounds: int) -> float:

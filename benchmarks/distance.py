@@ -1,0 +1,33 @@
+"""A real-sized guide through 100 ms each way to stock Mosquitto."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rig import free_port, guide, mosquitto, peer, rps, started, timed, timed_output
+
+ROUNDS = 2500
+LINE = Path(__file__).parents[1] / "tests/rigs/line.py"
+
+
+@contextmanager
+def distant() -> Iterator[int]:
+    with mosquitto() as port:
+        far = free_port()
+        with started([sys.executable, LINE, far, port, 0.1, "inf"], ready="listening"):
+            yield far
+
+
+def measure() -> dict[str, float]:
+    path = guide(ROUNDS)
+    with distant() as port:
+        plain = timed(peer("plain.py", port, path), path)
+    with distant() as port:
+        seconds, output = timed_output(rps(port, "play", path, "--json"), path)
+    return {
+        "plain aiomqtt script, seconds": plain,
+        "rps play, seconds": seconds,
+        "rps play, rounds/s in play": json.loads(output)["delivery"]["rate"],
+    }
