@@ -28,7 +28,7 @@ def notice(standing: Standing, connection: Connection) -> str:
     if not connection.up:
         return f"The broker is away ({printable(connection.reason or '')}). Reconnecting…"
     if standing.phase == "interrupted":
-        return "The producer has gone silent. Playing the same guide again resumes the run."
+        return "No word from the producer. If it has died, playing the same guide resumes the run."
     if standing.away:
         return f"Waiting for {' and '.join(standing.away)}."
     if standing.state and standing.state.reason and not standing.result:

@@ -4,6 +4,7 @@ import asyncio
 import io
 import logging
 import secrets
+import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
@@ -38,12 +39,15 @@ log = logging.getLogger("rps")
 class Host:
     def __init__(self, site: Site, settings: Settings, start: Start) -> None:
         self.routes = [
-            web.post("/api/tournaments/{name}", partial(self._play, _uploaded)),
+            web.post("/api/tournaments/{name}", partial(self._play, self._uploaded)),
             web.post("/generated/{name}", partial(self._play, _generated)),
             web.post("/again/{name}", partial(self._play, self._logged)),
         ]
         self._site, self._settings, self._start = site, settings, start
         self._tasks: dict[str, asyncio.Task[object] | None] = {}  # None until the guide is read
+        # Guides are read in a thread, one at a time, and the loop must get its turn promptly.
+        self._reading = asyncio.Lock()
+        sys.setswitchinterval(0.0002)
 
     async def close(self) -> None:
         if tasks := [task for task in self._tasks.values() if task and task.cancel()]:
@@ -102,19 +106,19 @@ class Host:
         if isinstance(producer.ending, RpsError):
             log.warning("%s: %s", name, producer.ending)
 
+    async def _uploaded(self, request: web.Request, name: str, notes: list[str]) -> Guide:
+        try:
+            body = await asyncio.wait_for(request.read(), UPLOAD_TIME)
+        except TimeoutError:
+            raise BadInput(f"the guide did not arrive within {UPLOAD_TIME:g} s") from None
+        async with self._reading:
+            return await asyncio.to_thread(reader.read, io.BytesIO(body), name, notes.append)
+
     async def _logged(self, request: web.Request, name: str, notes: list[str]) -> Guide:
         history = await self._site.history(name)
         if len(history.codes) < history.state.rounds:
             raise BadInput("this run was cut short, so its log lacks the rest of the guide")
         return Guide(history.codes)
-
-
-async def _uploaded(request: web.Request, name: str, notes: list[str]) -> Guide:
-    try:
-        body = await asyncio.wait_for(request.read(), UPLOAD_TIME)
-    except TimeoutError:
-        raise BadInput(f"the guide did not arrive within {UPLOAD_TIME:g} s") from None
-    return await asyncio.to_thread(reader.read, io.BytesIO(body), name, notes.append)
 
 
 async def _generated(request: web.Request, name: str, notes: list[str]) -> Guide:

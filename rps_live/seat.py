@@ -35,8 +35,10 @@ class Seat:
         elif self.idle >= self._timeout:
             self._give_up()
         else:
-            self._events += await link.receive(min(viewer.wake_at, now + HEARTBEAT))
-            self.idle += min(time.monotonic() - now, 2 * HEARTBEAT)  # frozen is not waiting
+            try:
+                self._events += await link.receive(min(viewer.wake_at, now + HEARTBEAT))
+            finally:
+                self.idle += min(time.monotonic() - now, 2 * HEARTBEAT)  # frozen is not waiting
         if not self._events:
             link.send(viewer.tick(time.monotonic()))
 

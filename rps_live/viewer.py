@@ -148,7 +148,7 @@ class Viewer(Role):
         out: list[Effect] = []
         wanted = set()
         for name, reading in list(self.readings.items()):
-            if name not in self._asked:
+            if name not in self._asked or name not in self.standings:
                 del self.readings[name]
                 continue
             out += reading.tick(self.standings[name].live, now)
@@ -175,7 +175,7 @@ class Viewer(Role):
                 self.standings.keep(name, standing)
         return standing
 
-    def _rank(self, name: str, standing: Standing) -> tuple[bool, float]:
+    def _rank(self, name: str, standing: Standing) -> tuple[int, float]:
         if standing.state is None:
-            return False, -math.inf
-        return standing.live or name in self._asked, standing.state.started_at
+            return 0, -math.inf
+        return 2 * (name in self._asked) + standing.live, standing.state.started_at

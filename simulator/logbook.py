@@ -71,8 +71,8 @@ class Logbook:
                 self._found[page.number] = page
             case Fetched(fetch) if fetch == self._fetcher.pending:
                 return self._mend(now)
-            case Connection():  # perhaps to a broker that has forgotten everything
-                self._fetcher.reset()
+            case Connection(up=True):  # perhaps to a broker that has forgotten everything
+                self._fetcher.settle(False, now)  # or to one that hangs up on each page
                 self._found.clear()
                 self.doubt_all()
         return []

@@ -11,7 +11,7 @@ from simulator.logbook import Logbook
 from simulator.pace import Pace
 from simulator.stream import Stream
 
-NO_LOG = "the broker does not keep the log; does its ACL allow reading and writing log/+?"
+NO_LOG = "the broker does not keep the log; does it allow log/+, and packets of 1 KiB?"
 
 log = logging.getLogger("rps")
 

@@ -120,7 +120,7 @@ def test_only_heartbeats_make_a_run_live():
     assert (standing.phase, len(facts(standing))) == ("unknown", 1)
     stage.run(2)
     assert (standing.phase, standing.live, len(facts(standing))) == ("interrupted", False, 1)
-    assert "producer has gone silent" in notice(standing, viewer.connection)
+    assert "No word from the producer" in notice(standing, viewer.connection)
     stage.producer(LINES, rate=25.0)
     stage.run(2)
     assert (standing.phase, facts(standing)[1]) == ("playing", "25 rounds/s")

@@ -141,6 +141,13 @@ def test_a_broker_that_keeps_no_pages_still_gives_the_totals(rig):
     assert "has no log" in broker.rps("rounds").ends(4).err
 
 
+def test_a_broker_that_hangs_up_on_a_page_still_gives_the_totals(rig):
+    broker = Mosquitto(rig, "allow_anonymous true\nmax_packet_size 580")
+    play = broker.play(LINES[:500])
+    assert_exact(play.result(), LINES[:500])
+    assert "does not keep the log" in play.err
+
+
 @pytest.mark.parametrize("strait", ["20 KB/s", "1 KiB packets"])
 def test_a_scorer_and_a_reader_catch_up_through(rig, strait):
     name, lines = "n" * 64, random_lines(30_000)

@@ -118,7 +118,7 @@ def test_a_small_window_shows_the_totals_the_prompt_and_the_truth(mosquitto):
     )
     assert len(frame) <= 15
     assert max(map(len, frame)) <= 40
-    assert "gone silent" in "".join(frame)
+    assert "No word from the producer" in "".join(frame)
     assert "left" not in "".join(frame)
     os.close(small.device)
 
