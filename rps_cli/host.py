@@ -16,6 +16,7 @@ from consumers.web.site import Site
 from rps_cli.options import TIMEOUT
 from rps_cli.play import producing
 from rps_core.errors import BadInput, NameInUse, NoConnection, RpsError
+from rps_core.role import WINDOW
 from rps_core.settings import Settings
 from rps_core.shell import drive
 from rps_core.tasks import Start, comes_true
@@ -45,6 +46,7 @@ class Host:
         ]
         self._site, self._settings, self._start = site, settings, start
         self._tasks: dict[str, asyncio.Task[object] | None] = {}  # None until the guide is read
+        self._producers: set[Producer] = set()
         # Guides are read in a thread, one at a time, and the loop must get its turn promptly.
         self._reading = asyncio.Lock()
         sys.setswitchinterval(0.0002)
@@ -63,10 +65,11 @@ class Host:
         standing, notes = await self._site.standing(name), list[str]()
         await self._reserve(name, standing)
         try:
-            producer = Producer(await source(request, name, notes), name, pace, timeout=TIMEOUT)
+            guide = await source(request, name, notes)
         except BaseException:
             del self._tasks[name]
             raise
+        producer = Producer(guide, name, pace, timeout=TIMEOUT, window=self._window)
         task = self._tasks[name] = self._start(self._produce(producer, name))
 
         def is_seen() -> bool:
@@ -94,7 +97,13 @@ class Host:
             raise web.HTTPTooManyRequests(text=text)
         self._tasks[name] = None
 
+    def _window(self) -> int:
+        """They share one, so that many at full speed keep no viewer and no control waiting."""
+        states = [producer.state for producer in self._producers if producer.state]
+        return WINDOW // max(1, sum(state.phase == "playing" for state in states))
+
     async def _produce(self, producer: Producer, name: str) -> None:
+        self._producers.add(producer)
         try:
             settings = replace(self._settings, name=name)
             async with producing(producer, settings, "the server stopped") as link:
@@ -102,6 +111,7 @@ class Host:
         except RpsError as error:  # one tournament's trouble is not the server's
             producer.ending = error
         finally:
+            self._producers.remove(producer)
             del self._tasks[name]
         if isinstance(producer.ending, RpsError):
             log.warning("%s: %s", name, producer.ending)

@@ -10,7 +10,7 @@ from typing import assert_never
 
 from rps_core.errors import RpsError, Unfinished
 from rps_core.messages import Control, Phase, Result, Score, State
-from rps_core.role import HEARTBEAT, Connection, Effect, Event, Role
+from rps_core.role import HEARTBEAT, WINDOW, Connection, Effect, Event, Role
 from rps_core.topics import Envelope
 from simulator.claim import Claim
 from simulator.guide import Guide
@@ -47,6 +47,7 @@ class Producer(Role):
         *,
         timeout: float,
         loop: bool = False,
+        window: Callable[[], int] = lambda: WINDOW,
         new_id: Callable[[], str] = lambda: f"r{secrets.token_hex(6)}",  # no spreadsheet's number
         wall_clock: Callable[[], float] = time.time,
     ) -> None:
@@ -56,7 +57,7 @@ class Producer(Role):
         self.ending: Result | RpsError | None = None
         self.state: State | None = None  # as last published
         self._guide, self._name, self._pace = guide, name, pace
-        self._new_id, self._wall_clock = new_id, wall_clock
+        self._window, self._new_id, self._wall_clock = window, new_id, wall_clock
         self._claim = Claim(name, self.id)
         self._stage: Claim | Run | Resting = self._claim
         self._watchdog = Watchdog(timeout)
@@ -105,6 +106,7 @@ class Producer(Role):
                 self.wake_at = min(self.wake_at, stage.until)
                 return self._beat(stage.finished, "finished", now)
             case Run():
+                stage.stream.window = self._window()
                 out = stage.play(now, self._wall_clock) + self._beat(stage, stage.phase, now)
                 self.wake_at = min(self.wake_at, stage.wake_at)
                 return out

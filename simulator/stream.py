@@ -12,6 +12,7 @@ class Stream:
         self.run = run
         self.sent = sent
         self.scored = 0  # by the slower scorer
+        self.window = WINDOW
         self.elapsed = 0.0  # seconds of play
         self._scores: dict[Interpretation, Score] = {}  # of the scorers that have answered
 
@@ -21,7 +22,7 @@ class Stream:
 
     @property
     def has_room(self) -> bool:
-        return self.started and self.sent < min(len(self.guide), self.scored + WINDOW)
+        return self.started and self.sent < min(len(self.guide), self.scored + self.window)
 
     @property
     def all_sent(self) -> bool:

@@ -321,3 +321,10 @@ def test_a_loop_keeps_its_name_between_runs():
     second = stage.producer(LINES)
     stage.finish(producer, EXAMPLE)
     assert isinstance(second.ending, NameInUse)
+
+
+def test_a_producer_keeps_to_a_narrower_window_that_it_is_given():
+    stage = Stage()
+    producer = stage.producer(LINES, window=lambda: 30)
+    stage.finish(producer, LINES, within=1)
+    assert max(state.sent - state.scored for state in stage.messages("state")) == 30
