@@ -34,7 +34,7 @@ async def live_board(
         order = None
         if key == "q":
             signal.raise_signal(signal.SIGINT)
-        elif standing.state and (control := keys.press(key, standing.state)):
+        elif ready() and standing.state and (control := keys.press(key, standing.state)):
             order = subscriber.order(control)
 
     def draw() -> RenderableType:

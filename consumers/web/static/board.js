@@ -72,7 +72,7 @@ function delivery({ rate, seconds, ...scorers }) {
     const latency = p50_ms === null ? "" : `, latency p50 ${p50_ms.toFixed(1)} ms, p99 ${p99_ms.toFixed(1)} ms`;
     return `The ${name} scorer: ${number(resent)} from the log, ${number(duplicates)} duplicates${latency}`;
   });
-  return [`Delivered at ${number(shown)} rounds/s over ${number(+seconds.toFixed(1))} s`, ...lines].join("\n");
+  return [`Delivered at ${number(shown)} rounds/s over ${number(+seconds.toFixed(2))} s`, ...lines].join("\n");
 }
 
 let fitted = { to: "", scale: 1 };
