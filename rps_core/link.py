@@ -57,8 +57,8 @@ class Link:
             self.send(self._status(online=False))  # a clean disconnect fires no will
             await self._flush()
         finally:
-            self._task.cancel()
-            await asyncio.wait([self._task])
+            while self._task.cancel():  # a task group that is failing just then swallows one
+                await asyncio.wait([self._task], timeout=0.05)
             with suppress(asyncio.CancelledError, RpsError):
                 self._task.result()
 

@@ -7,8 +7,10 @@ import signal
 import pytest
 from oracle import EXAMPLE, POINTS, assert_exact, codes, random_lines, row, running, true_rows
 from proxy import Proxy
-from rig import Mosquitto, until
+from rig import PATIENCE, Mosquitto, until
 
+from rps_core.junk import Junk
+from rps_core.link import Link
 from rps_core.settings import Broker, Settings
 from rps_core.shell import drive, link_for
 from rps_core.topics import CHANNELS
@@ -277,3 +279,15 @@ def test_a_broker_that_hangs_up_on_our_will_is_named(rig, setting):
     broker = Mosquitto(rig, f"allow_anonymous true\n{setting}")
     [line] = broker.produce(EXAMPLE).ends(3).err.splitlines()
     assert "hangs up on a retained will at QoS 1" in line
+
+
+@pytest.mark.parametrize("turns", range(8))
+async def test_a_link_that_is_closed_just_as_it_is_cut_does_close(mosquitto, turns):
+    with Proxy(mosquitto) as proxy:
+        link = Link(Settings(Broker(proxy.url)), ["state"], Junk())
+        async with asyncio.timeout(PATIENCE), link:
+            await link.up.wait()
+            proxy.cut()
+            for _ in range(turns):
+                await asyncio.sleep(0)
+    assert not link.up.is_set()
