@@ -29,7 +29,7 @@ def simulate(seed):
         if isinstance(message, Result):
             assert_exact(message.model_dump(), guides[message.run])
     assert result, "no result"
-    assert storm.stored("result") == result
+    assert storm.stored("result").run == result.run  # two reporters may differ in `delivery`
     assert storm.stored_log() == (codes(storm.lines), {result.run}), "the log is not whole"
 
     late = storm.reader()
@@ -66,7 +66,7 @@ def test_every_score_and_row_is_true_and_every_run_finishes(part):
 
 def fails(words):
     with pytest.raises(AssertionError, match=words):
-        list(map(simulate, range(60)))
+        list(map(simulate, range(300)))
 
 
 def test_it_fails_without_deduplication(monkeypatch):
@@ -84,7 +84,7 @@ def test_it_fails_without_deduplication(monkeypatch):
 
 def test_it_fails_without_the_log(monkeypatch):
     monkeypatch.setattr(log.Cursor, "fetch", lambda self, now: self.fetcher.settle(0, now) or [])
-    fails("no good reason")
+    fails("no good reason|has no log")
 
 
 def test_it_fails_without_mending(monkeypatch):

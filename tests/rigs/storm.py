@@ -1,6 +1,7 @@
 """One seed's faults, and a user who keeps playing through them."""
 
 import random
+import re
 
 from network import LATENCY
 from oracle import random_lines
@@ -76,7 +77,8 @@ class Storm(Stage):
                 return self.run(0.1) or ending
             if not isinstance(ending, Result):
                 assert type(ending) in self.excuses, f"it ended for no good reason: {ending}"
-                assert self.began_at < CALM, f"no result, even in the calm: {ending}"
+                # An order from the storm's last moment is tried for five seconds.
+                assert self.began_at < STORM + 5, f"no result, even in the calm: {ending}"
             self.replays -= 1
             self.run(self.chance.random() if self.replays >= 0 else max(0, CALM - self.now) + 0.1)
             if self.delay and self.now < CALM:
@@ -178,8 +180,12 @@ class Storm(Stage):
 
 
 def damaged(payload, chance):
-    """Mostly a digit or a round's letter changed, as that is what still parses."""
-    swaps = chance.choice([b"0123456789"] * 4 + [b"ABC", b"XYZ", bytes(range(32, 127))])
-    places = [place for place, byte in enumerate(payload) if byte in swaps] or [0]
-    place = chance.choice(places)
+    """One byte changed: mostly in a number or a round's letters, as that is what still parses."""
+    pattern, swaps = chance.choice(
+        [(rb"(?<=:)\d+", b"0123456789")] * 4
+        + [(rb"(?<=\")[1-9]+", b"123456789"), (rb"[ABC]", b"ABC"), (rb"[XYZ]", b"XYZ")]
+        + [(rb".+", bytes(range(32, 127)))]
+    )
+    spans = [found.span() for found in re.finditer(pattern, payload)] or [(0, len(payload))]
+    place = chance.randrange(*chance.choice(spans))
     return payload[:place] + bytes([chance.choice(swaps)]) + payload[place + 1 :]
