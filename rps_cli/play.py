@@ -71,6 +71,8 @@ def play(
             log.info("the scoreboard stays up until you press Ctrl-C")
             with suppress(asyncio.CancelledError):
                 await asyncio.Event().wait()
+            if task := asyncio.current_task():
+                task.uncancel()  # that was the normal end, so the run's own exit code stands
 
     async def all_together() -> None:
         async with consumers, services.page(settings, page) if page else nullcontext():
