@@ -22,7 +22,7 @@ def entries(standings: Mapping[str, Standing]) -> list[dict[str, Any]]:
 def entry(name: str, standing: Standing) -> dict[str, Any]:
     state, result = standing.state, standing.result
     assert state is not None
-    totals = {each: getattr(result, each, None) or standing.score(each) for each in INTERPRETATIONS}
+    totals = {each: standing.totals(each) for each in INTERPRETATIONS}
     return {
         "name": name,
         "phase": standing.phase,

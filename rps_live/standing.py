@@ -6,7 +6,7 @@ from typing import Literal
 from rps_core.messages import ROLES, Phase, Result, RoleName, Score, State, Status
 from rps_core.recent import Recent
 from rps_core.role import SILENCE
-from rps_core.rules import INTERPRETATIONS, Interpretation
+from rps_core.rules import INTERPRETATIONS, Interpretation, Totals
 from rps_core.topics import Envelope
 
 RECENT = 5  # scores kept for showing the last rounds
@@ -73,6 +73,11 @@ class Standing:
     def score(self, interpretation: Interpretation) -> Score | None:
         scores = self._current.scores[interpretation]
         return scores[-1] if scores else None
+
+    def totals(self, interpretation: Interpretation) -> Totals | None:
+        """The result's, since the last score may have been dropped; until then the latest."""
+        final: Totals | None = getattr(self.result, interpretation, None)
+        return final or self.score(interpretation)
 
     @property
     def result(self) -> Result | None:

@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from consumers.facts import facts, player
-from rps_core.rules import INTERPRETATIONS, NOTHING, Interpretation, Totals
+from rps_core.rules import INTERPRETATIONS, NOTHING, Interpretation
 from rps_live.standing import RECENT, Standing
 
 TITLES = {"move": "Column 2 as a move", "outcome": "Column 2 as an outcome"}
@@ -50,7 +50,7 @@ def draw(
 
 
 def _panel(name: str, standing: Standing, interpretation: Interpretation) -> Panel:
-    totals = _latest(standing, interpretation)
+    totals = standing.totals(interpretation) or NOTHING
     rounds = Table.grid(padding=(0, 1), expand=True)
     for _ in range(4):
         rounds.add_column(no_wrap=True)
@@ -75,12 +75,12 @@ def _panel(name: str, standing: Standing, interpretation: Interpretation) -> Pan
 
 
 def _totals(standing: Standing, interpretation: Interpretation) -> Text:
-    totals = _latest(standing, interpretation)
+    totals = standing.totals(interpretation) or NOTHING
     return Text(f"{totals.total:,} : {totals.opponent_total:,}", "bold")
 
 
 def _verdict(name: str, standing: Standing, interpretation: Interpretation) -> Text:
-    totals = _latest(standing, interpretation)
+    totals = standing.totals(interpretation) or NOTHING
     lead, who = totals.total - totals.opponent_total, _short(name)
     s = "" if who == "You" else "s"
     if standing.result:
@@ -89,11 +89,6 @@ def _verdict(name: str, standing: Standing, interpretation: Interpretation) -> T
     else:
         words = f"{who} {'lead' if lead > 0 else 'trail'}{s} by {abs(lead):,}" if lead else "level"
     return Text(words, f"bold {STYLES['win' if lead > 0 else 'loss' if lead else 'draw']}")
-
-
-def _latest(standing: Standing, interpretation: Interpretation) -> Totals:
-    final: Totals | None = getattr(standing.result, interpretation, None)
-    return final or standing.score(interpretation) or NOTHING
 
 
 def _short(name: str) -> str:
