@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+from rps_core.bounded_dict import Recent
 from rps_core.messages import State
-from rps_core.recent import Recent
 
 FORGET_AFTER = 60.0  # seconds since the run's last message
 MOST_RUNS = 1000  # beyond this, the run that has been silent for longest is forgotten

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from consumers.runs import FORGET_AFTER, Runs
 from consumers.tally import Tally
-from rps_core.log import Cursor
+from rps_core.cursor import Cursor
 from rps_core.messages import Page, Round, Score, State
 from rps_core.role import (
     EACH_ROUND_UP_TO,

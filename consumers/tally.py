@@ -2,7 +2,7 @@
 
 from consumers.latency import Latencies
 from consumers.runs import Record
-from rps_core.log import Cursor
+from rps_core.cursor import Cursor
 from rps_core.messages import Reception, Score
 from rps_core.rules import NOTHING, PLAYS, Interpretation, Play, Totals, add_up
 

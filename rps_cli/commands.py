@@ -261,6 +261,7 @@ def broker(
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 picks a free one.")] = 1883,
 ) -> None:
     """Run the embedded broker alone, on 127.0.0.1."""
-    from rps_cli import broker, lifetime
+    from rps_cli import lifetime
+    from rps_live.embedded_broker import server as broker
 
     lifetime.run(broker.serve(port), service=True)

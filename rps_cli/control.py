@@ -3,16 +3,16 @@
 import json
 import time
 
-from consumers.summary import rate_words
 from rps_cli.output import write
+from rps_cli.summary import rate_words
 from rps_core.errors import BadInput
 from rps_core.messages import Action, Control
 from rps_core.settings import Settings
 from rps_core.shell import drive, link_for
 from rps_core.text import parse_rate, parse_round, printable
-from rps_live.order import Order
+from rps_live.pending_control import Order
 from rps_live.viewer import Viewer
-from simulator.sweeper import Sweeper
+from simulator.cleaner import Sweeper
 
 
 def read_control(action: Action, value: str | None) -> Control:

@@ -10,7 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from typing import TextIO
 
-from consumers.summary import summary
+from rps_cli.summary import summary
 from rps_core.errors import BadInput
 from rps_core.messages import Verdict
 from rps_core.text import printable

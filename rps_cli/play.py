@@ -7,11 +7,11 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 
-from consumers.summary import state_line
 from rps_cli import services
 from rps_cli.lifetime import run
 from rps_cli.options import PageOptions
 from rps_cli.output import write_verdict
+from rps_cli.summary import state_line
 from rps_core.errors import RpsError, Unfinished
 from rps_core.link import Link
 from rps_core.role import HEARTBEAT

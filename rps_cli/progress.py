@@ -8,7 +8,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from consumers.terminal.screen import live, live_board
+from rps_cli.terminal.screen import live, live_board
 from rps_core.role import HEARTBEAT
 from rps_core.settings import Settings
 from rps_core.tasks import comes_true, side_tasks

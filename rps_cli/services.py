@@ -10,12 +10,11 @@ from pathlib import Path
 
 from consumers.reporter import Reporter
 from consumers.scorer import Scorer
-from consumers.summary import score_line, summary
-from rps_cli import broker
 from rps_cli.children import apart
 from rps_cli.lifetime import run
 from rps_cli.options import PageOptions
 from rps_cli.output import announce, tell
+from rps_cli.summary import score_line, summary
 from rps_core.errors import BadInput
 from rps_core.link import Link
 from rps_core.messages import ROLES, Result, Score
@@ -24,6 +23,7 @@ from rps_core.rules import INTERPRETATIONS, Interpretation
 from rps_core.settings import Broker, Settings
 from rps_core.shell import drive, link_for
 from rps_core.tasks import side_tasks
+from rps_live.embedded_broker import server as broker
 from rps_live.viewer import Viewer
 
 log = logging.getLogger("rps")
@@ -98,9 +98,9 @@ async def running(role: Role, settings: Settings) -> AsyncIterator[Link]:
 @asynccontextmanager
 async def page(settings: Settings, options: PageOptions) -> AsyncIterator[Link]:
     # aiohttp is slow to import, and only this needs it.
-    from consumers.web import server
-    from consumers.web.site import Site
-    from rps_cli.host import Host
+    from rps_web import server
+    from rps_web.play_routes import Host
+    from rps_web.view_routes import Site
 
     viewer = Viewer(settings.name)
     controls = server.is_loopback(options.host) if options.controls is None else options.controls

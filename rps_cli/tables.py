@@ -7,11 +7,11 @@ import time
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
 
-from consumers.standings import as_table, entries
 from rps_cli.output import write_all
 from rps_core.errors import NoConnection
 from rps_core.settings import Settings
 from rps_core.shell import drive, link_for
+from rps_live.leaderboard import as_table, entries
 from rps_live.rows import Row, Table
 from rps_live.viewer import VIEWED, Viewer
 

@@ -6,9 +6,9 @@ from contextlib import AsyncExitStack
 
 from rich.console import Console
 
-from consumers.summary import rate_words, score_line, state_line, summary
-from consumers.terminal.screen import live_board
 from rps_cli.output import write_all
+from rps_cli.summary import rate_words, score_line, state_line, summary
+from rps_cli.terminal.screen import live_board
 from rps_core.text import printable
 from rps_live import Connection, Result, Score, State, Subscriber, Unfinished, Update
 

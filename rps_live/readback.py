@@ -5,9 +5,9 @@ from contextlib import aclosing
 
 from rps_core.errors import BadInput, Unfinished
 from rps_core.settings import DEFAULT_BROKER, DEFAULT_NAME, DEFAULT_PREFIX, Broker
-from rps_live.reading import Reading
+from rps_live.log_reader import Reading
 from rps_live.rows import Mark, Row
-from rps_live.seat import Seat
+from rps_live.session import Seat
 from rps_live.viewer import Viewer
 
 CHANNELS = ("state", "result")  # no scores, which at full speed would flood a slow link

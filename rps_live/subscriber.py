@@ -10,8 +10,8 @@ from rps_core.role import CONNECTING, Connection
 from rps_core.rules import INTERPRETATIONS
 from rps_core.settings import DEFAULT_BROKER, DEFAULT_NAME, DEFAULT_PREFIX, Broker
 from rps_core.topics import Envelope
-from rps_live.order import Order
-from rps_live.seat import Seat
+from rps_live.pending_control import Order
+from rps_live.session import Seat
 from rps_live.viewer import Viewer
 
 Update = State | Score | Result | Connection

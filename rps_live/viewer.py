@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import TypeVar
 
+from rps_core.bounded_dict import Recent
 from rps_core.messages import Page, Round
-from rps_core.recent import Recent
 from rps_core.role import (
     CONNECTING,
     SILENCE,
@@ -18,9 +18,9 @@ from rps_core.role import (
     Role,
 )
 from rps_core.topics import EVERY, Envelope
-from rps_live.order import Order
-from rps_live.reading import Reading
-from rps_live.standing import Standing
+from rps_live.log_reader import Reading
+from rps_live.pending_control import Order
+from rps_live.tournament_view import Standing
 
 # A stock broker cuts a long replay short, so the most needed come first.
 VIEWED = ("state", "result", "score/move", "score/outcome", "previous", "status/+")

@@ -12,8 +12,8 @@ from rps_core.errors import RpsError, Unfinished
 from rps_core.messages import Control, Phase, Result, Score, State
 from rps_core.role import HEARTBEAT, WINDOW, Connection, Effect, Event, Role
 from rps_core.topics import Envelope
-from simulator.claim import Claim
 from simulator.guide import Guide
+from simulator.lease import Claim
 from simulator.pace import Pace
 from simulator.run import NO_LOG, Run
 from simulator.stream import Stream

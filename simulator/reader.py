@@ -9,8 +9,8 @@ from typing import IO
 from rps_core.errors import BadInput
 from rps_core.text import printable
 from simulator.guide import Guide
-from simulator.lines import EXPECTED, FENCE, Line, read_line
-from simulator.source import Unreadable, blocks
+from simulator.parser.lines import EXPECTED, FENCE, Line, read_line
+from simulator.parser.source import Unreadable, blocks
 
 HEADER_LINES = 10  # of text, above the first round; as many again after a Markdown fence
 FAULTS_SHOWN = 5

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from rps_core.messages import PAGE, Phase, RoleName, Score
 from rps_core.role import Effect
 from rps_core.topics import Envelope
-from simulator.logbook import Logbook
+from simulator.log_writer import Logbook
 from simulator.pace import Pace
 from simulator.stream import Stream
 

@@ -1,6 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("oracle", "rig", "site_client", "stage", "storm")
+pytest.register_assert_rewrite("oracle", "rig", "web_client", "simulation", "fault_injection")
 
 from rig import Mosquitto, Port, Rig, free_port  # noqa: E402
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from oracle import EXAMPLE, random_lines
-from stage import Stage
+from simulation import Stage
 
 from rps_core.topics import decode
 

@@ -2,14 +2,14 @@
 
 import pytest
 from oracle import EXAMPLE, codes, random_lines, true_rows
-from stage import Stage
+from simulation import Stage
 
+from rps_core.cursor import AHEAD
 from rps_core.errors import NoConnection
-from rps_core.log import AHEAD
 from rps_core.messages import Page, Round
 from rps_core.role import Listen
 from rps_core.topics import Envelope, decode, encode
-from simulator.sweeper import Sweeper
+from simulator.cleaner import Sweeper
 
 LINES = random_lines(1700)
 
@@ -78,7 +78,7 @@ def test_a_resumed_run_mends_its_log():
 
 @pytest.mark.parametrize("state_survives", [True, False])
 def test_a_new_run_removes_the_pages_left_over(monkeypatch, state_survives):
-    monkeypatch.setattr("simulator.logbook.BLIND", 2)
+    monkeypatch.setattr("simulator.log_writer.BLIND", 2)
     stage = Stage()
     stage.finish(stage.producer(LINES), LINES)
     if not state_survives:

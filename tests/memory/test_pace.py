@@ -5,7 +5,7 @@ import random
 
 import pytest
 from oracle import EXAMPLE, random_lines
-from stage import Stage
+from simulation import Stage
 
 from rps_core.errors import BadInput, Unfinished
 from rps_core.messages import Control

@@ -2,7 +2,7 @@
 
 import pytest
 from oracle import EXAMPLE, random_lines
-from stage import Stage
+from simulation import Stage
 
 from consumers import runs
 from rps_core.errors import NameInUse, NoConnection, Unfinished
@@ -121,7 +121,7 @@ def test_restart_resumes_from_the_retained_score():
 
 
 def test_restart_from_nothing_catches_up_in_chunks(monkeypatch):
-    monkeypatch.setattr("rps_core.log.AHEAD", 2)
+    monkeypatch.setattr("rps_core.cursor.AHEAD", 2)
     stage, lines = Stage(), random_lines(3000)
     producer = stage.producer(lines, paused=True)
     stage.control("skip-to", 2400)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from oracle import EXAMPLE, LINES, codes, random_lines
 
 from rps_core.errors import BadInput
-from simulator import source
+from simulator.parser import source
 from simulator.reader import read
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)

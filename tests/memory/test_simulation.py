@@ -4,13 +4,13 @@ import functools
 import os
 
 import pytest
+from fault_injection import FAULTS, Storm
 from oracle import assert_exact, codes, row, running, true_rows
-from storm import FAULTS, Storm
 
-from rps_core import log
+from rps_core import cursor as log
 from rps_core.errors import NameInUse, NoConnection, Unfinished
 from rps_core.messages import Result, Round, Score, State
-from simulator.logbook import Logbook
+from simulator.log_writer import Logbook
 
 SEEDS = int(os.environ.get("RPS_TEST_SEEDS", 300))
 PARTS = 4

@@ -5,16 +5,16 @@ import json
 
 import pytest
 from oracle import EXAMPLE, random_lines, running
-from stage import Stage
+from simulation import Stage
 
-from consumers.facts import clock, facts, notice
-from consumers.terminal.keys import Keys
-from consumers.web import views
-from consumers.web.history import POINTS, History
+from rps_cli.terminal.keys import Keys
 from rps_core.messages import Status
 from rps_core.topics import Envelope, decode
-from rps_live.standing import Standing
+from rps_live.status_line import clock, facts, notice
+from rps_live.tournament_view import Standing
 from rps_live.viewer import Viewer
+from rps_web import views
+from rps_web.history import POINTS, History
 
 LINES = random_lines(3000)
 

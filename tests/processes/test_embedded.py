@@ -11,8 +11,8 @@ import pytest
 from paho.mqtt import client as paho
 from rig import PATIENCE, until
 
-from rps_cli.amqtt_mended import MendedBroker
-from rps_cli.broker import HOST, listen
+from rps_live.embedded_broker.amqtt_fixes import MendedBroker
+from rps_live.embedded_broker.server import HOST, listen
 
 
 class Client:

@@ -9,7 +9,7 @@ import pytest
 from oracle import EXAMPLE, assert_exact, true_rows
 from rig import ROOT
 
-from consumers.web.server import STATIC
+from rps_web.server import STATIC
 
 
 def test_the_asyncapi_document_is_current(rig):
@@ -34,7 +34,7 @@ def test_a_wheel_holds_everything_and_plays_outside_the_checkout(rig):
     assert not any(
         (installed / each / "__init__.py").exists() for each in ("consumers", "simulator")
     )
-    assert {each.name for each in (installed / "consumers/web/static").iterdir()} == {
+    assert {each.name for each in (installed / "rps_web/static").iterdir()} == {
         each.name for each in STATIC.iterdir()
     }
 

@@ -11,11 +11,12 @@ from contextlib import ExitStack, closing
 import pytest
 from oracle import EXAMPLE, assert_exact, brief, random_lines, true_rows
 from rig import PATIENCE, ROOT, Mosquitto, free_port, until
-from site_client import Web
+from web_client import Web
 
-from consumers.web import server, site
-from rps_cli.host import AT_ONCE
 from rps_live.viewer import Viewer
+from rps_web import server
+from rps_web import view_routes as site
+from rps_web.play_routes import AT_ONCE
 
 LINES = random_lines(1200)
 

@@ -173,7 +173,7 @@ class Port:
 
     def behind_a_line(self, delay=0, width="inf"):
         """The same broker, that many seconds away or through so many bytes a second."""
-        far, script = Port(self.rig, free_port()), Path(__file__).with_name("line.py")
+        far, script = Port(self.rig, free_port()), Path(__file__).with_name("slow_link.py")
         self.rig.start(sys.executable, script, far.port, self.port, delay, width).says("listening")
         return far
 

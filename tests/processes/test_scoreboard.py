@@ -9,7 +9,7 @@ from oracle import EXAMPLE, random_lines, running
 from playwright.sync_api import expect, sync_playwright
 from proxy import Proxy
 from rig import PATIENCE, free_port, is_listening, need, until
-from site_client import Web
+from web_client import Web
 
 LINES = random_lines(1000)
 QUIET = [

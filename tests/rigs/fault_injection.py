@@ -5,11 +5,11 @@ import re
 
 from network import LATENCY
 from oracle import random_lines
-from stage import Stage
+from simulation import Stage
 
 from rps_core.errors import NameInUse, NoConnection, Unfinished
 from rps_core.messages import Result, State
-from simulator.sweeper import Sweeper
+from simulator.cleaner import Sweeper
 
 STORM = 8.0  # simulated seconds of faults
 CALM = STORM + 4  # by then every delayed message has arrived, and every role is back

@@ -2,13 +2,13 @@
 
 import math
 
+from rps_core.cursor import Cursor
 from rps_core.errors import Unfinished
 from rps_core.junk import Junk
-from rps_core.log import Cursor
 from rps_core.messages import Page, Round, State
 from rps_core.role import EACH_ROUND_UP_TO, Fetch
 from rps_core.text import printable
-from rps_live.standing import Standing
+from rps_live.tournament_view import Standing
 
 
 class Reading:

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Sequence
 
+from rps_core.cursor import pages_for
 from rps_core.errors import NameInUse, NoConnection, RpsError
-from rps_core.log import pages_for
 from rps_core.messages import State, Status
 from rps_core.role import SILENCE, Connection, Effect, Event, Role
 from rps_core.topics import RETAINED, Envelope
 from simulator.guide import Guide
-from simulator.logbook import Logbook
+from simulator.log_writer import Logbook
 
 
 class Sweeper(Role):

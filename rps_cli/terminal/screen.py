@@ -10,12 +10,12 @@ from contextlib import asynccontextmanager
 from rich.console import Console, RenderableType
 from rich.live import Live
 
-from consumers.facts import notice
-from consumers.terminal import board
-from consumers.terminal.keys import Keys, keyboard
+from rps_cli.terminal import board
+from rps_cli.terminal.keys import Keys, keyboard
 from rps_core.tasks import side_tasks
 from rps_live import Subscriber
-from rps_live.order import Order
+from rps_live.pending_control import Order
+from rps_live.status_line import notice
 
 FRAME = 0.1  # seconds
 SHOWN = 5.0  # seconds for which a refusal stays, at least

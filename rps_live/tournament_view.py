@@ -3,8 +3,8 @@
 from collections import deque
 from typing import Literal
 
+from rps_core.bounded_dict import Recent
 from rps_core.messages import ROLES, Phase, Result, RoleName, Score, State, Status
-from rps_core.recent import Recent
 from rps_core.role import SILENCE
 from rps_core.rules import INTERPRETATIONS, Interpretation, Totals
 from rps_core.topics import Envelope

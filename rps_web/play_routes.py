@@ -11,8 +11,6 @@ from functools import partial
 
 from aiohttp import web
 
-from consumers.web.server import UPLOAD_LIMIT
-from consumers.web.site import Site
 from rps_cli.options import TIMEOUT
 from rps_cli.play import producing
 from rps_core.errors import BadInput, NameInUse, NoConnection, RpsError
@@ -21,7 +19,9 @@ from rps_core.settings import Settings
 from rps_core.shell import drive
 from rps_core.tasks import Start, comes_true
 from rps_core.text import parse_rate
-from rps_live.standing import Standing
+from rps_live.tournament_view import Standing
+from rps_web.server import UPLOAD_LIMIT
+from rps_web.view_routes import Site
 from simulator import generator, reader
 from simulator.guide import Guide
 from simulator.pace import Pace

@@ -30,7 +30,9 @@ def url_of(listener: socket.socket) -> str:
 
 @asynccontextmanager
 async def embedded_broker(listener: socket.socket) -> AsyncIterator[None]:
-    from rps_cli.amqtt_mended import MendedBroker  # only the process that runs amqtt imports it
+    from rps_live.embedded_broker.amqtt_fixes import (
+        MendedBroker,  # only the process that runs amqtt imports it
+    )
 
     broker = MendedBroker()
     await broker.start()

@@ -3,7 +3,7 @@
 from rps_core.junk import Junk
 from rps_core.messages import State
 from rps_core.rules import INTERPRETATIONS, Interpretation, Totals
-from rps_live.reading import Reading
+from rps_live.log_reader import Reading
 from rps_live.rows import Mark, Row
 
 POINTS = 500  # in one line of the chart, however long the guide

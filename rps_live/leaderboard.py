@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from consumers.summary import table
+from rps_cli.summary import table
 from rps_core.rules import INTERPRETATIONS
-from rps_live.standing import Standing
+from rps_live.tournament_view import Standing
 
 
 def entries(standings: Mapping[str, Standing]) -> list[dict[str, Any]]:

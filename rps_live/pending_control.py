@@ -6,7 +6,7 @@ from rps_core.errors import BadInput, NoConnection, RpsError, Unfinished
 from rps_core.messages import Control, State
 from rps_core.role import Connection
 from rps_core.topics import Envelope
-from rps_live.standing import Standing
+from rps_live.tournament_view import Standing
 
 TIMEOUT = 3.0  # seconds, for someone who has pressed a button or a key
 VALID_FOR = 0.8  # of the time left; the rest is for the confirmation to come back

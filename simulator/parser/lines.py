@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from rps_core.rules import ADVICE, CODES, OPPONENTS
-from simulator.source import LINE_LIMIT
+from simulator.parser.source import LINE_LIMIT
 
 # Cells end at spaces, separators and quotes; also at a BOM or zero-width space that came with
 # pasted text, at the end-of-file mark of DOS, and at the no-break space of Windows-1252.

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from consumers.facts import clock, facts, player
-from consumers.standings import entries, entry
-from consumers.web.history import History
 from rps_core.rules import INTERPRETATIONS
-from rps_live.standing import RECENT, Standing
+from rps_live.leaderboard import entries, entry
+from rps_live.status_line import clock, facts, player
+from rps_live.tournament_view import RECENT, Standing
 from rps_live.viewer import Viewer
+from rps_web.history import History
 
 
 def details(name: str, standing: Standing) -> dict[str, Any]:

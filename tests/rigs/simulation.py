@@ -10,9 +10,9 @@ from consumers.scorer import Scorer
 from rps_core.errors import Unfinished
 from rps_core.messages import Control, Result
 from rps_core.topics import Envelope
-from rps_live.order import Order
+from rps_live.log_reader import Reading
+from rps_live.pending_control import Order
 from rps_live.readback import CHANNELS
-from rps_live.reading import Reading
 from rps_live.rows import Mark
 from rps_live.viewer import Viewer
 from simulator.guide import Guide

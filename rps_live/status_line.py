@@ -2,12 +2,12 @@
 
 import math
 
-from consumers.summary import rate_words
+from rps_cli.summary import rate_words
 from rps_core.messages import State
 from rps_core.role import EACH_ROUND_UP_TO, Connection
 from rps_core.settings import DEFAULT_NAME
 from rps_core.text import printable
-from rps_live.standing import Standing
+from rps_live.tournament_view import Standing
 
 
 def facts(standing: Standing) -> list[str]:

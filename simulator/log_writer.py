@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from rps_core.log import AHEAD, Fetcher, pages_for
+from rps_core.cursor import AHEAD, Fetcher, pages_for
 from rps_core.messages import PAGE, Page
 from rps_core.role import Connection, Effect, Event, Fetched
 from rps_core.topics import Envelope, page_channel

@@ -6,9 +6,9 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from consumers.facts import facts, player
 from rps_core.rules import INTERPRETATIONS, NOTHING, Interpretation
-from rps_live.standing import RECENT, Standing
+from rps_live.status_line import facts, player
+from rps_live.tournament_view import RECENT, Standing
 
 TITLES = {"move": "Column 2 as a move", "outcome": "Column 2 as an outcome"}
 STYLES = {"win": "green", "draw": "yellow", "loss": "red"}

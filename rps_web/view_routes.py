@@ -10,22 +10,22 @@ from contextlib import suppress
 from aiohttp import web
 from pydantic import ValidationError
 
-from consumers.facts import notice
-from consumers.standings import entries
-from consumers.web import views
-from consumers.web.guard import why_refused
-from consumers.web.history import History
-from consumers.web.server import STATIC
 from rps_core.errors import BadInput, NoConnection
 from rps_core.link import Link
 from rps_core.messages import Control
 from rps_core.tasks import comes_true
 from rps_core.text import parse_round
 from rps_core.topics import NAME, Envelope, explain
-from rps_live.order import Order
+from rps_live.leaderboard import entries
+from rps_live.pending_control import Order
 from rps_live.rows import Table
-from rps_live.standing import Standing
+from rps_live.status_line import notice
+from rps_live.tournament_view import Standing
 from rps_live.viewer import Viewer
+from rps_web import views
+from rps_web.access import why_refused
+from rps_web.history import History
+from rps_web.server import STATIC
 
 FRAME = 0.1  # seconds for which one view serves everyone who asks
 ANSWER = 3.0  # seconds that a request waits for the broker

@@ -11,9 +11,9 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
-from consumers.web.guard import address
 from rps_core.errors import BadInput, NameInUse, NoConnection, RpsError, Unfinished
 from rps_core.text import printable
+from rps_web.access import address
 
 UPLOAD_LIMIT = 8 * 2**20  # bytes
 STATIC = Path(__file__).parent / "static"

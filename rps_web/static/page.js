@@ -1,7 +1,7 @@
 // Shows what the address names, and keeps it current. Only the visitor ever changes the address.
 
 import { showBoard } from "./board.js";
-import { isBringing, showBring } from "./bring.js";
+import { isBringing, showBring } from "./upload.js";
 import { showControls } from "./controls.js";
 import { $, write, writeOrHide } from "./dom.js";
 import { ask } from "./server.js";

@@ -1,4 +1,4 @@
-"""A distant or narrow line to a broker: python line.py PORT BROKER_PORT SECONDS BYTES_A_SECOND
+"""A distant or narrow line to a broker: python slow_link.py PORT BROKER_PORT SECONDS BYTES_A_SECOND
 
 The delay and the width count for each direction of each connection.
 """

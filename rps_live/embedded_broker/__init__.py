@@ -1,0 +1,1 @@
+"""The embedded MQTT broker, which is amqtt with fixes."""
