@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from rps_core.bounded_dict import Recent
+from rps_core.bounded_dict import BoundedDict
 from rps_core.messages import State
 
 FORGET_AFTER = 60.0  # seconds since the run's last message
@@ -32,7 +32,7 @@ class Record:
 R = TypeVar("R", bound=Record)
 
 
-class Runs(Recent[tuple[str, str], R]):
+class Runs(BoundedDict[tuple[str, str], R]):
     """Forgetting is always safe: to a live run it looks like a restart, and is mended like one."""
 
     def __init__(self, new: Callable[[str], R]) -> None:

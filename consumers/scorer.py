@@ -8,17 +8,9 @@ from consumers.runs import FORGET_AFTER, Runs
 from consumers.tally import Tally
 from rps_core.cursor import Cursor
 from rps_core.messages import Page, Round, Score, State
-from rps_core.role import (
-    EACH_ROUND_UP_TO,
-    SILENCE,
-    WINDOW,
-    Connection,
-    Effect,
-    Event,
-    Fetched,
-    Role,
-)
+from rps_core.role import Connection, Effect, Event, Fetched, Role
 from rps_core.rules import Interpretation
+from rps_core.timing import EACH_ROUND_UP_TO, SILENCE, WINDOW
 from rps_core.topics import Envelope
 
 MERGE_ROUNDS = WINDOW // 4  # a merged update holds at most this many, so that the window stays open

@@ -18,7 +18,7 @@ Service = Callable[[], AbstractAsyncContextManager[object]]
 GRACE = 0.5  # seconds that a child has for its goodbye; after that, its last will says it
 
 
-def apart(service: Service) -> AbstractAsyncContextManager[object]:
+def in_child_process(service: Service) -> AbstractAsyncContextManager[object]:
     """Start a service in a child, which ends with the returned block or with this process.
 
     Call it before the event loop runs. Where forking is not safe, the service runs in the block.

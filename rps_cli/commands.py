@@ -10,11 +10,9 @@ from typer import Argument, Context, Exit, Option, Typer
 
 from rps_cli import options
 from rps_cli.options import (
-    TIMEOUT,
-    PageOptions,
-    make_page_options,
     make_producer,
     make_settings,
+    make_web_options,
     parse_weights,
     takes,
 )
@@ -23,6 +21,8 @@ from rps_core.messages import Action
 from rps_core.rules import Interpretation
 from rps_core.settings import DEFAULT_NAME, Settings
 from rps_core.text import parse_round
+from rps_core.timing import DEFAULT_TIMEOUT
+from rps_web.options import WebOptions
 from simulator import generator, reader
 from simulator.producer import Producer
 
@@ -56,10 +56,10 @@ def _top(
 
 
 @app.command()
-@takes(settings=make_settings, page=make_page_options, producer=make_producer)
+@takes(settings=make_settings, page=make_web_options, producer=make_producer)
 def play(
     settings: Settings,
-    page: PageOptions,
+    page: WebOptions,
     producer: Producer,
     context: Context,
     as_json: options.Json = False,
@@ -75,9 +75,9 @@ def play(
 
 
 @app.command()
-@takes(settings=make_settings, page=make_page_options)
+@takes(settings=make_settings, page=make_web_options)
 def serve(
-    settings: Settings, page: PageOptions, context: Context, health_file: options.HealthFile = None
+    settings: Settings, page: WebOptions, context: Context, health_file: options.HealthFile = None
 ) -> None:
     """Run the consumers and the page, from which guides are played.
 
@@ -125,8 +125,8 @@ def report(
 
 
 @app.command()
-@takes(settings=make_settings, page=make_page_options)
-def web(settings: Settings, page: PageOptions, health_file: options.HealthFile = None) -> None:
+@takes(settings=make_settings, page=make_web_options)
+def web(settings: Settings, page: WebOptions, health_file: options.HealthFile = None) -> None:
     """Serve the page."""
     from rps_cli import lifetime, services
 
@@ -144,7 +144,7 @@ def watch(
         Option("--exit", help="Exit at the end (0 if it finished, else 4), or after --timeout."),
     ] = False,
     new: options.New = False,
-    timeout: options.Timeout = TIMEOUT,
+    timeout: options.Timeout = DEFAULT_TIMEOUT,
 ) -> None:
     """Follow a tournament in the terminal.
 
@@ -166,7 +166,7 @@ def rounds(
     start: Annotated[str, Option("--from", metavar="ROUND", help="The first row.")] = "1",
     as_json: options.Json = False,
     new: options.New = False,
-    timeout: options.Timeout = TIMEOUT,
+    timeout: options.Timeout = DEFAULT_TIMEOUT,
 ) -> None:
     """Print every round of a tournament as CSV, following it to its end."""
     from rps_cli import lifetime, tables

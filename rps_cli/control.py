@@ -4,15 +4,15 @@ import json
 import time
 
 from rps_cli.output import write
-from rps_cli.summary import rate_words
 from rps_core.errors import BadInput
 from rps_core.messages import Action, Control
 from rps_core.settings import Settings
 from rps_core.shell import drive, link_for
 from rps_core.text import parse_rate, parse_round, printable
-from rps_live.pending_control import Order
+from rps_live.pending_control import PendingControl
+from rps_live.status_line import rate_words
 from rps_live.viewer import Viewer
-from simulator.cleaner import Sweeper
+from simulator.cleaner import Cleaner
 
 
 def read_control(action: Action, value: str | None) -> Control:
@@ -33,8 +33,8 @@ async def steer(
     settings: Settings, name: str, control: Control, timeout: float, as_json: bool
 ) -> None:
     viewer = Viewer(name, ["state"])
-    order = Order(name, control, time.monotonic(), timeout, see_through=True)
-    viewer.orders.append(order)
+    order = PendingControl(name, control, time.monotonic(), timeout, see_through=True)
+    viewer.pending_controls.append(order)
     async with link_for(viewer, settings) as link:
         await drive(viewer, link, until=lambda: order.done)
     if order.error:
@@ -46,12 +46,12 @@ async def steer(
 
 
 async def clear(settings: Settings, name: str, timeout: float, as_json: bool) -> None:
-    sweeper = Sweeper(name, timeout)
-    async with link_for(sweeper, settings) as link:
-        await drive(sweeper, link)
-    if sweeper.error:
-        raise sweeper.error
-    pages = len(sweeper.logbook.removed)
-    told = f"{name}: cleared {sweeper.cleared} retained messages"
+    cleaner = Cleaner(name, timeout)
+    async with link_for(cleaner, settings) as link:
+        await drive(cleaner, link)
+    if cleaner.error:
+        raise cleaner.error
+    pages = len(cleaner.log_writer.removed)
+    told = f"{name}: cleared {cleaner.cleared} retained messages"
     told += f", and {pages:,} page{'s' * (pages > 1)} of the log" if pages else ""
-    write(json.dumps({"cleared": sweeper.cleared}) if as_json else told)
+    write(json.dumps({"cleared": cleaner.cleared}) if as_json else told)

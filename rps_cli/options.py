@@ -6,18 +6,18 @@ import math
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from rps_core.errors import BadInput
 from rps_core.settings import DEFAULT_BROKER, DEFAULT_NAME, DEFAULT_PREFIX, Broker, Settings
 from rps_core.text import parse_rate, parse_round, printable
+from rps_core.timing import DEFAULT_TIMEOUT
+from rps_web.options import WebOptions
 from simulator import reader
 from simulator.pace import Pace
 from simulator.producer import Producer
-
-TIMEOUT = 30.0
 
 
 def option(flag: str, metavar: str | None, text: str, **more: Any) -> Any:
@@ -97,19 +97,13 @@ def make_producer(
     loop: Annotated[
         bool, Option("--loop", help="Play again and again, as a new run each time.")
     ] = False,
-    timeout: Timeout = TIMEOUT,
+    timeout: Timeout = DEFAULT_TIMEOUT,
 ) -> Producer:
     pace = Pace(parse_rate(rate), paused, 0 if skip_to is None else parse_round(skip_to))
     return Producer(reader.load(guide), name, pace, timeout=timeout, loop=loop)
 
 
-class PageOptions(NamedTuple):
-    host: str
-    port: int
-    controls: bool | None
-
-
-def make_page_options(
+def make_web_options(
     port: Annotated[
         int, Option(metavar="N", min=0, max=65535, help="The page's port; 0 picks a free one.")
     ] = 8080,
@@ -121,8 +115,8 @@ def make_page_options(
             help="Let the page steer and play. By default, on for loopback only.",
         ),
     ] = None,
-) -> PageOptions:
-    return PageOptions(host, port, controls)
+) -> WebOptions:
+    return WebOptions(host, port, controls)
 
 
 Command = Callable[..., None]

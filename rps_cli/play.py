@@ -9,15 +9,15 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcon
 
 from rps_cli import services
 from rps_cli.lifetime import run
-from rps_cli.options import PageOptions
 from rps_cli.output import write_verdict
 from rps_cli.summary import state_line
 from rps_core.errors import RpsError, Unfinished
-from rps_core.link import Link
-from rps_core.role import HEARTBEAT
 from rps_core.settings import Settings
-from rps_core.shell import drive, link_for
+from rps_core.shell import drive
 from rps_core.tasks import side_tasks
+from rps_core.timing import HEARTBEAT
+from rps_live.roles import producing
+from rps_web.options import WebOptions
 from simulator.producer import Producer
 
 PROGRESS_EVERY = 5.0  # seconds between progress lines, where there is no terminal
@@ -49,20 +49,8 @@ async def produce(
             write_verdict(ending, as_json)
 
 
-@asynccontextmanager
-async def producing(producer: Producer, settings: Settings, excuse: str) -> AsyncIterator[Link]:
-    """A producer's link. If the block ends before the run does, the run is stopped and says why."""
-    async with link_for(producer, settings) as link:
-        try:
-            yield link
-        finally:
-            if link.up.is_set() and (farewell := producer.stop(excuse)):
-                link.send(farewell)
-                log.warning("%s", producer.ending)
-
-
 def play(
-    producer: Producer, settings: Settings, embed: bool, page: PageOptions | None, as_json: bool
+    producer: Producer, settings: Settings, embed: bool, page: WebOptions | None, as_json: bool
 ) -> None:
     settings, consumers = services.pipeline(settings, embed)
 
@@ -75,7 +63,7 @@ def play(
                 task.uncancel()  # that was the normal end, so the run's own exit code stands
 
     async def all_together() -> None:
-        async with consumers, services.page(settings, page) if page else nullcontext():
+        async with consumers, services.scoreboard(settings, page) if page else nullcontext():
             try:
                 await produce(producer, settings, as_json, whole_board=True)
             except Unfinished:

@@ -9,9 +9,9 @@ from rich.table import Table
 from rich.text import Text
 
 from rps_cli.terminal.screen import live, live_board
-from rps_core.role import HEARTBEAT
 from rps_core.settings import Settings
-from rps_core.tasks import comes_true, side_tasks
+from rps_core.tasks import Waiters, side_tasks
+from rps_core.timing import HEARTBEAT
 from rps_live import Subscriber
 from simulator.producer import Producer
 
@@ -21,6 +21,7 @@ async def board(producer: Producer, settings: Settings) -> AsyncIterator[None]:
     """It is an ordinary subscriber, but shows no earlier run."""
     assert settings.name is not None
     subscriber = Subscriber(settings.broker, settings.name, settings.prefix)
+    waiters = Waiters()
     earlier = producer.state.run if producer.state else None
 
     def is_ours() -> bool:
@@ -29,14 +30,14 @@ async def board(producer: Producer, settings: Settings) -> AsyncIterator[None]:
 
     async def follow() -> None:
         async for _ in subscriber:
-            pass
+            waiters.notify()
 
     drawing = live_board(subscriber, Console(stderr=True), is_ours)
     async with subscriber, side_tasks() as start, drawing:
         start(follow())
         yield
         # So that the last frame shows how it ended.
-        await comes_true(lambda: is_ours() and subscriber.standing.over, within=HEARTBEAT)
+        await waiters.wait_until(lambda: is_ours() and subscriber.standing.over, timeout=HEARTBEAT)
 
 
 def bar(producer: Producer, settings: Settings) -> AbstractAsyncContextManager[None]:

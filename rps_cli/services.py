@@ -10,21 +10,18 @@ from pathlib import Path
 
 from consumers.reporter import Reporter
 from consumers.scorer import Scorer
-from rps_cli.children import apart
+from rps_cli.children import in_child_process
 from rps_cli.lifetime import run
-from rps_cli.options import PageOptions
 from rps_cli.output import announce, tell
 from rps_cli.summary import score_line, summary
 from rps_core.errors import BadInput
 from rps_core.link import Link
 from rps_core.messages import ROLES, Result, Score
-from rps_core.role import Role
 from rps_core.rules import INTERPRETATIONS, Interpretation
 from rps_core.settings import Broker, Settings
-from rps_core.shell import drive, link_for
-from rps_core.tasks import side_tasks
 from rps_live.embedded_broker import server as broker
-from rps_live.viewer import Viewer
+from rps_live.roles import running
+from rps_web.options import WebOptions
 
 log = logging.getLogger("rps")
 
@@ -48,12 +45,12 @@ async def report(settings: Settings, as_json: bool, health_file: Path | None) ->
         await _stay(link, ROLES["reporter"], settings, health_file)
 
 
-async def web(settings: Settings, options: PageOptions, health_file: Path | None) -> None:
-    async with page(settings, options) as link:
+async def web(settings: Settings, options: WebOptions, health_file: Path | None) -> None:
+    async with scoreboard(settings, options) as link:
         await _stay(link, "the page", settings, health_file)
 
 
-def serve(settings: Settings, embed: bool, options: PageOptions, health_file: Path | None) -> None:
+def serve(settings: Settings, embed: bool, options: WebOptions, health_file: Path | None) -> None:
     settings, consumers = pipeline(settings, embed)
 
     async def all_together() -> None:
@@ -73,8 +70,10 @@ def pipeline(settings: Settings, embed: bool) -> tuple[Settings, AbstractAsyncCo
         address = f"-h {broker.HOST} -p {listener.getsockname()[1]}"
         topics = f"{settings.prefix}/{settings.name or '+'}/score/#"
         tell(f"mosquitto_sub {address} -v -t '{topics}'", label="")
-        parts.append(apart(partial(broker.embedded_broker, listener)))
-    parts += [apart(partial(running, Scorer(each), settings)) for each in INTERPRETATIONS]
+        parts.append(in_child_process(partial(broker.embedded_broker, listener)))
+    parts += [
+        in_child_process(partial(running, Scorer(each), settings)) for each in INTERPRETATIONS
+    ]
     parts.append(running(Reporter(), settings))
 
     @asynccontextmanager
@@ -87,33 +86,10 @@ def pipeline(settings: Settings, embed: bool) -> tuple[Settings, AbstractAsyncCo
     return settings, block()
 
 
-@asynccontextmanager
-async def running(role: Role, settings: Settings) -> AsyncIterator[Link]:
-    """Run a role on a connection of its own while the block lasts."""
-    async with link_for(role, settings) as link, side_tasks() as start:
-        start(drive(role, link))
-        yield link
+def scoreboard(settings: Settings, options: WebOptions) -> AbstractAsyncContextManager[Link]:
+    from rps_web import service  # aiohttp is slow to import, and only the scoreboard needs it
 
-
-@asynccontextmanager
-async def page(settings: Settings, options: PageOptions) -> AsyncIterator[Link]:
-    # aiohttp is slow to import, and only this needs it.
-    from rps_web import server
-    from rps_web.play_routes import Host
-    from rps_web.view_routes import Site
-
-    viewer = Viewer(settings.name)
-    controls = server.is_loopback(options.host) if options.controls is None else options.controls
-    async with running(viewer, settings) as link, side_tasks() as start:
-        site = Site(viewer, link, settings.name, controls)
-        host = Host(site, settings, start)
-        async with server.serve(site.routes + host.routes, options.host, options.port) as url:
-            log.info("the scoreboard is at %s", url)
-            try:
-                yield link
-            finally:
-                await host.close()
-                await site.close()
+    return service.scoreboard(settings, options)
 
 
 async def _stay(link: Link, who: str, settings: Settings, health_file: Path | None) -> None:

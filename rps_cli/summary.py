@@ -45,10 +45,6 @@ def state_line(state: State) -> str:
     return f"{line}: {printable(state.reason)}" if state.reason else line
 
 
-def rate_words(state: State) -> str:
-    return "full speed" if state.rate == "max" else f"{state.rate:g} rounds/s"
-
-
 def _row(label: str, final: Final) -> list[object]:
     return [
         label,

@@ -7,10 +7,11 @@ from contextlib import AsyncExitStack
 from rich.console import Console
 
 from rps_cli.output import write_all
-from rps_cli.summary import rate_words, score_line, state_line, summary
+from rps_cli.summary import score_line, state_line, summary
 from rps_cli.terminal.screen import live_board
 from rps_core.text import printable
 from rps_live import Connection, Result, Score, State, Subscriber, Unfinished, Update
+from rps_live.status_line import rate_words
 
 
 async def watch(subscriber: Subscriber, as_json: bool, exit_at_end: bool) -> None:

@@ -7,7 +7,7 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 
-class Recent(dict[K, V], Generic[K, V]):
+class BoundedDict(dict[K, V], Generic[K, V]):
     """A dict that `keep` holds to a size, by forgetting the entry of the lowest rank."""
 
     def __init__(self, size: int, rank: Callable[[K, V], Any]) -> None:

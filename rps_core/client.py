@@ -95,18 +95,18 @@ class Client(aiomqtt.Client):
     async def raise_when_lost(self) -> NoReturn:
         raise await asyncio.shield(self._ended)
 
-    def post(self, topic: str, payload: str, retain: bool) -> None:
+    def publish_nowait(self, topic: str, payload: str, retain: bool) -> None:
         """Publish at QoS 1. `publish` would need a task for each, and scans all that wait."""
         self.unacknowledged += 1
         self._client.publish(topic, payload, 1, retain)
 
-    async def join(self, topics: Sequence[str], qos: int = 0) -> list[str]:
+    async def subscribe_all(self, topics: Sequence[str], qos: int = 0) -> list[str]:
         """Subscribe in as few packets as may be, and return the topics that were refused."""
         calls = [self.subscribe([(topic, qos) for topic in some]) for some in _packets(topics)]
         codes = [code for answer in await _answers(calls) for code in answer]
         return [topic for topic, code in zip(topics, codes, strict=False) if code not in (0, 1)]
 
-    async def leave(self, topics: Sequence[str]) -> None:
+    async def unsubscribe_all(self, topics: Sequence[str]) -> None:
         await _answers([self.unsubscribe(some) for some in _packets(topics)])
 
     def _on_message(self, client: Any, userdata: Any, message: Any) -> None:

@@ -7,8 +7,9 @@ from itertools import islice
 
 from rps_core.junk import Junk
 from rps_core.messages import PAGE, Page, Round
-from rps_core.role import HEARTBEAT, WINDOW, Connection, Fetch, Fetched
+from rps_core.role import Connection, Fetch, Fetched
 from rps_core.rules import CODES, checksum
+from rps_core.timing import HEARTBEAT, WINDOW
 from rps_core.topics import page_channel
 
 AHEAD = 40  # pages in one fetch: 25 KB, which is all that a slow link ever has to drain

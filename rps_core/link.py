@@ -7,7 +7,7 @@ import math
 import random
 import secrets
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import NoReturn, Self
 
@@ -18,6 +18,7 @@ from rps_core.junk import Junk
 from rps_core.messages import RoleName, Status
 from rps_core.role import Connection, Effect, Event, Fetch, Fetched, Listen
 from rps_core.settings import Node, Settings
+from rps_core.tasks import Waiters
 from rps_core.topics import EVERY, Envelope, decode, encode
 
 BACKOFF = (0.1, 2.0)  # the first and the longest wait between attempts to connect
@@ -35,6 +36,7 @@ class Link:
         self, settings: Settings, channels: Sequence[str], junk: Junk, title: RoleName | None = None
     ) -> None:
         self.up = asyncio.Event()
+        self.waiters = Waiters()  # whoever drives the role notifies them after each tick
         self._settings, self._junk, self._title = settings, junk, title
         self._filters = [self._topic(settings.name or "+", channel) for channel in channels]
         if settings.name and "status/+" in channels:
@@ -43,12 +45,12 @@ class Link:
         self._client: Client | None = None  # while it is up
         self._inbox: list[Event] = []
         self._requests: asyncio.Queue[Fetch | Listen] = asyncio.Queue()  # each asker waits its turn
-        self._stirred = asyncio.Event()
+        self._woken = asyncio.Event()
         self._leaving = False
 
     async def __aenter__(self) -> Self:
         self._task = asyncio.create_task(self._stay_connected(), name="link")
-        self._task.add_done_callback(lambda _: self.stir())  # so that `receive` raises its error
+        self._task.add_done_callback(lambda _: self.wake())  # so that `receive` raises its error
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -69,26 +71,30 @@ class Link:
                 if not isinstance(effect, Envelope):
                     self._requests.put_nowait(effect)
                 elif client.unacknowledged < BUFFER:
-                    client.post(*encode(self._settings.prefix, effect), effect.retain)
+                    client.publish_nowait(*encode(self._settings.prefix, effect), effect.retain)
 
     async def receive(self, until: float = math.inf) -> list[Event]:
         """Wait for events until that monotonic time. Cancelling the wait loses none."""
         if not self._inbox and not self._task.done():
             delay = min(until - time.monotonic(), 3600)
-            timer = asyncio.get_running_loop().call_later(max(delay, 0), self.stir)
+            timer = asyncio.get_running_loop().call_later(max(delay, 0), self.wake)
             try:
-                await self._stirred.wait()
+                await self._woken.wait()
             finally:
                 timer.cancel()
-        self._stirred.clear()
+        self._woken.clear()
         if self._task.done():
             self._task.result()
         events, self._inbox = self._inbox, []
         return events
 
-    def stir(self) -> None:
+    async def wait_until(self, condition: Callable[[], object], timeout: float = math.inf) -> bool:
+        """Wait for a condition on the state of this link's role. Return False on a timeout."""
+        return await self.waiters.wait_until(condition, timeout)
+
+    def wake(self) -> None:
         """End the wait in `receive`, as when the role has been given something new to do."""
-        self._stirred.set()
+        self._woken.set()
 
     async def _stay_connected(self) -> NoReturn:
         backoff, reason = BACKOFF[0], None
@@ -131,11 +137,13 @@ class Link:
                 match await self._requests.get():
                     case Fetch(name, channels) as fetch:
                         topics = [self._topic(name, channel) for channel in channels]
-                        await client.join(topics)
+                        await client.subscribe_all(topics)
                         await self._await_replay(client, topics)
                         self._post(Fetched(fetch))
                     case Listen(name, channel, on):
-                        await (client.join if on else client.leave)([self._topic(name, channel)])
+                        await (client.subscribe_all if on else client.unsubscribe_all)(
+                            [self._topic(name, channel)]
+                        )
 
     async def _subscribe(self, client: Client, node: Node) -> None:
         """At QoS 1 a broker sends about 20 messages a round trip, and exactness never needed it.
@@ -143,15 +151,15 @@ class Link:
         Only a scorer near its broker asks for it, so that `delivery` tells of that path too.
         """
         wants_qos_1 = self._title in ("move", "outcome") and (client.round_trip or 0) < NEAR
-        refused = await client.join(self._filters, qos=1) if wants_qos_1 else self._filters
-        if refused and (refused := await client.join(refused)):
+        refused = await client.subscribe_all(self._filters, qos=1) if wants_qos_1 else self._filters
+        if refused and (refused := await client.subscribe_all(refused)):
             raise NoConnection(f"the broker at {node} forbids subscribing to {refused[0]}")
         await self._await_replay(client, [])
 
     async def _await_replay(self, client: Client, passing: list[str]) -> None:
         """A broker answers in order, so what it had stored precedes its reply to an UNSUBSCRIBE."""
         leaving = [topic for topic in passing if topic not in self._filters]
-        await client.leave(leaving or [self._topic(EVERY, "nothing")])
+        await client.unsubscribe_all(leaving or [self._topic(EVERY, "nothing")])
 
     async def _check_will(self, node: Node) -> None:
         """A broker that hangs up may only be starting, unless it takes us without our will."""
@@ -196,7 +204,7 @@ class Link:
             news = dict.fromkeys(each for each in older if not isinstance(each, Envelope))
             self._inbox[: BUFFER // 2] = reversed(news)
         self._inbox.append(event)
-        self.stir()
+        self.wake()
 
     def _topic(self, name: str, channel: str) -> str:
         return f"{self._settings.prefix}/{name}/{channel}"

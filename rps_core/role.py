@@ -10,11 +10,6 @@ from rps_core.messages import RoleName
 from rps_core.model import Model
 from rps_core.topics import Envelope
 
-HEARTBEAT = 0.5  # seconds between a producer's states
-SILENCE = 3 * HEARTBEAT  # a producer that is not heard for this long is taken to be gone
-WINDOW = 500  # rounds ahead of the slower scorer; half of what common brokers queue for a client
-EACH_ROUND_UP_TO = 100  # rounds a second; above this, updates are merged
-
 
 class Connection(Model):
     """The link came up and has replayed the stored messages, or it is down for this reason."""

@@ -21,3 +21,4 @@ async def drive(role: Role, link: Link, until: Callable[[], object] = lambda: Fa
         for event in events:
             link.send(role.receive(event, now))
         link.send(role.tick(now))
+        link.waiters.notify()

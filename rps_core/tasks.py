@@ -1,9 +1,9 @@
-"""Gives tasks an owner, and waits for what they bring about."""
+"""Background tasks with an owner, and waiting for a condition without polling."""
 
 import asyncio
-import time
+import math
 from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 Work = Coroutine[Any, Any, object]
@@ -29,11 +29,26 @@ async def side_tasks() -> AsyncIterator[Start]:
             task.cancel()
 
 
-async def comes_true(condition: Callable[[], object], within: float) -> bool:
-    """Whether it does in so many seconds. A role calls nobody, so its state has to be looked at."""
-    deadline = time.monotonic() + within
-    while not condition():
-        if time.monotonic() >= deadline:
-            return False
-        await asyncio.sleep(0.01)
-    return True
+class Waiters:
+    """Tasks that wait for a condition on some state. Whoever changes the state calls `notify`."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[asyncio.Future[None], Callable[[], object]] = {}
+
+    async def wait_until(self, condition: Callable[[], object], timeout: float = math.inf) -> bool:
+        """Return True as soon as the condition holds, or False after `timeout` seconds."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(None if timeout == math.inf else timeout):
+                while not condition():  # another waiter may have run first, and changed the state
+                    woken = asyncio.get_running_loop().create_future()
+                    self._waiting[woken] = condition
+                    try:
+                        await woken
+                    finally:
+                        del self._waiting[woken]
+        return bool(condition())
+
+    def notify(self) -> None:
+        for woken, condition in self._waiting.items():
+            if not woken.done() and condition():
+                woken.set_result(None)

@@ -1,25 +1,23 @@
 """Every tournament side by side, ranked by the sum of its two totals."""
 
 from collections.abc import Mapping
-from datetime import datetime
 from typing import Any
 
-from rps_cli.summary import table
 from rps_core.rules import INTERPRETATIONS
-from rps_live.tournament_view import Standing
+from rps_live.tournament_view import TournamentView
 
 
-def entries(standings: Mapping[str, Standing]) -> list[dict[str, Any]]:
+def entries(standings: Mapping[str, TournamentView]) -> list[dict[str, Any]]:
     """The finished ones, best first and equals sharing a rank; then the live, then the rest."""
     found = [entry(name, standing) for name, standing in standings.items() if standing.state]
-    found.sort(key=lambda each: (-_sum(each), not each["live"], each["name"]))
+    found.sort(key=lambda each: (-result_sum(each), not each["live"], each["name"]))
     ranks: dict[int, int] = {}
     for place, each in enumerate(found, 1):
-        each["rank"] = ranks.setdefault(_sum(each), place) if each["result"] else None
+        each["rank"] = ranks.setdefault(result_sum(each), place) if each["result"] else None
     return found
 
 
-def entry(name: str, standing: Standing) -> dict[str, Any]:
+def entry(name: str, standing: TournamentView) -> dict[str, Any]:
     state, result = standing.state, standing.result
     assert state is not None
     totals = {each: standing.totals(each) for each in INTERPRETATIONS}
@@ -35,22 +33,5 @@ def entry(name: str, standing: Standing) -> dict[str, Any]:
     }
 
 
-def as_table(found: list[dict[str, Any]]) -> str:
-    rows: list[list[object]] = [
-        ["name", "rank", "phase", "rounds", "move", "outcome", "sum", "finished"]
-    ]
-    for each in found:
-        result = each["result"] or {}
-        at = result.get("finished_at")
-        cells = [
-            *(each["name"], each["rank"], each["phase"]),
-            each["rounds"] if result else f"{each['scored']}/{each['rounds']}",
-            *(each["move_total"], each["outcome_total"], _sum(each) or None),
-            at and f"{datetime.fromtimestamp(at):%Y-%m-%d %H:%M:%S}",
-        ]
-        rows.append(["-" if cell is None else cell for cell in cells])
-    return table(*rows)
-
-
-def _sum(each: dict[str, Any]) -> int:
+def result_sum(each: dict[str, Any]) -> int:
     return each["move_total"] + each["outcome_total"] if each["result"] else 0

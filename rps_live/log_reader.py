@@ -6,12 +6,13 @@ from rps_core.cursor import Cursor
 from rps_core.errors import Unfinished
 from rps_core.junk import Junk
 from rps_core.messages import Page, Round, State
-from rps_core.role import EACH_ROUND_UP_TO, Fetch
+from rps_core.role import Fetch
 from rps_core.text import printable
-from rps_live.tournament_view import Standing
+from rps_core.timing import EACH_ROUND_UP_TO
+from rps_live.tournament_view import TournamentView
 
 
-class Reading:
+class LogReader:
     # A faster stream could flood the link, so that is read from the pages alone.
     LISTENS_UP_TO: float = EACH_ROUND_UP_TO
 
@@ -31,7 +32,7 @@ class Reading:
         slow = state.rate != "max" and state.rate <= self.LISTENS_UP_TO
         return slow and not state.final and state.skip_to <= state.sent + 1
 
-    def follow(self, standing: Standing) -> None:
+    def follow(self, standing: TournamentView) -> None:
         state = standing.state
         if state is None or state.run != self.state.run:
             self.displaced = "a newer run has displaced it" if state else "it was cleared"

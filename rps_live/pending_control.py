@@ -6,13 +6,13 @@ from rps_core.errors import BadInput, NoConnection, RpsError, Unfinished
 from rps_core.messages import Control, State
 from rps_core.role import Connection
 from rps_core.topics import Envelope
-from rps_live.tournament_view import Standing
+from rps_live.tournament_view import TournamentView
 
 TIMEOUT = 3.0  # seconds, for someone who has pressed a button or a key
 VALID_FOR = 0.8  # of the time left; the rest is for the confirmation to come back
 
 
-class Order:
+class PendingControl:
     """When it is `done`, `error` is None if all went well."""
 
     def __init__(
@@ -34,7 +34,7 @@ class Order:
         self._see_through = see_through and control.action in ("step", "skip-to")
         self._confirmed = False
 
-    def advance(self, standing: Standing, link: Connection, now: float) -> list[Envelope]:
+    def advance(self, standing: TournamentView, link: Connection, now: float) -> list[Envelope]:
         state, sent = standing.state, self.state is not None
         if self.done:
             return []
@@ -78,7 +78,7 @@ class Order:
                 return BadInput(f"cannot skip back from round {state.sent:,}")
         return None
 
-    def _why_not(self, standing: Standing, link: Connection) -> RpsError:
+    def _why_not(self, standing: TournamentView, link: Connection) -> RpsError:
         if not link.up:
             return NoConnection(f"gave up after {self._timeout:g} s: {link.reason}")
         if standing.live:

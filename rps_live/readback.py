@@ -5,9 +5,9 @@ from contextlib import aclosing
 
 from rps_core.errors import BadInput, Unfinished
 from rps_core.settings import DEFAULT_BROKER, DEFAULT_NAME, DEFAULT_PREFIX, Broker
-from rps_live.log_reader import Reading
-from rps_live.rows import Mark, Row
-from rps_live.session import Seat
+from rps_live.log_reader import LogReader
+from rps_live.rows import Row, RunningTotals
+from rps_live.session import Session
 from rps_live.viewer import Viewer
 
 CHANNELS = ("state", "result")  # no scores, which at full speed would flood a slow link
@@ -40,22 +40,22 @@ async def batches(
     if start < 1:
         raise BadInput(f"bad start {start}: rounds count from 1")
     viewer = Viewer(name, CHANNELS, new=new)
-    seat, mark = Seat(viewer, broker, name, prefix, timeout), Mark()
-    standing = seat.standing
-    async with seat.link:
+    session, mark = Session(viewer, broker, name, prefix, timeout), RunningTotals()
+    standing = session.standing
+    async with session.link:
         while standing.state is None or standing.stale or not viewer.connection.up:
-            await seat.step()
-        reading = viewer.read(name, Reading)
-        seat.link.stir()
+            await session.step()
+        reading = viewer.read(name, LogReader)
+        session.link.wake()
         while True:
             if codes := bytes(reading.codes):
                 reading.codes.clear()
-                seat.idle, unwanted = 0.0, max(0, start - 1 - mark.round)
+                session.idle, unwanted = 0.0, max(0, start - 1 - mark.round)
                 yield mark.after(codes[:unwanted]).rows(reading.state.run, codes[unwanted:])
                 mark = mark.after(codes)
             if reading.is_complete():
                 return
             try:
-                await seat.step()
+                await session.step()
             except Unfinished as silence:
                 raise (reading.shortfall() if reading.missing else silence) from None

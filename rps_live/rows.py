@@ -36,16 +36,16 @@ class Row(NamedTuple):
     outcome_opponent_total: int
 
 
-class Mark(NamedTuple):
+class RunningTotals(NamedTuple):
     """A place in a run, with the totals so far."""
 
     round: int = 0
     move: Totals = NOTHING
     outcome: Totals = NOTHING
 
-    def after(self, codes: Codes) -> "Mark":
+    def after(self, codes: Codes) -> "RunningTotals":
         move, outcome = add_up(codes, "move", self.move), add_up(codes, "outcome", self.outcome)
-        return Mark(self.round + len(codes), move, outcome)
+        return RunningTotals(self.round + len(codes), move, outcome)
 
     def rows(self, run: str, codes: Codes) -> Iterator[Row]:
         """The rows of the rounds that follow this place."""
@@ -98,7 +98,7 @@ class Table:
     def blocks(self, run: str, codes: Codes) -> Iterator[str]:
         """The header and the rows of these rounds, from round 1."""
         yield self.header
-        mark = Mark()
+        mark = RunningTotals()
         for start in range(0, len(codes), self.BLOCK):
             block = codes[start : start + self.BLOCK]
             yield self.lines(mark.rows(run, block))

@@ -5,14 +5,15 @@ from collections import deque
 
 from rps_core.errors import NoConnection, Unfinished
 from rps_core.messages import Score, State
-from rps_core.role import HEARTBEAT, Event
+from rps_core.role import Event
 from rps_core.settings import Broker, Settings
 from rps_core.shell import link_for
+from rps_core.timing import HEARTBEAT
 from rps_core.topics import Envelope
 from rps_live.viewer import Viewer
 
 
-class Seat:
+class Session:
     def __init__(
         self, viewer: Viewer, broker: Broker | str, name: str, prefix: str, timeout: float
     ) -> None:
@@ -41,6 +42,7 @@ class Seat:
                 self.idle += min(time.monotonic() - now, 2 * HEARTBEAT)  # frozen is not waiting
         if not self._events:
             link.send(viewer.tick(time.monotonic()))
+            link.waiters.notify()
 
     def _give_up(self) -> None:
         after = f"gave up after {self._timeout:g} s"

@@ -2,15 +2,15 @@
 
 import math
 
-from rps_cli.summary import rate_words
 from rps_core.messages import State
-from rps_core.role import EACH_ROUND_UP_TO, Connection
+from rps_core.role import Connection
 from rps_core.settings import DEFAULT_NAME
 from rps_core.text import printable
-from rps_live.tournament_view import Standing
+from rps_core.timing import EACH_ROUND_UP_TO
+from rps_live.tournament_view import TournamentView
 
 
-def facts(standing: Standing) -> list[str]:
+def status_line(standing: TournamentView) -> list[str]:
     """How far it has come, and only while all is well, how it goes on."""
     state = standing.state
     if state is None:
@@ -23,7 +23,7 @@ def facts(standing: Standing) -> list[str]:
     return parts
 
 
-def notice(standing: Standing, connection: Connection) -> str:
+def notice(standing: TournamentView, connection: Connection) -> str:
     """What is wrong, if anything."""
     if not connection.up:
         return f"The broker is away ({printable(connection.reason or '')}). Reconnecting…"
@@ -36,6 +36,10 @@ def notice(standing: Standing, connection: Connection) -> str:
     return ""
 
 
+def rate_words(state: State) -> str:
+    return "full speed" if state.rate == "max" else f"{state.rate:g} rounds/s"
+
+
 def player(name: str) -> str:
     return "You" if name == DEFAULT_NAME else name
 
@@ -46,7 +50,7 @@ def clock(seconds: float) -> str:
     return f"{hours:,}:{minutes:02}:{seconds:02}" if hours else f"{minutes}:{seconds:02}"
 
 
-def _outlook(standing: Standing, state: State) -> list[str]:
+def _outlook(standing: TournamentView, state: State) -> list[str]:
     first, last = standing.beats[0], standing.beats[-1]
     span = last.sent_at - first.sent_at
     achieved = (last.scored - first.scored) / span if span > 0.4 else 0.0

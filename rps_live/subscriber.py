@@ -10,8 +10,8 @@ from rps_core.role import CONNECTING, Connection
 from rps_core.rules import INTERPRETATIONS
 from rps_core.settings import DEFAULT_BROKER, DEFAULT_NAME, DEFAULT_PREFIX, Broker
 from rps_core.topics import Envelope
-from rps_live.pending_control import Order
-from rps_live.session import Seat
+from rps_live.pending_control import PendingControl
+from rps_live.session import Session
 from rps_live.viewer import Viewer
 
 Update = State | Score | Result | Connection
@@ -34,16 +34,16 @@ class Subscriber:
         *,
         new: bool = False,
     ) -> None:
-        self._seat = Seat(Viewer(name, new=new), broker, name, prefix, timeout)
+        self._session = Session(Viewer(name, new=new), broker, name, prefix, timeout)
         self.name = name
-        self.standing = self._seat.standing
+        self.standing = self._session.standing
         self.connection = CONNECTING
         self._new = new
         self._updates: deque[Update] = deque()
         self._shown: list[Update] = []
 
     async def __aenter__(self) -> Self:
-        await self._seat.link.__aenter__()
+        await self._session.link.__aenter__()
         try:
             while self._new and not self.connection.up:  # or a run begun next could count as old
                 await self._step()
@@ -53,7 +53,7 @@ class Subscriber:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._seat.link.__aexit__()
+        await self._session.link.__aexit__()
 
     def __aiter__(self) -> Self:
         return self
@@ -66,19 +66,19 @@ class Subscriber:
 
     def send(self, control: Control) -> None:
         """Publish a control once, if connected."""
-        self._seat.link.send([Envelope(self.name, "control", control)])
+        self._session.link.send([Envelope(self.name, "control", control)])
 
-    def order(self, control: Control) -> Order:
+    def order(self, control: Control) -> PendingControl:
         """Have a control confirmed. That proceeds while the updates are being read."""
-        order = Order(self.name, control, time.monotonic())
-        self._seat.viewer.orders.append(order)
-        self._seat.link.stir()
+        order = PendingControl(self.name, control, time.monotonic())
+        self._session.viewer.pending_controls.append(order)
+        self._session.link.wake()
         return order
 
     async def _step(self) -> None:
-        await self._seat.step()
-        if self._seat.viewer.connection != self.connection:
-            self.connection = self._seat.viewer.connection
+        await self._session.step()
+        if self._session.viewer.connection != self.connection:
+            self.connection = self._session.viewer.connection
             self._updates.append(self.connection)
         # A replay is shown whole, when the link says that it is up.
         if self.connection.up and not self.standing.stale:

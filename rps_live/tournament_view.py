@@ -3,10 +3,10 @@
 from collections import deque
 from typing import Literal
 
-from rps_core.bounded_dict import Recent
+from rps_core.bounded_dict import BoundedDict
 from rps_core.messages import ROLES, Phase, Result, RoleName, Score, State, Status
-from rps_core.role import SILENCE
 from rps_core.rules import INTERPRETATIONS, Interpretation, Totals
+from rps_core.timing import SILENCE
 from rps_core.topics import Envelope
 
 RECENT = 5  # scores kept for showing the last rounds
@@ -22,7 +22,7 @@ class _Run:
         self.result: Result | None = None
 
 
-class Standing:
+class TournamentView:
     def __init__(self, now: float = 0.0) -> None:
         self.state: State | None = None
         self.presence: Presence = "unheard"  # of the producer; only its heartbeats count
@@ -32,7 +32,7 @@ class Standing:
         self._other = _Run(None)  # its state may be yet to come: stored messages have no order
         self._previous: Result | None = None
         self._passed_over: str | None = None
-        self._newest = Recent[str, float](PRODUCERS, lambda producer, sent_at: sent_at)
+        self._newest = BoundedDict[str, float](PRODUCERS, lambda producer, sent_at: sent_at)
         self._online: dict[tuple[str, RoleName], bool] = {}
 
     def apply(self, envelope: Envelope, now: float = 0.0) -> None:

@@ -4,23 +4,14 @@ import math
 from collections.abc import Sequence
 from typing import TypeVar
 
-from rps_core.bounded_dict import Recent
+from rps_core.bounded_dict import BoundedDict
 from rps_core.messages import Page, Round
-from rps_core.role import (
-    CONNECTING,
-    SILENCE,
-    Connection,
-    Effect,
-    Event,
-    Fetch,
-    Fetched,
-    Listen,
-    Role,
-)
+from rps_core.role import CONNECTING, Connection, Effect, Event, Fetch, Fetched, Listen, Role
+from rps_core.timing import SILENCE
 from rps_core.topics import EVERY, Envelope
-from rps_live.log_reader import Reading
-from rps_live.pending_control import Order
-from rps_live.tournament_view import Standing
+from rps_live.log_reader import LogReader
+from rps_live.pending_control import PendingControl
+from rps_live.tournament_view import TournamentView
 
 # A stock broker cuts a long replay short, so the most needed come first.
 VIEWED = ("state", "result", "score/move", "score/outcome", "previous", "status/+")
@@ -29,7 +20,7 @@ MOST_ASKED = 50  # names; beyond this, the one that nobody has looked at for lon
 SURVEY = 0.1  # seconds between looks at who has gone silent
 ASK_AGAIN = (SILENCE, 3 * SILENCE, 7 * SILENCE)  # into a silence that lacks its ending
 
-R = TypeVar("R", bound=Reading)
+R = TypeVar("R", bound=LogReader)
 
 
 class Viewer(Role):
@@ -46,17 +37,19 @@ class Viewer(Role):
         """With `new`, a run that is over when it first connects counts as stale."""
         super().__init__(None, channels)
         self.connection = CONNECTING
-        self.standings = Recent[str, Standing](most, self._rank)
-        self.readings: dict[str, Reading] = {}
-        self.orders: list[Order] = []
+        self.tournaments = BoundedDict[str, TournamentView](most, self._rank)
+        self.log_readers: dict[str, LogReader] = {}
+        self.pending_controls: list[PendingControl] = []
         self._name, self._new = name, new
-        self._asked = Recent[str, float](MOST_ASKED, lambda name, at: at)  # when each name last was
+        self._asked = BoundedDict[str, float](
+            MOST_ASKED, lambda name, at: at
+        )  # when each name last was
         self._inquiries: dict[str, bool] = {}  # by name: whether its fetch has been sent
         self._listening: set[str] = set()
         self._shared_roles: dict[str, Envelope] = {}
         self._surveyed_at = -math.inf
 
-    def look_up(self, name: str, now: float) -> Standing:
+    def look_up(self, name: str, now: float) -> TournamentView:
         """One tournament. Wildcards may have missed it, so the first look fetches it by name."""
         if self._name is None and name not in self._asked and self.connection.up:
             self._inquiries.setdefault(name, False)
@@ -65,31 +58,31 @@ class Viewer(Role):
 
     def read(self, name: str, kind: type[R]) -> R:
         """The reading of a tournament's current run. It lasts while the name is looked up."""
-        standing, reading = self.standings[name], self.readings.get(name)
+        standing, reading = self.tournaments[name], self.log_readers.get(name)
         if not isinstance(reading, kind):
             assert standing.state is not None
-            reading = self.readings[name] = kind(name, standing.state, self.junk)
+            reading = self.log_readers[name] = kind(name, standing.state, self.junk)
             reading.follow(standing)
         return reading
 
     def knows(self, name: str) -> bool:
         """Whether there is nothing more to wait for before telling how that tournament stands."""
-        standing = self.standings.get(name)
+        standing = self.tournaments.get(name)
         unsure = standing is not None and standing.phase == "unknown"
         return self.connection.up and name not in self._inquiries and not unsure
 
     def knows_all(self) -> bool:
-        return self.connection.up and all(map(self.knows, self.standings))
+        return self.connection.up and all(map(self.knows, self.tournaments))
 
     def receive(self, event: Event, now: float) -> Sequence[Effect]:
         match event:
             case Envelope(message=Round() | Page() as rounds):
-                if reading := self.readings.get(event.name):
+                if reading := self.log_readers.get(event.name):
                     reading.take(rounds, now)
                 return []
             case Envelope() if event.name == EVERY:
                 self._shared_roles[event.channel] = event
-                for standing in self.standings.values():
+                for standing in self.tournaments.values():
                     standing.apply(event, now)
             case Envelope():
                 self._apply(event, now)
@@ -98,7 +91,7 @@ class Viewer(Role):
             case Fetched(fetch) if "state" in fetch.channels:
                 self._inquiries.pop(fetch.name, None)
         if not isinstance(event, Envelope):
-            for reading in self.readings.values():
+            for reading in self.log_readers.values():
                 reading.cursor.follow_link(event, now)
         return self._steer(now)  # each state may be the one that confirms
 
@@ -117,16 +110,16 @@ class Viewer(Role):
     def _apply(self, envelope: Envelope, now: float) -> None:
         standing = self._standing(envelope.name, now)
         standing.apply(envelope, now)
-        self.standings.keep(envelope.name, standing)  # now that its rank is known
-        if reading := self.readings.get(envelope.name):
+        self.tournaments.keep(envelope.name, standing)  # now that its rank is known
+        if reading := self.log_readers.get(envelope.name):
             reading.follow(standing)
             if reading.displaced:
-                del self.readings[envelope.name]
+                del self.log_readers[envelope.name]
 
     def _follow_link(self, connection: Connection, now: float) -> None:
         self.connection, self._listening = connection, set()
         self._inquiries = dict.fromkeys(self._asked if self._name is None else (), False)
-        for name, standing in self.standings.items():
+        for name, standing in self.tournaments.items():
             if self._new and connection.up:
                 standing.pass_over()
             if not (connection.up and standing.presence == "live"):
@@ -137,7 +130,7 @@ class Viewer(Role):
 
     def _survey(self, now: float) -> None:
         """Notice silences. The broker may have dropped an ending, so ask for it a few times."""
-        for name, standing in self.standings.items():
+        for name, standing in self.tournaments.items():
             standing.pass_time(now)
             due = any(self._surveyed_at < standing.heard_at + wait <= now for wait in ASK_AGAIN)
             if due and standing.ending_is_missing:
@@ -147,11 +140,11 @@ class Viewer(Role):
     def _read(self, now: float) -> list[Effect]:
         out: list[Effect] = []
         wanted = set()
-        for name, reading in list(self.readings.items()):
-            if name not in self._asked or name not in self.standings:
-                del self.readings[name]
+        for name, reading in list(self.log_readers.items()):
+            if name not in self._asked or name not in self.tournaments:
+                del self.log_readers[name]
                 continue
-            out += reading.tick(self.standings[name].live, now)
+            out += reading.tick(self.tournaments[name].live, now)
             self.wake_at = min(self.wake_at, reading.wake_at)
             if reading.wants_rounds:
                 wanted.add(name)
@@ -159,23 +152,23 @@ class Viewer(Role):
         return [*(Listen(name, "rounds", name in wanted) for name in sorted(changed)), *out]
 
     def _steer(self, now: float) -> list[Envelope]:
-        self.orders = [order for order in self.orders if not order.done]
+        self.pending_controls = [order for order in self.pending_controls if not order.done]
         return [
             envelope
-            for order in self.orders
+            for order in self.pending_controls
             for envelope in order.advance(self.look_up(order.name, now), self.connection, now)
         ]
 
-    def _standing(self, name: str, now: float) -> Standing:
-        if (standing := self.standings.get(name)) is None:
-            standing = Standing(now)
+    def _standing(self, name: str, now: float) -> TournamentView:
+        if (standing := self.tournaments.get(name)) is None:
+            standing = TournamentView(now)
             for envelope in self._shared_roles.values():
                 standing.apply(envelope, now)
             if name == self._name:
-                self.standings.keep(name, standing)
+                self.tournaments.keep(name, standing)
         return standing
 
-    def _rank(self, name: str, standing: Standing) -> tuple[int, float]:
+    def _rank(self, name: str, standing: TournamentView) -> tuple[int, float]:
         if standing.state is None:
             return 0, -math.inf
         return 2 * (name in self._asked) + standing.live, standing.state.started_at

@@ -3,13 +3,13 @@
 from rps_core.junk import Junk
 from rps_core.messages import State
 from rps_core.rules import INTERPRETATIONS, Interpretation, Totals
-from rps_live.log_reader import Reading
-from rps_live.rows import Mark, Row
+from rps_live.log_reader import LogReader
+from rps_live.rows import Row, RunningTotals
 
 POINTS = 500  # in one line of the chart, however long the guide
 
 
-class History(Reading):
+class History(LogReader):
     """It keeps a byte for each round."""
 
     LISTENS_UP_TO = 1000  # the server is near its broker, and the chart should move smoothly
@@ -17,7 +17,7 @@ class History(Reading):
     def __init__(self, name: str, state: State, junk: Junk) -> None:
         super().__init__(name, state, junk)
         self._stride = -(-state.rounds // POINTS)
-        self._marks = [Mark()]
+        self._marks = [RunningTotals()]
 
     def rows(self, first: int, last: int) -> list[Row]:
         return list(self._mark(first - 1).rows(self.state.run, self.codes[first - 1 : last]))
@@ -31,7 +31,7 @@ class History(Reading):
             for each in INTERPRETATIONS
         }
 
-    def _mark(self, number: int) -> Mark:
+    def _mark(self, number: int) -> RunningTotals:
         while (mark := self._marks[-1]).round + self._stride <= number:
             self._marks.append(mark.after(self.codes[mark.round : mark.round + self._stride]))
         mark = self._marks[number // self._stride]

@@ -4,24 +4,23 @@ import asyncio
 import io
 import logging
 import secrets
-import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 
 from aiohttp import web
 
-from rps_cli.options import TIMEOUT
-from rps_cli.play import producing
 from rps_core.errors import BadInput, NameInUse, NoConnection, RpsError
-from rps_core.role import WINDOW
+from rps_core.link import Link
 from rps_core.settings import Settings
 from rps_core.shell import drive
-from rps_core.tasks import Start, comes_true
+from rps_core.tasks import Start
 from rps_core.text import parse_rate
-from rps_live.tournament_view import Standing
+from rps_core.timing import DEFAULT_TIMEOUT, WINDOW
+from rps_live.roles import producing
+from rps_live.tournament_view import TournamentView
 from rps_web.server import UPLOAD_LIMIT
-from rps_web.view_routes import Site
+from rps_web.view_routes import ViewRoutes
 from simulator import generator, reader
 from simulator.guide import Guide
 from simulator.pace import Pace
@@ -37,19 +36,17 @@ Source = Callable[[web.Request, str, list[str]], Awaitable[Guide]]  # it adds it
 log = logging.getLogger("rps")
 
 
-class Host:
-    def __init__(self, site: Site, settings: Settings, start: Start) -> None:
+class PlayRoutes:
+    def __init__(self, site: ViewRoutes, link: Link, settings: Settings, start: Start) -> None:
         self.routes = [
             web.post("/api/tournaments/{name}", partial(self._play, self._uploaded)),
             web.post("/generated/{name}", partial(self._play, _generated)),
             web.post("/again/{name}", partial(self._play, self._logged)),
         ]
-        self._site, self._settings, self._start = site, settings, start
+        self._site, self._link, self._settings, self._start = site, link, settings, start
         self._tasks: dict[str, asyncio.Task[object] | None] = {}  # None until the guide is read
         self._producers: set[Producer] = set()
-        # Guides are read in a thread, one at a time, and the loop must get its turn promptly.
-        self._reading = asyncio.Lock()
-        sys.setswitchinterval(0.0002)
+        self._reading = asyncio.Lock()  # guides are parsed one at a time
 
     async def close(self) -> None:
         if tasks := [task for task in self._tasks.values() if task and task.cancel()]:
@@ -69,14 +66,16 @@ class Host:
         except BaseException:
             del self._tasks[name]
             raise
-        producer = Producer(guide, name, pace, timeout=TIMEOUT, window=self._window)
+        producer = Producer(guide, name, pace, timeout=DEFAULT_TIMEOUT, window=self._window)
         task = self._tasks[name] = self._start(self._produce(producer, name))
 
         def is_seen() -> bool:
             state = self._site.look_up(name).state
             return state is not None and state.producer == producer.id
 
-        await comes_true(lambda: is_seen() or isinstance(producer.ending, RpsError), START_TIME)
+        await self._link.wait_until(
+            lambda: is_seen() or isinstance(producer.ending, RpsError), START_TIME
+        )
         if isinstance(producer.ending, RpsError):
             raise producer.ending
         if not is_seen():
@@ -85,12 +84,12 @@ class Host:
         assert producer.state is not None
         return web.json_response({"run": producer.state.run, "notes": notes}, status=202)
 
-    async def _reserve(self, name: str, standing: Standing) -> None:
+    async def _reserve(self, name: str, standing: TournamentView) -> None:
         def is_free() -> bool:
             return not standing.live and name not in self._tasks
 
         # The producer of a run that has just ended needs a moment to leave.
-        if not await comes_true(is_free, within=1.0 if standing.over else 0.0):
+        if not await self._link.wait_until(is_free, timeout=1.0 if standing.over else 0.0):
             raise NameInUse(f"'{name}' is still playing: stop it, or choose another name")
         if len(self._tasks) >= AT_ONCE:
             text = f"this server plays {AT_ONCE} tournaments at once: wait for one, or stop one"

@@ -13,14 +13,13 @@ from pydantic import ValidationError
 from rps_core.errors import BadInput, NoConnection
 from rps_core.link import Link
 from rps_core.messages import Control
-from rps_core.tasks import comes_true
 from rps_core.text import parse_round
 from rps_core.topics import NAME, Envelope, explain
 from rps_live.leaderboard import entries
-from rps_live.pending_control import Order
+from rps_live.pending_control import PendingControl
 from rps_live.rows import Table
 from rps_live.status_line import notice
-from rps_live.tournament_view import Standing
+from rps_live.tournament_view import TournamentView
 from rps_live.viewer import Viewer
 from rps_web import views
 from rps_web.access import why_refused
@@ -34,7 +33,7 @@ STALL = 10.0  # a client that takes nothing for this long is dropped
 LINGER = 0.5  # seconds at the end, for open pages to get their last view
 
 
-class Site:
+class ViewRoutes:
     def __init__(self, viewer: Viewer, link: Link, name: str | None, controls: bool) -> None:
         self.routes = [
             web.get("/", self._page),
@@ -69,10 +68,10 @@ class Site:
             raise web.HTTPNotFound(text=f"this server shows only '{self._name}'")
         return name
 
-    def look_up(self, name: str) -> Standing:
+    def look_up(self, name: str) -> TournamentView:
         return self._viewer.look_up(name, time.monotonic())
 
-    async def standing(self, name: str) -> Standing:
+    async def standing(self, name: str) -> TournamentView:
         """A tournament's standing, once it is certain."""
         await self._await_broker(lambda: self.look_up(name) and self._viewer.knows(name))
         return self.look_up(name)
@@ -83,9 +82,9 @@ class Site:
         sent = max(history.state.sent, self.look_up(name).progress)
 
         def is_hopeless() -> bool:
-            return history.missing or self._viewer.readings.get(name) is not history
+            return history.missing or self._viewer.log_readers.get(name) is not history
 
-        await comes_true(lambda: len(history.codes) >= sent or is_hopeless(), LOG_TIME)
+        await self._link.wait_until(lambda: len(history.codes) >= sent or is_hopeless(), LOG_TIME)
         if len(history.codes) < sent:
             raise web.HTTPNotFound(text=str(history.shortfall()))
         return history
@@ -132,9 +131,11 @@ class Site:
         state, target = self.look_up(name).state, control.value
         if state and control.action == "skip-to" and float(target or 0) > state.rounds:
             raise BadInput(f"the guide ends at round {state.rounds:,}")
-        self._viewer.orders.append(order := Order(name, control, time.monotonic()))
-        self._link.stir()
-        await comes_true(lambda: order.done, within=math.inf)  # it has a deadline of its own
+        self._viewer.pending_controls.append(
+            order := PendingControl(name, control, time.monotonic())
+        )
+        self._link.wake()
+        await self._link.wait_until(lambda: order.done)  # it has a deadline of its own
         if order.error:
             raise order.error
         self._frames.clear()
@@ -142,12 +143,12 @@ class Site:
 
     async def _tournaments(self, request: web.Request) -> web.Response:
         await self._await_broker(self._viewer.knows_all)
-        return web.json_response(entries(self._viewer.standings))
+        return web.json_response(entries(self._viewer.tournaments))
 
     async def _tournament(self, request: web.Request) -> web.Response:
         name = self.name_in(request)
         standing = await self._known(name)
-        ranks = {each["name"]: each["rank"] for each in entries(self._viewer.standings)}
+        ranks = {each["name"]: each["rank"] for each in entries(self._viewer.tournaments)}
         return web.json_response(views.details(name, standing) | {"rank": ranks.get(name)})
 
     async def _rounds(self, request: web.Request) -> web.StreamResponse:
@@ -163,10 +164,10 @@ class Site:
         return response
 
     async def _await_broker(self, condition: Callable[[], object]) -> None:
-        if not await comes_true(condition, ANSWER):
+        if not await self._link.wait_until(condition, ANSWER):
             raise NoConnection(self._viewer.connection.reason or "the broker does not answer")
 
-    async def _known(self, name: str) -> Standing:
+    async def _known(self, name: str) -> TournamentView:
         standing = await self.standing(name)
         if standing.state is None:
             raise web.HTTPNotFound(text=f"there is no tournament named '{name}'")
@@ -180,7 +181,7 @@ class Site:
         """The name that was asked for, or else the tournament that began last."""
         if request.query.get("name") or self._name:
             return self.name_in(request)
-        standings = self._viewer.standings.items()
+        standings = self._viewer.tournaments.items()
         began = {name: each.state.started_at for name, each in standings if each.state}
         return max(began, key=began.__getitem__, default=None)
 
@@ -189,7 +190,7 @@ class Site:
             self._frames, self._framed_at = {}, time.monotonic()
         if name not in self._frames:
             viewer = self._viewer
-            standing = self.look_up(name) if name else Standing()
+            standing = self.look_up(name) if name else TournamentView()
             board = None
             if name and standing.state:
                 board = views.board(name, standing, viewer.read(name, History))
@@ -199,7 +200,9 @@ class Site:
                 "controls": self._controls,
                 "known": viewer.knows(name or ""),
                 "notice": notice(standing, viewer.connection),
-                "tournaments": sorted(key for key, each in viewer.standings.items() if each.state),
+                "tournaments": sorted(
+                    key for key, each in viewer.tournaments.items() if each.state
+                ),
                 "board": board,
                 "standings": None if name else views.standings(viewer),
             }

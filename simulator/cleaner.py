@@ -6,20 +6,21 @@ from collections.abc import Sequence
 from rps_core.cursor import pages_for
 from rps_core.errors import NameInUse, NoConnection, RpsError
 from rps_core.messages import State, Status
-from rps_core.role import SILENCE, Connection, Effect, Event, Role
+from rps_core.role import Connection, Effect, Event, Role
+from rps_core.timing import SILENCE
 from rps_core.topics import RETAINED, Envelope
 from simulator.guide import Guide
-from simulator.log_writer import Logbook
+from simulator.log_writer import LogWriter
 
 
-class Sweeper(Role):
+class Cleaner(Role):
     """When it is `done`, `error` is None if all went well."""
 
     def __init__(self, name: str, timeout: float) -> None:
         super().__init__(None, [*RETAINED, "control"])  # someone may have stored a control
         self.error: RpsError | None = None
         self.cleared = 0  # messages other than pages
-        self.logbook = Logbook(name, "none", Guide(b""))  # of no rounds, so every page must go
+        self.log_writer = LogWriter(name, "none", Guide(b""))  # of no rounds, so every page must go
         self._name, self._timeout = name, timeout
         self._outage: str | None = "the broker did not answer"
         self._stored: set[str] = set()
@@ -45,16 +46,16 @@ class Sweeper(Role):
                 self._stored.add(event.channel)
                 if isinstance(message, State):
                     self._listen_for = SILENCE if message.holds_name else 0.0
-                    self.logbook.doubt(range(pages_for(message.sent) + 1))
-            case _ if self._sweeping and not self.logbook.refused:
+                    self.log_writer.doubt(range(pages_for(message.sent) + 1))
+            case _ if self._sweeping and not self.log_writer.refused:
                 self._deadline = now + self._timeout  # a long log takes its time
-        return [] if self.done else self.logbook.receive(event, now)
+        return [] if self.done else self.log_writer.receive(event, now)
 
     def tick(self, now: float) -> Sequence[Effect]:
         out: list[Effect] = []
         if self._deadline == math.inf:
             self._deadline = now + self._timeout
-        if self.done or (self._sweeping and not self._stored and self.logbook.whole):
+        if self.done or (self._sweeping and not self._stored and self.log_writer.whole):
             self.done = True
         elif now >= self._deadline and self._outage:
             self._end(NoConnection(f"gave up after {self._timeout:g} s: {self._outage}"))
@@ -66,8 +67,8 @@ class Sweeper(Role):
             out += [Envelope(self._name, each, None) for each in doomed]
         self.wake_at = self._deadline
         if self._sweeping and not self.done:
-            out += self.logbook.tick(now)
-            self.wake_at = min(self.wake_at, self.logbook.wake_at)
+            out += self.log_writer.tick(now)
+            self.wake_at = min(self.wake_at, self.log_writer.wake_at)
         return out
 
     def _end(self, error: RpsError) -> None:

@@ -5,10 +5,10 @@ from typing import Literal
 
 from rps_core.errors import NameInUse
 from rps_core.messages import State
-from rps_core.role import SILENCE
+from rps_core.timing import SILENCE
 
 
-class Claim:
+class Lease:
     def __init__(self, name: str, producer: str) -> None:
         self.status: Literal["unheard", "listening", "held", "lost"] = "unheard"
         self.producer = producer

@@ -12,7 +12,7 @@ from simulator.guide import Guide
 BLIND = 4000  # old pages removed unseen, which fits the link's buffer; checking finds the rest
 
 
-class Logbook:
+class LogWriter:
     """A page past the last round written is right only if it is absent, so old runs go too."""
 
     def __init__(self, name: str, run: str, guide: Guide, written: int = 0) -> None:

@@ -10,10 +10,11 @@ from typing import assert_never
 
 from rps_core.errors import RpsError, Unfinished
 from rps_core.messages import Control, Phase, Result, Score, State
-from rps_core.role import HEARTBEAT, WINDOW, Connection, Effect, Event, Role
+from rps_core.role import Connection, Effect, Event, Role
+from rps_core.timing import HEARTBEAT, WINDOW
 from rps_core.topics import Envelope
 from simulator.guide import Guide
-from simulator.lease import Claim
+from simulator.lease import Lease
 from simulator.pace import Pace
 from simulator.run import NO_LOG, Run
 from simulator.stream import Stream
@@ -34,7 +35,7 @@ class Resting:
 
 
 class Producer(Role):
-    """Its stage goes from a `Claim` to a `Run`, and in a loop through `Resting` to the next run.
+    """Its stage goes from a `Lease` to a `Run`, and in a loop through `Resting` to the next run.
 
     When it is `done`, `ending` holds the result or the reason why there is none.
     """
@@ -58,8 +59,8 @@ class Producer(Role):
         self.state: State | None = None  # as last published
         self._guide, self._name, self._pace = guide, name, pace
         self._window, self._new_id, self._wall_clock = window, new_id, wall_clock
-        self._claim = Claim(name, self.id)
-        self._stage: Claim | Run | Resting = self._claim
+        self._lease = Lease(name, self.id)
+        self._stage: Lease | Run | Resting = self._lease
         self._watchdog = Watchdog(timeout)
         self._previous: Result | None = None  # the last result under this name
         self._obeyed: deque[str] = deque(maxlen=64)  # ids; an older one would be obeyed again
@@ -71,7 +72,7 @@ class Producer(Role):
             return []
         self._pass_time(now)
         stage = self._stage
-        out = stage.logbook.receive(event, now) if isinstance(stage, Run) else []
+        out = stage.log_writer.receive(event, now) if isinstance(stage, Run) else []
         match event:
             case Connection():
                 return self._follow_link(event, now)
@@ -95,7 +96,7 @@ class Producer(Role):
         if self._watchdog.outage:
             return []
         match stage := self._stage:
-            case Claim():
+            case Lease():
                 if stage.take(now, self._wall_clock()):
                     return self._begin(stage.left, now)
                 self.wake_at = min(self.wake_at, stage.free_at)
@@ -146,7 +147,7 @@ class Producer(Role):
         run = self._stage = Run(self._name, stream, self._pace)
         self._beat_at = now
         self._watchdog.reset()
-        removals = run.logbook.remove_old(old_rounds)
+        removals = run.log_writer.remove_old(old_rounds)
         return [*self._displace_result(), *self.tick(now), *removals]
 
     def _displace_result(self) -> list[Envelope]:
@@ -162,20 +163,20 @@ class Producer(Role):
         self._pace.restart(now)
         self._beat_at = now
         if connection.up:
-            self._claim.listen(now)
+            self._lease.listen(now)
         return self._displace_result() if isinstance(self._stage, Run) else []
 
     def _hear_state(self, state: State, stored: bool, now: float) -> None:
-        self._claim.hear(state, stored)
-        if self._claim.status == "lost":  # leave without a word: the topics are the other's
-            self.done, self.ending = True, self._claim.error
+        self._lease.hear(state, stored)
+        if self._lease.status == "lost":  # leave without a word: the topics are the other's
+            self.done, self.ending = True, self._lease.error
         elif state.producer != self.id and isinstance(self._stage, Run):
             self._beat_at = min(self._beat_at, now + HEARTBEAT / 10)  # so that it soon hears us
-            self._stage.logbook.doubt_all()
+            self._stage.log_writer.doubt_all()
 
     def _hear_result(self, result: Result) -> list[Envelope]:
         stage = self._stage
-        if isinstance(stage, Claim):
+        if isinstance(stage, Lease):
             self._previous = result
         elif isinstance(stage, Run) and result.run != stage.stream.run:
             self._previous = self._previous or result
@@ -202,7 +203,7 @@ class Producer(Role):
 
     def _obey(self, control: Control, now: float) -> Sequence[Effect]:
         expired = control.expires_at is not None and self._state_time() > control.expires_at
-        if isinstance(self._stage, Claim) or control.producer not in (None, self.id) or expired:
+        if isinstance(self._stage, Lease) or control.producer not in (None, self.id) or expired:
             return []
         if control.id and control.id in self._obeyed:
             self._obeyed.remove(control.id)  # it is confirmed again, and no more
@@ -228,20 +229,20 @@ class Producer(Role):
         run = self._stage
         if not isinstance(run, Run):
             return self._end("failed", self._watchdog.verdict(None, ()))
-        fault = SWALLOWED if not self._claim.echoed else NO_LOG if run.lacks_log else None
+        fault = SWALLOWED if not self._lease.echoed else NO_LOG if run.lacks_log else None
         return self._end("failed", self._watchdog.verdict(fault, run.awaited))
 
     def _end(self, phase: Phase, ending: Result | RpsError) -> list[Envelope]:
         self.done, self.ending = True, ending
         match stage := self._stage:
-            case Claim():
+            case Lease():
                 return []
             case Resting():  # the last run stays finished, and the loop is over
                 self.loop = False
                 return self._tell(stage.finished, "finished")
             case Run():
                 reason = str(ending) if isinstance(ending, RpsError) else None
-                return self._tell(stage, phase, reason) + stage.logbook.rewrite_doubted()
+                return self._tell(stage, phase, reason) + stage.log_writer.rewrite_doubted()
             case _:
                 assert_never(stage)
 
@@ -272,11 +273,11 @@ class Producer(Role):
             waiting_for=self._watchdog.blame(() if innocent else run.awaited),
             reason=reason,
             producer=self.id,
-            started_at=self._claim.started_at,
+            started_at=self._lease.started_at,
             sent_at=self._state_time(),
             control=self._obeyed[-1] if self._obeyed else None,
         )
-        return [*run.logbook.write(stream.sent), Envelope(self._name, "state", self.state)]
+        return [*run.log_writer.write(stream.sent), Envelope(self._name, "state", self.state)]
 
     def _state_time(self) -> float:
         return max(self._wall_clock(), self.state.sent_at + 1e-6 if self.state else 0.0)

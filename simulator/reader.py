@@ -42,7 +42,7 @@ def load(path: str) -> Guide:
 
 def read(stream: IO[bytes], label: str, note: Callable[[str], None] = log.warning) -> Guide:
     """The guide in a stream. If it is good, `note` is told of all that was skipped or assumed."""
-    reading = Reading()
+    reading = GuideParser()
     try:
         for block in blocks(stream):
             reading.add(block)
@@ -57,7 +57,7 @@ def read(stream: IO[bytes], label: str, note: Callable[[str], None] = log.warnin
     return Guide(reading.codes)
 
 
-class Reading:
+class GuideParser:
     """What has been found so far."""
 
     def __init__(self) -> None:

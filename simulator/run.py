@@ -7,7 +7,7 @@ from collections.abc import Callable
 from rps_core.messages import PAGE, Phase, RoleName, Score
 from rps_core.role import Effect
 from rps_core.topics import Envelope
-from simulator.log_writer import Logbook
+from simulator.log_writer import LogWriter
 from simulator.pace import Pace
 from simulator.stream import Stream
 
@@ -19,14 +19,14 @@ log = logging.getLogger("rps")
 class Run:
     def __init__(self, name: str, stream: Stream, pace: Pace) -> None:
         self.stream = stream
-        self.logbook = Logbook(name, stream.run, stream.guide, stream.sent)
+        self.log_writer = LogWriter(name, stream.run, stream.guide, stream.sent)
         self._name, self._pace = name, pace
         self._warned = False
 
     @property
     def phase(self) -> Phase:
         # The reporter waits for `ended`, so no result is ever published ahead of its log.
-        if self.stream.all_sent and (self.logbook.whole or self.logbook.refused):
+        if self.stream.all_sent and (self.log_writer.whole or self.log_writer.refused):
             return "ended"
         if self._pace.paused and not self.stream.all_sent:
             return "paused"
@@ -40,13 +40,13 @@ class Run:
 
     @property
     def lacks_log(self) -> bool:
-        return self.logbook.refused and self.stream.needs_log
+        return self.log_writer.refused and self.stream.needs_log
 
     @property
     def wake_at(self) -> float:
         stream = self.stream
         due_at = self._pace.due_at(stream.sent + 1) if stream.has_room else math.inf
-        return min(due_at, self.logbook.wake_at)
+        return min(due_at, self.log_writer.wake_at)
 
     def count(self, seconds: float) -> None:
         """Add to the time played, unless it was a pause."""
@@ -60,11 +60,11 @@ class Run:
         stream, out = self.stream, list[Effect]()
         while stream.has_room and self._pace.take(stream.sent + 1, now):
             out.append(Envelope(self._name, "rounds", stream.next_round(wall_clock())))
-        out += self.logbook.write(stream.sent if stream.all_sent else stream.sent // PAGE * PAGE)
-        if self.logbook.refused and not self._warned:
+        out += self.log_writer.write(stream.sent if stream.all_sent else stream.sent // PAGE * PAGE)
+        if self.log_writer.refused and not self._warned:
             self._warned = True
             log.warning("%s Without it, no round can be read back.", NO_LOG)
-        return out + self.logbook.tick(now)
+        return out + self.log_writer.tick(now)
 
     def acknowledge(self, score: Score, now: float) -> list[Envelope]:
         """Note where a scorer stands, and see to the page that it needs if it is behind."""
@@ -74,5 +74,5 @@ class Run:
             self._pace.restart(now)
         if not score.behind:
             return []
-        self.logbook.doubt([score.round // PAGE])
-        return self.logbook.write(self.stream.sent)
+        self.log_writer.doubt([score.round // PAGE])
+        return self.log_writer.write(self.stream.sent)

@@ -1,8 +1,8 @@
 """One run's rounds on their way to the scorers, within a window."""
 
 from rps_core.messages import RoleName, Round, Score
-from rps_core.role import WINDOW
 from rps_core.rules import INTERPRETATIONS, LETTERS, Interpretation
+from rps_core.timing import WINDOW
 from simulator.guide import Guide
 
 

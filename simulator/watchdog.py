@@ -5,7 +5,7 @@ import math
 
 from rps_core.errors import NoConnection, RpsError, Unfinished
 from rps_core.messages import ROLES, RoleName
-from rps_core.role import HEARTBEAT
+from rps_core.timing import HEARTBEAT
 
 PATIENCE = 2.0  # seconds without progress before it says for whom the run waits
 

@@ -7,8 +7,8 @@ from rich.table import Table
 from rich.text import Text
 
 from rps_core.rules import INTERPRETATIONS, NOTHING, Interpretation
-from rps_live.status_line import facts, player
-from rps_live.tournament_view import RECENT, Standing
+from rps_live.status_line import player, status_line
+from rps_live.tournament_view import RECENT, TournamentView
 
 TITLES = {"move": "Column 2 as a move", "outcome": "Column 2 as an outcome"}
 STYLES = {"win": "green", "draw": "yellow", "loss": "red"}
@@ -17,7 +17,7 @@ FULL = ConsoleDimensions(76, 19)  # the least in which the full form fits
 
 
 def draw(
-    name: str, standing: Standing, notice: str, hint: str, size: ConsoleDimensions
+    name: str, standing: TournamentView, notice: str, hint: str, size: ConsoleDimensions
 ) -> RenderableType:
     width = min(size.width, WIDEST)
     page = Table.grid()
@@ -28,7 +28,7 @@ def draw(
         title = Text(name, "bold")
         title.truncate(width - len(standing.phase) - 4, overflow="ellipsis")
         page.add_row(Text.assemble(title, "  ", (f" {standing.phase} ", "reverse")))
-        page.add_row(Text(", ".join(facts(standing))))
+        page.add_row(Text(", ".join(status_line(standing))))
         page.add_row(ProgressBar(standing.state.rounds, standing.progress, complete_style="cyan"))
         if size.width >= FULL.width and size.height >= FULL.height:
             sides = Table.grid(expand=True)
@@ -49,7 +49,7 @@ def draw(
     return page
 
 
-def _panel(name: str, standing: Standing, interpretation: Interpretation) -> Panel:
+def _panel(name: str, standing: TournamentView, interpretation: Interpretation) -> Panel:
     totals = standing.totals(interpretation) or NOTHING
     rounds = Table.grid(padding=(0, 1), expand=True)
     for _ in range(4):
@@ -74,12 +74,12 @@ def _panel(name: str, standing: Standing, interpretation: Interpretation) -> Pan
     return Panel(Group(*lines, "", rounds), title=TITLES[interpretation], border_style="dim")
 
 
-def _totals(standing: Standing, interpretation: Interpretation) -> Text:
+def _totals(standing: TournamentView, interpretation: Interpretation) -> Text:
     totals = standing.totals(interpretation) or NOTHING
     return Text(f"{totals.total:,} : {totals.opponent_total:,}", "bold")
 
 
-def _verdict(name: str, standing: Standing, interpretation: Interpretation) -> Text:
+def _verdict(name: str, standing: TournamentView, interpretation: Interpretation) -> Text:
     totals = standing.totals(interpretation) or NOTHING
     lead, who = totals.total - totals.opponent_total, _short(name)
     s = "" if who == "You" else "s"

@@ -14,7 +14,7 @@ from rps_cli.terminal import board
 from rps_cli.terminal.keys import Keys, keyboard
 from rps_core.tasks import side_tasks
 from rps_live import Subscriber
-from rps_live.pending_control import Order
+from rps_live.pending_control import PendingControl
 from rps_live.status_line import notice
 
 FRAME = 0.1  # seconds
@@ -27,7 +27,7 @@ async def live_board(
 ) -> AsyncIterator[None]:
     """Show what the subscriber has heard, once `ready`, and send it the keys' controls."""
     keys, standing = Keys(), subscriber.standing
-    order: Order | None = None
+    order: PendingControl | None = None
 
     def press(key: str) -> None:
         nonlocal order

@@ -25,7 +25,7 @@ MQTT_3_1_1 = b"\0\4MQTT\4"  # how the body of its CONNECT starts
 BACKLOG = 2**24  # bytes waiting for one client; beyond this it is disconnected
 
 
-class MendedBroker(Broker):
+class FixedBroker(Broker):
     def __init__(self) -> None:
         logging.getLogger("amqtt").setLevel(logging.CRITICAL)  # it logs clients that come and go
         anonymous = "amqtt.plugins.authentication.AnonymousAuthPlugin"
@@ -124,7 +124,7 @@ class _Handler(BrokerProtocolHandler):
 
     session: Session
 
-    def __init__(self, broker: MendedBroker) -> None:
+    def __init__(self, broker: FixedBroker) -> None:
         super().__init__(broker.plugins_manager)
         self._broker = broker
 

@@ -31,10 +31,10 @@ def url_of(listener: socket.socket) -> str:
 @asynccontextmanager
 async def embedded_broker(listener: socket.socket) -> AsyncIterator[None]:
     from rps_live.embedded_broker.amqtt_fixes import (
-        MendedBroker,  # only the process that runs amqtt imports it
+        FixedBroker,  # only the process that runs amqtt imports it
     )
 
-    broker = MendedBroker()
+    broker = FixedBroker()
     await broker.start()
     server = await asyncio.start_server(broker.accept, sock=listener)
     try:

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from oracle import EXAMPLE, random_lines
-from simulation import Stage
+from simulation import Simulation
 
 from rps_core.topics import decode
 
@@ -13,10 +13,10 @@ LINES = random_lines(200)
 
 @pytest.mark.parametrize("channel", ["state", "score/move", "result"])
 def test_any_one_digit_changed_is_refused_or_changes_nothing_that_counts(channel):
-    stage, topic = Stage(), f"rps/default/{channel}"
-    stage.finish(stage.producer(LINES, rate=100), LINES)
-    payload, refused = stage.retained[topic], 0
-    true = stage.stored(channel).model_dump(exclude={"started_at"})
+    sim, topic = Simulation(), f"rps/default/{channel}"
+    sim.finish(sim.producer(LINES, rate=100), LINES)
+    payload, refused = sim.retained[topic], 0
+    true = sim.stored(channel).model_dump(exclude={"started_at"})
     for place in (place for place, byte in enumerate(payload) if chr(byte).isdigit()):
         for digit in set(b"0123456789") - {payload[place]}:
             changed = payload[:place] + bytes([digit]) + payload[place + 1 :]
@@ -30,22 +30,22 @@ def test_any_one_digit_changed_is_refused_or_changes_nothing_that_counts(channel
 
 
 def test_a_message_that_was_written_anew_with_more_fields_keeps_its_seal():
-    stage = Stage()
-    result = stage.finish(stage.producer(EXAMPLE), EXAMPLE)
+    sim = Simulation()
+    result = sim.finish(sim.producer(EXAMPLE), EXAMPLE)
     again = json.dumps({"extra": 1} | result.model_dump(), indent=2, sort_keys=True)
     assert decode("rps", "rps/default/result", again.encode(), True).message == result
 
 
 def test_a_damaged_checkpoint_is_not_adopted():
-    stage, topic = Stage(), "rps/default/score/move"
-    producer = stage.producer(LINES, rate=100.0)
-    stage.run(1)
-    stage.kill(stage.roles["move"])
-    stage.run(0.1)
-    score = json.loads(stage.retained[topic])
-    stage.retained[topic] = json.dumps(score | {"total": score["total"] - 1}).encode()
-    stage.restart("move")
-    assert stage.finish(producer, LINES).delivery.move.resent >= score["round"]
+    sim, topic = Simulation(), "rps/default/score/move"
+    producer = sim.producer(LINES, rate=100.0)
+    sim.run(1)
+    sim.kill(sim.roles["move"])
+    sim.run(0.1)
+    score = json.loads(sim.retained[topic])
+    sim.retained[topic] = json.dumps(score | {"total": score["total"] - 1}).encode()
+    sim.restart("move")
+    assert sim.finish(producer, LINES).delivery.move.resent >= score["round"]
 
 
 @pytest.mark.parametrize(("channel", "first"), [("log/1", 1), ("log/0", 2), ("log/00", 1)])

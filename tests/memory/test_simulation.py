@@ -4,49 +4,49 @@ import functools
 import os
 
 import pytest
-from fault_injection import FAULTS, Storm
+from fault_injection import FAULTS, FaultySimulation
 from oracle import assert_exact, codes, row, running, true_rows
 
 from rps_core import cursor as log
 from rps_core.errors import NameInUse, NoConnection, Unfinished
 from rps_core.messages import Result, Round, Score, State
-from simulator.log_writer import Logbook
+from simulator.log_writer import LogWriter
 
 SEEDS = int(os.environ.get("RPS_TEST_SEEDS", 300))
 PARTS = 4
 
 
 def simulate(seed):
-    storm = Storm(seed)
-    result = storm.play_out()
-    states = [each.message for each in storm.published if isinstance(each.message, State)]
-    guides = {state.run: tuple(storm.guides[state.producer]) for state in states}
+    sim = FaultySimulation(seed)
+    result = sim.play_out()
+    states = [each.message for each in sim.published if isinstance(each.message, State)]
+    guides = {state.run: tuple(sim.guides[state.producer]) for state in states}
     truth = functools.cache(running)
-    for message in [each.message for each in storm.published] + storm.endings:
+    for message in [each.message for each in sim.published] + sim.endings:
         if isinstance(message, Score):
             true_row = truth(guides[message.run], message.interpretation)[message.round :][:1]
             assert [row(vars(message))] == true_row, "a false score"
         if isinstance(message, Result):
             assert_exact(message.model_dump(), guides[message.run])
     assert result, "no result"
-    assert storm.stored("result").run == result.run  # two reporters may differ in `delivery`
-    assert storm.stored_log() == (codes(storm.lines), {result.run}), "the log is not whole"
+    assert sim.stored("result").run == result.run  # two reporters may differ in `delivery`
+    assert sim.stored_log() == (codes(sim.lines), {result.run}), "the log is not whole"
 
-    late = storm.reader()
-    assert storm.run(10, until=lambda: all(each.done for each in [late, *storm.readers]))
+    late = sim.reader()
+    assert sim.run(10, until=lambda: all(each.done for each in [late, *sim.readers]))
     assert (late.error, late.reading.state.run) == (None, result.run)
-    for reader in [late, *storm.readers]:
+    for reader in [late, *sim.readers]:
         rows, every_row = reader.rows, true_rows(guides[reader.reading.state.run])
         assert rows == (every_row[: len(rows)] if reader.error else every_row), "a false row"
 
-    for order in storm.orders:
+    for order in sim.orders:
         assert order.done
         if obeyed := [each for each in states if each.control == order.control.id]:
-            assert storm.told_at[obeyed[0].producer, obeyed[0].sent_at] <= order.deadline
+            assert sim.told_at[obeyed[0].producer, obeyed[0].sent_at] <= order.deadline
         else:
             assert order.error or order.state.phase == "stopped", "confirmed, but not obeyed"
-    assert storm.fired, "no fault met a running producer"
-    return storm
+    assert sim.fired, "no fault met a running producer"
+    return sim
 
 
 @pytest.mark.parametrize("part", range(PARTS))
@@ -54,12 +54,12 @@ def test_every_score_and_row_is_true_and_every_run_finishes(part):
     fired, endings = set(), set()
     for seed in range(part, SEEDS, PARTS):
         try:
-            storm = simulate(seed)
+            sim = simulate(seed)
         except Exception as error:
             error.add_note(f"rerun it with simulate({seed})")
             raise
-        fired.update(storm.fired)
-        endings.update(map(type, storm.endings))
+        fired.update(sim.fired)
+        endings.update(map(type, sim.endings))
     assert fired == set(FAULTS)
     assert endings >= {Result, Unfinished, NameInUse, NoConnection}
 
@@ -88,8 +88,8 @@ def test_it_fails_without_the_log(monkeypatch):
 
 
 def test_it_fails_without_mending(monkeypatch):
-    mend = Logbook._mend
-    monkeypatch.setattr(Logbook, "_mend", lambda *arguments: mend(*arguments)[:0])
+    mend = LogWriter._mend
+    monkeypatch.setattr(LogWriter, "_mend", lambda *arguments: mend(*arguments)[:0])
     fails("the log is not whole|no good reason")
 
 

@@ -5,13 +5,13 @@ import json
 
 import pytest
 from oracle import EXAMPLE, random_lines, running
-from simulation import Stage
+from simulation import Simulation
 
 from rps_cli.terminal.keys import Keys
 from rps_core.messages import Status
 from rps_core.topics import Envelope, decode
-from rps_live.status_line import clock, facts, notice
-from rps_live.tournament_view import Standing
+from rps_live.status_line import clock, notice, status_line
+from rps_live.tournament_view import TournamentView
 from rps_live.viewer import Viewer
 from rps_web import views
 from rps_web.history import POINTS, History
@@ -19,41 +19,41 @@ from rps_web.history import POINTS, History
 LINES = random_lines(3000)
 
 
-def stored(stage):
+def stored(sim):
     return [
         decode("rps", topic, payload, True)
-        for topic, payload in stage.retained.items()
+        for topic, payload in sim.retained.items()
         if "status" not in topic
     ]
 
 
 def test_stored_messages_in_any_order_give_the_same_standing():
-    stage = Stage()
-    result = stage.finish(stage.producer(EXAMPLE), EXAMPLE)
-    for order in itertools.permutations(stored(stage)):
-        standing = Standing()
+    sim = Simulation()
+    result = sim.finish(sim.producer(EXAMPLE), EXAMPLE)
+    for order in itertools.permutations(stored(sim)):
+        standing = TournamentView()
         for envelope in order:
             standing.apply(envelope)
         assert (standing.result, standing.score("move").total, standing.progress) == (result, 15, 3)
 
 
 def test_an_old_result_is_never_shown_as_the_new_one():
-    stage, standing = Stage(), Standing()
-    stage.finish(stage.producer(EXAMPLE), EXAMPLE)
-    old = stored(stage)
-    stage.producer(EXAMPLE, paused=True)
-    stage.run(1)
-    for envelope in [*old, *stored(stage), *(each for each in old if each.channel != "state")]:
+    sim, standing = Simulation(), TournamentView()
+    sim.finish(sim.producer(EXAMPLE), EXAMPLE)
+    old = stored(sim)
+    sim.producer(EXAMPLE, paused=True)
+    sim.run(1)
+    for envelope in [*old, *stored(sim), *(each for each in old if each.channel != "state")]:
         standing.apply(envelope)
     assert (standing.result, standing.phase, standing.progress) == (None, "unknown", 0)
     assert (standing.state.phase, standing.score("move").round) == ("paused", 0)
 
 
 def test_a_role_is_away_only_if_no_copy_is_online():
-    stage, standing = Stage(), Standing()
-    stage.producer(EXAMPLE, paused=True)
-    stage.run(1)
-    standing.apply(Envelope("default", "state", stage.stored("state")))
+    sim, standing = Simulation(), TournamentView()
+    sim.producer(EXAMPLE, paused=True)
+    sim.run(1)
+    standing.apply(Envelope("default", "state", sim.stored("state")))
     standing.apply(Envelope("default", "status/move", Status(role="move", status="offline")))
     assert standing.away == ["the move scorer"]
     standing.apply(Envelope("@all", "status/move", Status(role="move", status="online")))
@@ -62,12 +62,12 @@ def test_a_role_is_away_only_if_no_copy_is_online():
 
 @pytest.mark.parametrize("rate", [100.0, 900.0, "max"])
 def test_the_chart_and_the_last_rounds_are_whole_true_and_bounded(rate):
-    stage, truth = Stage(), running(LINES, "outcome")
-    viewer, standing = stage.viewer()
-    producer = stage.producer(LINES, rate=rate)
-    assert stage.run(20, until=lambda: standing.progress > 1000)
+    sim, truth = Simulation(), running(LINES, "outcome")
+    viewer, standing = sim.viewer()
+    producer = sim.producer(LINES, rate=rate)
+    assert sim.run(20, until=lambda: standing.progress > 1000)
     history = viewer.read("default", History)
-    stage.finish(producer, LINES)
+    sim.finish(producer, LINES)
     board = views.board("default", standing, history)
     assert board["leads"]["outcome"] == [
         (number, truth[number][0] - truth[number][1]) for number in range(0, 3001, 3000 // POINTS)
@@ -78,105 +78,105 @@ def test_the_chart_and_the_last_rounds_are_whole_true_and_bounded(rate):
 
 
 def test_the_newest_are_listed_and_any_is_found_by_name():
-    stage = Stage()
+    sim = Simulation()
     for name in "cadeb":
-        stage.finish(stage.producer(EXAMPLE, name=name), EXAMPLE)
-    stage.retained = dict(sorted(stage.retained.items()))
-    viewer = stage.start(Viewer(None, most=3))
-    stage.run(0.1)
-    assert {name: each.phase for name, each in viewer.standings.items() if each.result} == {
+        sim.finish(sim.producer(EXAMPLE, name=name), EXAMPLE)
+    sim.retained = dict(sorted(sim.retained.items()))
+    viewer = sim.start(Viewer(None, most=3))
+    sim.run(0.1)
+    assert {name: each.phase for name, each in viewer.tournaments.items() if each.result} == {
         "d": "finished",
         "e": "finished",
         "b": "finished",
     }
-    viewer.look_up("c", stage.now)
+    viewer.look_up("c", sim.now)
     assert not viewer.knows("c")
-    stage.run(0.2)
+    sim.run(0.2)
     assert viewer.knows("c")
-    assert viewer.look_up("c", stage.now).result.move.total == 15
-    assert len(viewer.standings) == 3
+    assert viewer.look_up("c", sim.now).result.move.total == 15
+    assert len(viewer.tournaments) == 3
 
 
 def test_it_asks_a_few_times_when_a_run_goes_silent_without_an_ending():
-    stage = Stage()
-    viewer = stage.start(Viewer(None))
-    stage.finish(stage.producer(EXAMPLE, name="whole"), EXAMPLE)
-    producer = stage.producer(EXAMPLE, paused=True)
-    stage.run(10)
-    assert [fetch for role, fetch in stage.fetches if role is viewer] == []
-    stage.kill(producer)
-    stage.run(600)
-    assert [fetch.name for role, fetch in stage.fetches if role is viewer] == ["default"] * 3
+    sim = Simulation()
+    viewer = sim.start(Viewer(None))
+    sim.finish(sim.producer(EXAMPLE, name="whole"), EXAMPLE)
+    producer = sim.producer(EXAMPLE, paused=True)
+    sim.run(10)
+    assert [fetch for role, fetch in sim.fetches if role is viewer] == []
+    sim.kill(producer)
+    sim.run(600)
+    assert [fetch.name for role, fetch in sim.fetches if role is viewer] == ["default"] * 3
 
 
 def test_only_heartbeats_make_a_run_live():
-    stage = Stage()
-    producer = stage.producer(LINES, rate=25.0)
-    stage.run(1)
-    saved = dict(stage.retained)  # it says `playing` and `online`
-    stage.kill(producer)
-    stage.restart_broker(saved)
-    viewer, standing = stage.viewer()
-    assert (standing.phase, len(facts(standing))) == ("unknown", 1)
-    stage.run(2)
-    assert (standing.phase, standing.live, len(facts(standing))) == ("interrupted", False, 1)
+    sim = Simulation()
+    producer = sim.producer(LINES, rate=25.0)
+    sim.run(1)
+    saved = dict(sim.retained)  # it says `playing` and `online`
+    sim.kill(producer)
+    sim.restart_broker(saved)
+    viewer, standing = sim.viewer()
+    assert (standing.phase, len(status_line(standing))) == ("unknown", 1)
+    sim.run(2)
+    assert (standing.phase, standing.live, len(status_line(standing))) == ("interrupted", False, 1)
     assert "No word from the producer" in notice(standing, viewer.connection)
-    stage.producer(LINES, rate=25.0)
-    stage.run(2)
-    assert (standing.phase, facts(standing)[1]) == ("playing", "25 rounds/s")
+    sim.producer(LINES, rate=25.0)
+    sim.run(2)
+    assert (standing.phase, status_line(standing)[1]) == ("playing", "25 rounds/s")
     assert notice(standing, viewer.connection) == ""
 
 
 @pytest.mark.parametrize("ahead", [0, -3600])
 @pytest.mark.parametrize("joins_late", [False, True])
 def test_an_older_run_never_displaces_the_live_one(ahead, joins_late):
-    stage = Stage()
-    _, standing = stage.viewer()
-    stage.finish(stage.producer(EXAMPLE), EXAMPLE)
-    old = [each for each in stage.published if each.channel == "state"]
-    producer = stage.producer(LINES, rate=25.0, wall_clock=stage.clock(ahead))
-    stage.run(3)
-    standing = stage.viewer()[1] if joins_late else standing
-    stage.run(1)
+    sim = Simulation()
+    _, standing = sim.viewer()
+    sim.finish(sim.producer(EXAMPLE), EXAMPLE)
+    old = [each for each in sim.published if each.channel == "state"]
+    producer = sim.producer(LINES, rate=25.0, wall_clock=sim.clock(ahead))
+    sim.run(3)
+    standing = sim.viewer()[1] if joins_late else standing
+    sim.run(1)
     for envelope in [*old, *(each._replace(stored=True) for each in old)]:
-        standing.apply(envelope, stage.now)
+        standing.apply(envelope, sim.now)
         assert (standing.state.run, standing.phase) == (producer.state.run, "playing")
 
 
 def test_a_restored_state_does_not_displace_a_run_whose_producer_is_reconnecting():
-    stage = Stage()
-    stage.finish(stage.producer(EXAMPLE), EXAMPLE)
-    saved, producer = dict(stage.retained), stage.producer(LINES, rate=25.0)
-    stage.run(1)
-    viewer, standing = stage.viewer()
-    stage.run(1)
-    stage.cut(producer)
-    stage.restart_broker(saved)
-    stage.run(10)
+    sim = Simulation()
+    sim.finish(sim.producer(EXAMPLE), EXAMPLE)
+    saved, producer = dict(sim.retained), sim.producer(LINES, rate=25.0)
+    sim.run(1)
+    viewer, standing = sim.viewer()
+    sim.run(1)
+    sim.cut(producer)
+    sim.restart_broker(saved)
+    sim.run(10)
     assert viewer.connection.up
     assert standing.state.run == producer.state.run
 
 
 def test_a_skip_says_that_it_is_one_with_its_real_time_left():
-    stage, lines = Stage(), random_lines(20_000)
-    stage.carry = lambda envelope, payload, to: [(0.125, payload)]  # so 1,000 rounds a second
-    _, standing = stage.viewer()
-    stage.producer(lines, rate=1.0)
-    stage.run(2)
-    assert facts(standing)[1:] == ["1 rounds/s", clock(20_000 - standing.progress) + " left"]
-    stage.control("skip-to", 15_000)
-    stage.run(5.1)
-    assert facts(standing)[1:] == ["skipping to round 15,000", "0:11 left"]
+    sim, lines = Simulation(), random_lines(20_000)
+    sim.carry = lambda envelope, payload, to: [(0.125, payload)]  # so 1,000 rounds a second
+    _, standing = sim.viewer()
+    sim.producer(lines, rate=1.0)
+    sim.run(2)
+    assert status_line(standing)[1:] == ["1 rounds/s", clock(20_000 - standing.progress) + " left"]
+    sim.control("skip-to", 15_000)
+    sim.run(5.1)
+    assert status_line(standing)[1:] == ["skipping to round 15,000", "0:11 left"]
 
 
 def test_nothing_is_promised_while_a_scorer_is_away():
-    stage = Stage()
-    viewer, standing = stage.viewer()
-    stage.producer(LINES, rate=25.0, loop=True)
-    stage.run(1)
-    stage.kill(stage.roles["move"])
-    stage.run(0.1)
-    assert facts(standing)[1:] == ["loops"]
+    sim = Simulation()
+    viewer, standing = sim.viewer()
+    sim.producer(LINES, rate=25.0, loop=True)
+    sim.run(1)
+    sim.kill(sim.roles["move"])
+    sim.run(0.1)
+    assert status_line(standing)[1:] == ["loops"]
     assert notice(standing, viewer.connection) == "Waiting for the move scorer."
 
 
@@ -191,10 +191,10 @@ def test_long_times_have_hours():
 
 
 def test_keys():
-    stage, keys = Stage(), Keys()
-    stage.producer(random_lines(200), rate=25.0, paused=True)
-    stage.run(1)
-    pressed = [keys.press(key, stage.stored("state")) for key in " n+-mfg129\x7f\ng5\x1bs?"]
+    sim, keys = Simulation(), Keys()
+    sim.producer(random_lines(200), rate=25.0, paused=True)
+    sim.run(1)
+    pressed = [keys.press(key, sim.stored("state")) for key in " n+-mfg129\x7f\ng5\x1bs?"]
     assert [(each.action, each.value) for each in pressed if each] == [
         ("resume", None),
         ("step", None),

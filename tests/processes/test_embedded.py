@@ -11,7 +11,7 @@ import pytest
 from paho.mqtt import client as paho
 from rig import PATIENCE, until
 
-from rps_live.embedded_broker.amqtt_fixes import MendedBroker
+from rps_live.embedded_broker.amqtt_fixes import FixedBroker
 from rps_live.embedded_broker.server import HOST, listen
 
 
@@ -136,7 +136,7 @@ def test_a_client_that_returns_displaces_its_old_connection(connect):
 @pytest.fixture
 async def inside():
     """A broker in this process, whose tables can be seen, and its port."""
-    broker, listener = MendedBroker(), listen(0)
+    broker, listener = FixedBroker(), listen(0)
     await broker.start()
     server = await asyncio.start_server(broker.accept, sock=listener)
     yield broker, listener.getsockname()[1]

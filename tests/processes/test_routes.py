@@ -198,8 +198,12 @@ async def test_a_viewer_that_takes_nothing_is_dropped(monkeypatch):
             until(lambda: viewer.sendall(b"\r\n"))  # it never reads, so only a write can tell
 
     monkeypatch.setattr(site, "STALL", 0.05)
-    monkeypatch.setattr(site.Site, "_frame", lambda *_: "x" * 2**24)  # more than the sockets hold
+    monkeypatch.setattr(
+        site.ViewRoutes, "_frame", lambda *_: "x" * 2**24
+    )  # more than the sockets hold
     port = free_port()
-    async with server.serve(site.Site(Viewer(None), None, None, False).routes, "127.0.0.1", port):
+    async with server.serve(
+        site.ViewRoutes(Viewer(None), None, None, False).routes, "127.0.0.1", port
+    ):
         with pytest.raises(ConnectionError):
             await asyncio.to_thread(stall)

@@ -5,11 +5,11 @@ import re
 
 from network import LATENCY
 from oracle import random_lines
-from simulation import Stage
+from simulation import Simulation
 
 from rps_core.errors import NameInUse, NoConnection, Unfinished
 from rps_core.messages import Result, State
-from simulator.cleaner import Sweeper
+from simulator.cleaner import Cleaner
 
 STORM = 8.0  # simulated seconds of faults
 CALM = STORM + 4  # by then every delayed message has arrived, and every role is back
@@ -19,7 +19,7 @@ FAULTS = [
 ]
 
 
-class Storm(Stage):
+class FaultySimulation(Simulation):
     def __init__(self, seed):
         self.chance = chance = random.Random(seed)
         super().__init__()
@@ -176,7 +176,7 @@ class Storm(Stage):
         self.began_at = current
 
     def clear(self):
-        self.after(2, self.kill, self.start(Sweeper("default", timeout=1)))
+        self.after(2, self.kill, self.start(Cleaner("default", timeout=1)))
 
 
 def damaged(payload, chance):

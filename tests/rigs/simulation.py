@@ -10,10 +10,10 @@ from consumers.scorer import Scorer
 from rps_core.errors import Unfinished
 from rps_core.messages import Control, Result
 from rps_core.topics import Envelope
-from rps_live.log_reader import Reading
-from rps_live.pending_control import Order
+from rps_live.log_reader import LogReader
+from rps_live.pending_control import PendingControl
 from rps_live.readback import CHANNELS
-from rps_live.rows import Mark
+from rps_live.rows import RunningTotals
 from rps_live.viewer import Viewer
 from simulator.guide import Guide
 from simulator.pace import Pace
@@ -33,7 +33,7 @@ class Reader(Viewer):
     def tick(self, now):
         standing = self.standing
         if not self.reading and self.connection.up and standing.state and not standing.stale:
-            self.reading = self.read("default", Reading)
+            self.reading = self.read("default", LogReader)
         effects = super().tick(now)
         try:
             self.done = self.reading is not None and self.reading.is_complete()
@@ -43,10 +43,10 @@ class Reader(Viewer):
 
     @property
     def rows(self):
-        return [brief(row._asdict()) for row in Mark().rows("", self.reading.codes)]
+        return [brief(row._asdict()) for row in RunningTotals().rows("", self.reading.codes)]
 
 
-class Stage(Network):
+class Simulation(Network):
     def __init__(self, consumers=("move", "outcome", "reporter")):
         super().__init__()
         self._ids = (f"id{number}" for number in itertools.count())
@@ -88,8 +88,11 @@ class Stage(Network):
     def order(self, action, value=None, **more):
         """As `rps control` gives it."""
         control = Control(action=action, value=value, **more)
-        viewer, order = Viewer("default"), Order("default", control, self.now, 5, see_through=True)
-        viewer.orders.append(order)
+        viewer, order = (
+            Viewer("default"),
+            PendingControl("default", control, self.now, 5, see_through=True),
+        )
+        viewer.pending_controls.append(order)
         self.after(20, self.kill, self.start(viewer))
         return order
 
