@@ -60,6 +60,7 @@ class Client(aiomqtt.Client):
         self.unacknowledged = 0
         self.round_trip: float | None = None  # seconds from our CONNECT to the broker's answer
         self._arrive = arrive
+        self._on_answers: dict[int | None, Callable[[list[int]], None]] = {}
         self._greeted_at = 0.0
         self._ended: asyncio.Future[Exception] = self._loop.create_future()
         self._unread = bytearray()
@@ -99,6 +100,41 @@ class Client(aiomqtt.Client):
         """Publish at QoS 1. `publish` would need a task for each, and scans all that wait."""
         self.unacknowledged += 1
         self._client.publish(topic, payload, 1, retain)
+
+    def subscribe_nowait(
+        self, topics: Sequence[str], qos: int, on_answer: Callable[[list[int]], None]
+    ) -> None:
+        """Send one SUBSCRIBE. `on_answer` gets the code for each topic, if a SUBACK ever comes."""
+        _, packet_id = self._client.subscribe([(topic, qos) for topic in topics])
+        self._on_answers[packet_id] = on_answer
+
+    def unsubscribe_nowait(self, topics: Sequence[str]) -> None:
+        """Send one UNSUBSCRIBE. Nothing waits for the answer, which some brokers never send."""
+        self._client.unsubscribe(list(topics))
+
+    def pause_reading(self) -> None:
+        """Stop reading the socket, so that TCP applies backpressure to the broker."""
+        if sock := self._client.socket():
+            self._loop.remove_reader(sock.fileno())
+
+    def resume_reading(self) -> None:
+        if sock := self._client.socket():
+            self._loop.add_reader(sock.fileno(), self._read)
+
+    async def flush(self, patience: float) -> bool:
+        """Wait until every publish is acknowledged, or for `patience` seconds without progress."""
+        left, deadline = math.inf, math.inf
+        while self.unacknowledged and not self._ended.done() and time.monotonic() < deadline:
+            if self.unacknowledged < left:
+                left, deadline = self.unacknowledged, time.monotonic() + patience
+            await asyncio.sleep(0.002)
+        return not self.unacknowledged
+
+    def _on_subscribe(self, client: Any, userdata: Any, mid: int, codes: Any, *more: Any) -> None:
+        if on_answer := self._on_answers.pop(mid, None):
+            on_answer([code.value for code in codes])
+        else:
+            super()._on_subscribe(client, userdata, mid, codes, *more)
 
     async def subscribe_all(self, topics: Sequence[str], qos: int = 0) -> list[str]:
         """Subscribe in as few packets as may be, and return the topics that were refused."""

@@ -176,11 +176,8 @@ class Link:
 
     async def _flush(self) -> None:
         """Wait for the last messages, for as long as the broker keeps taking them."""
-        left, deadline = math.inf, math.inf
-        while self._client and self._client.unacknowledged and time.monotonic() < deadline:
-            if self._client.unacknowledged < left:
-                left, deadline = self._client.unacknowledged, time.monotonic() + GOODBYE
-            await asyncio.sleep(0.002)
+        if self._client:
+            await self._client.flush(GOODBYE)
 
     def _new_client(self, node: Node, will: bool = True) -> Client:
         wills = [encode(self._settings.prefix, own) for own in self._status(online=False) if will]
