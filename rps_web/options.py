@@ -1,5 +1,6 @@
 """The web server's options. This module is quick to import, since it does not load aiohttp."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 
@@ -7,3 +8,6 @@ class WebOptions(NamedTuple):
     host: str
     port: int
     controls: bool | None  # None allows them on loopback only
+    allow_hosts: tuple[str, ...] = ()  # host names at which steering and playing are allowed
+    data: Path | None = None  # the folder for uploaded guides; None keeps them in memory
+    embedded: bool = False  # whether the broker runs in this command, and so stops with it
