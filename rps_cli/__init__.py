@@ -1,1 +1,1 @@
-"""The `rps` command, which wires the roles together."""
+"""The `rps` command: arguments, signals, child processes and output."""

@@ -14,7 +14,7 @@ from rps_cli.options import (
     make_settings,
     make_web_options,
     parse_weights,
-    takes,
+    with_options,
 )
 from rps_cli.output import start_logging, write, write_verdict
 from rps_core.messages import Action
@@ -47,7 +47,7 @@ def _print_version(wanted: bool) -> None:
 
 
 @app.callback()
-def _top(
+def _before_any_command(
     version: Annotated[
         bool, Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
     ] = False,
@@ -56,40 +56,45 @@ def _top(
 
 
 @app.command()
-@takes(settings=make_settings, page=make_web_options, producer=make_producer)
+@with_options(settings=make_settings, web_options=make_web_options, producer=make_producer)
 def play(
     settings: Settings,
-    page: WebOptions,
+    web_options: WebOptions,
     producer: Producer,
     context: Context,
     as_json: options.Json = False,
-    web: Annotated[bool, Option("--web", help="Also serve the page.")] = False,
+    web: Annotated[bool, Option("--web", help="Also serve the scoreboard.")] = False,
 ) -> None:
     """Play a guide, with every role at once.
 
-    It starts an embedded broker, unless one is given.
+    Starts an embedded broker unless --broker is given.
     """
     from rps_cli import play
 
-    play.play(producer, settings, context.params["broker"] is None, page if web else None, as_json)
+    play.play(
+        producer, settings, context.params["broker"] is None, web_options if web else None, as_json
+    )
 
 
 @app.command()
-@takes(settings=make_settings, page=make_web_options)
+@with_options(settings=make_settings, web_options=make_web_options)
 def serve(
-    settings: Settings, page: WebOptions, context: Context, health_file: options.HealthFile = None
+    settings: Settings,
+    web_options: WebOptions,
+    context: Context,
+    health_file: options.HealthFile = None,
 ) -> None:
-    """Run the consumers and the page, from which guides are played.
+    """Run the consumers and the web scoreboard, where guides can be uploaded.
 
-    It starts an embedded broker, unless one is given.
+    Starts an embedded broker unless --broker is given.
     """
     from rps_cli import services
 
-    services.serve(settings, context.params["broker"] is None, page, health_file)
+    services.serve(settings, context.params["broker"] is None, web_options, health_file)
 
 
 @app.command()
-@takes(settings=make_settings, producer=make_producer)
+@with_options(settings=make_settings, producer=make_producer)
 def produce(settings: Settings, producer: Producer, as_json: options.Json = False) -> None:
     """Stream a guide to running consumers, and print the result."""
     from rps_cli import lifetime, play
@@ -98,7 +103,7 @@ def produce(settings: Settings, producer: Producer, as_json: options.Json = Fals
 
 
 @app.command()
-@takes(settings=make_settings)
+@with_options(settings=make_settings)
 def consume(
     settings: Settings,
     interpretation: Annotated[
@@ -114,7 +119,7 @@ def consume(
 
 
 @app.command()
-@takes(settings=make_settings)
+@with_options(settings=make_settings)
 def report(
     settings: Settings, as_json: options.Json = False, health_file: options.HealthFile = None
 ) -> None:
@@ -125,16 +130,18 @@ def report(
 
 
 @app.command()
-@takes(settings=make_settings, page=make_web_options)
-def web(settings: Settings, page: WebOptions, health_file: options.HealthFile = None) -> None:
-    """Serve the page."""
+@with_options(settings=make_settings, web_options=make_web_options)
+def web(
+    settings: Settings, web_options: WebOptions, health_file: options.HealthFile = None
+) -> None:
+    """Serve the web scoreboard."""
     from rps_cli import lifetime, services
 
-    lifetime.run(services.web(settings, page, health_file), service=True)
+    lifetime.run(services.web(settings, web_options, health_file), service=True)
 
 
 @app.command()
-@takes(settings=make_settings)
+@with_options(settings=make_settings)
 def watch(
     settings: Settings,
     name: options.Name = DEFAULT_NAME,
@@ -148,18 +155,18 @@ def watch(
 ) -> None:
     """Follow a tournament in the terminal.
 
-    It shows a scoreboard, or plain lines in a pipe.
+    Shows a scoreboard, or prints plain lines if stdout is not a terminal.
     """
     from rps_cli import lifetime, watch
     from rps_live import Subscriber
 
-    patience = timeout if exit_at_end else math.inf
-    subscriber = Subscriber(settings.broker, name, settings.prefix, patience, new=new)
+    limit = timeout if exit_at_end else math.inf
+    subscriber = Subscriber(settings.broker, name, settings.prefix, limit, new=new)
     lifetime.run(watch.watch(subscriber, as_json, exit_at_end), service=not exit_at_end)
 
 
 @app.command()
-@takes(settings=make_settings)
+@with_options(settings=make_settings)
 def rounds(
     settings: Settings,
     name: options.Name = DEFAULT_NAME,
@@ -177,7 +184,7 @@ def rounds(
 
 
 @app.command()
-@takes(settings=make_settings)
+@with_options(settings=make_settings)
 def standings(
     settings: Settings,
     name: Annotated[str | None, Option(metavar="NAME", help="Only this tournament.")] = None,
@@ -191,7 +198,7 @@ def standings(
 
 
 @app.command()
-@takes(settings=make_settings)
+@with_options(settings=make_settings)
 def control(
     settings: Settings,
     action: Annotated[
@@ -215,8 +222,8 @@ def control(
         control.refuse_value(action, value)
         lifetime.run(control.clear(settings, name, timeout, as_json))
     else:
-        order = control.read_control(action, value)
-        lifetime.run(control.steer(settings, name, order, timeout, as_json))
+        message = control.parse_control(action, value)
+        lifetime.run(control.steer(settings, name, message, timeout, as_json))
 
 
 @app.command()

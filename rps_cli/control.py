@@ -1,4 +1,4 @@
-"""`rps control`: sends one order and prints its effect, or clears a tournament away."""
+"""`rps control`: sends one control and prints its effect, or removes a tournament."""
 
 import json
 import time
@@ -15,7 +15,7 @@ from rps_live.viewer import Viewer
 from simulator.cleaner import Cleaner
 
 
-def read_control(action: Action, value: str | None) -> Control:
+def parse_control(action: Action, value: str | None) -> Control:
     if action not in ("rate", "skip-to"):
         refuse_value(action, value)
         return Control(action=action)
@@ -33,16 +33,16 @@ async def steer(
     settings: Settings, name: str, control: Control, timeout: float, as_json: bool
 ) -> None:
     viewer = Viewer(name, ["state"])
-    order = PendingControl(name, control, time.monotonic(), timeout, see_through=True)
-    viewer.pending_controls.append(order)
+    pending = PendingControl(name, control, time.monotonic(), timeout, see_through=True)
+    viewer.pending_controls.append(pending)
     async with link_for(viewer, settings) as link:
-        await drive(viewer, link, until=lambda: order.done)
-    if order.error:
-        raise order.error
-    state = order.state
+        await drive(viewer, link, until=lambda: pending.done)
+    if pending.error:
+        raise pending.error
+    state = pending.state
     assert state is not None
-    told = f"{name}: {state.phase} at round {state.sent} of {state.rounds}, {rate_words(state)}"
-    write(state.model_dump_json() if as_json else told)
+    text = f"{name}: {state.phase} at round {state.sent} of {state.rounds}, {rate_words(state)}"
+    write(state.model_dump_json() if as_json else text)
 
 
 async def clear(settings: Settings, name: str, timeout: float, as_json: bool) -> None:
@@ -52,6 +52,6 @@ async def clear(settings: Settings, name: str, timeout: float, as_json: bool) ->
     if cleaner.error:
         raise cleaner.error
     pages = len(cleaner.log_writer.removed)
-    told = f"{name}: cleared {cleaner.cleared} retained messages"
-    told += f", and {pages:,} page{'s' * (pages > 1)} of the log" if pages else ""
-    write(json.dumps({"cleared": cleaner.cleared}) if as_json else told)
+    text = f"{name}: cleared {cleaner.cleared} retained messages"
+    text += f", and {pages:,} page{'s' * (pages > 1)} of the log" if pages else ""
+    write(json.dumps({"cleared": cleaner.cleared}) if as_json else text)

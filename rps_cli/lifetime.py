@@ -8,21 +8,21 @@ import signal
 import sys
 from contextlib import suppress
 
-from rps_cli.output import outlets
+from rps_cli.output import background_output
 from rps_core.tasks import Work
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 LOOP = asyncio.SelectorEventLoop  # the default everywhere but on Windows, where aiomqtt needs it
-LAST_WORDS = 0.5  # seconds that output has to leave after a signal
+DRAIN_TIMEOUT = 0.5  # seconds to wait for pending output after a signal
 
 
 def run(work: Work, *, service: bool = False) -> None:
     """Ctrl-C and SIGTERM cancel the work. That is a service's normal end, so it exits with 0."""
-    gc.freeze()  # what was imported lasts to the end, so no collection need walk it
-    with outlets() as streams, asyncio.Runner(loop_factory=LOOP) as runner:
+    gc.freeze()  # imported objects live until exit, so the collector can skip them
+    with background_output() as streams, asyncio.Runner(loop_factory=LOOP) as runner:
         caught = runner.run(_until_signal(work))
         if caught is not None:
-            concurrent.futures.wait([each.emptied() for each in streams], LAST_WORDS)
+            concurrent.futures.wait([each.drained() for each in streams], DRAIN_TIMEOUT)
             # A thread may be stuck on a dead host or a full pipe, and a plain exit would wait.
             os._exit(0 if service else 128 + caught)
 

@@ -11,12 +11,12 @@ def main() -> None:
     try:
         _fill_closed_streams()
         _run_command()
-    except KeyboardInterrupt:  # before any command is there to take it
+    except KeyboardInterrupt:  # Ctrl-C before the command has installed its signal handlers
         sys.exit(130)
 
 
 def _fill_closed_streams() -> None:
-    """Or the first socket would take the number of one, and be sent what was meant for it."""
+    """Open closed standard streams on /dev/null, or a socket would get their number and output."""
     while (number := os.open(os.devnull, os.O_RDWR)) <= 2:
         pass
     sys.stdout = sys.stdout or os.fdopen(number, "w", closefd=False)
@@ -25,7 +25,7 @@ def _fill_closed_streams() -> None:
 
 def _run_command() -> NoReturn:
     from rps_cli.commands import app
-    from rps_cli.output import ClosedPipe, tell
+    from rps_cli.output import ClosedPipe, write_stderr
 
     code: int | str | None = 0
     try:
@@ -39,7 +39,7 @@ def _run_command() -> NoReturn:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         assert isinstance(error, RpsError)
-        tell(str(error))
+        write_stderr(str(error))
         code = error.exit_code
     # Everything was flushed as it was written, but Python would retry what a stream refused.
     for number in (1, 2):

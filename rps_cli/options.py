@@ -37,7 +37,7 @@ Name = Annotated[str, option("--name", "NAME", "The tournament: letters, digits,
 OnlyName = Annotated[str | None, option("--name", "NAME", "Serve this tournament, not every one.")]
 Json = Annotated[bool, option("--json", None, "Print JSON, one object a line.")]
 New = Annotated[
-    bool, Option("--new", help="Pass over a run that is already over, and wait for the next.")
+    bool, Option("--new", help="Ignore a run that is already over, and wait for the next.")
 ]
 Timeout = Annotated[
     float,
@@ -65,7 +65,7 @@ def make_settings(
     username: Annotated[str | None, option("--username", "USER", "Log in as this user.")] = None,
     password_file: Annotated[
         Path | None,
-        option("--password-file", "FILE", "Holds the password. Or set RPS_PASSWORD."),
+        option("--password-file", "FILE", "Read the password from this file. Or set RPS_PASSWORD."),
     ] = None,
     ca_file: Annotated[
         Path | None, option("--ca-file", "FILE", "Trust this CA instead of the system's.")
@@ -105,14 +105,17 @@ def make_producer(
 
 def make_web_options(
     port: Annotated[
-        int, Option(metavar="N", min=0, max=65535, help="The page's port; 0 picks a free one.")
+        int,
+        Option(metavar="N", min=0, max=65535, help="The scoreboard's port; 0 picks a free one."),
     ] = 8080,
-    host: Annotated[str, Option(metavar="ADDRESS", help="Where the page listens.")] = "127.0.0.1",
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="Where the scoreboard listens.")
+    ] = "127.0.0.1",
     controls: Annotated[
         bool | None,
         Option(
             "--controls/--no-controls",
-            help="Let the page steer and play. By default, on for loopback only.",
+            help="Allow steering and playing from the scoreboard. Default: on loopback only.",
         ),
     ] = None,
 ) -> WebOptions:
@@ -122,10 +125,12 @@ def make_web_options(
 Command = Callable[..., None]
 
 
-def takes(**makers: Callable[..., object]) -> Callable[[Command], Command]:
-    """Give a command these functions' options, and hand it what each makes of them.
+def with_options(**factories: Callable[..., object]) -> Callable[[Command], Command]:
+    """Add each factory's parameters to a command as options, and pass it the factory's result.
 
-    Of two declarations of one option, the command's own counts, and then the later maker's.
+    With `settings=make_settings`, the command gets `--broker`, `--prefix` and so on, and its
+    `settings` argument is what `make_settings` returns for them. If an option is declared twice,
+    the command's own declaration is used, or else that of the later factory.
     """
 
     def call(function: Callable[..., object], values: dict[str, Any]) -> object:
@@ -134,12 +139,14 @@ def takes(**makers: Callable[..., object]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def wrapper(**values: Any) -> None:
-            call(command, values | {key: call(maker, values) for key, maker in makers.items()})
+            call(
+                command, values | {key: call(factory, values) for key, factory in factories.items()}
+            )
 
         options: dict[str, inspect.Parameter] = {}
-        for function in (command, *reversed(makers.values())):
+        for function in (command, *reversed(factories.values())):
             for key, parameter in inspect.signature(function).parameters.items():
-                if key not in makers:
+                if key not in factories:
                     options.setdefault(key, parameter.replace(kind=parameter.KEYWORD_ONLY))
         vars(wrapper)["__signature__"] = inspect.Signature(list(options.values()))
         wrapper.__annotations__ = {key: each.annotation for key, each in options.items()}

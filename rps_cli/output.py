@@ -1,4 +1,4 @@
-"""Results go to stdout, and everything else to stderr. Neither ever holds up a role."""
+"""Writes results to stdout and everything else to stderr, without ever blocking a role."""
 
 import asyncio
 import logging
@@ -22,55 +22,55 @@ log = logging.getLogger("rps")
 
 
 class ClosedPipe(Exception):
-    """Whoever read stdout has left, which is no error."""
+    """The program that was reading stdout has exited. This is not an error."""
 
 
-class Outlet:
-    """A stream behind a thread of its own, so that writing to it never blocks and never raises."""
+class BackgroundWriter:
+    """Writes to a stream from its own thread, so that `write` never blocks and never raises."""
 
     def __init__(self, stream: TextIO) -> None:
         self.error: OSError | None = None
         self.encoding, self.isatty, self.fileno = stream.encoding, stream.isatty, stream.fileno
         self._stream = stream
         self._thread = ThreadPoolExecutor(1)
-        self._room = threading.Semaphore(BACKLOG)
+        self._free_slots = threading.Semaphore(BACKLOG)
 
     def write(self, text: str) -> int:
-        if self._room.acquire(blocking=False):
-            self._thread.submit(self._pass_on, text)
+        if self._free_slots.acquire(blocking=False):
+            self._thread.submit(self._write_through, text)
         return len(text)
 
     def flush(self) -> None:
         pass
 
-    def emptied(self) -> Future[None]:
+    def drained(self) -> Future[None]:
         return self._thread.submit(self.flush)
 
-    def _pass_on(self, text: str) -> None:
+    def _write_through(self, text: str) -> None:
         try:
             self._stream.write(text)
             self._stream.flush()
         except OSError as error:
             self.error = error
         finally:
-            self._room.release()
+            self._free_slots.release()
 
 
 @contextmanager
-def outlets() -> Iterator[list[Outlet]]:
-    """Put both streams behind outlets for the block, and wait for them at its end."""
-    both = [Outlet(sys.stdout), Outlet(sys.stderr)]
+def background_output() -> Iterator[list[BackgroundWriter]]:
+    """Write stdout and stderr in the background during the block, and drain them at its end."""
+    writers = [BackgroundWriter(sys.stdout), BackgroundWriter(sys.stderr)]
     try:
-        with redirect_stdout(both[0]), redirect_stderr(both[1]):
-            yield both
+        with redirect_stdout(writers[0]), redirect_stderr(writers[1]):
+            yield writers
     finally:
-        for each in both:
-            each.emptied().result()
-    _check(both[0].error)
+        for each in writers:
+            each.drained().result()
+    _raise_stdout_error(writers[0].error)
 
 
-class Stderr(logging.Handler):
-    """Logs plain lines. The roles of `rps play` all lose the broker together; one line says so."""
+class StderrHandler(logging.Handler):
+    """Logs plain lines without repeats, since all roles of `rps play` report the same outage."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -81,51 +81,51 @@ class Stderr(logging.Handler):
         self._recent = {key: at for key, at in self._recent.items() if now - at < REPEAT_AFTER}
         if line not in self._recent:
             self._recent[line] = now
-            tell(line)
+            write_stderr(line)
 
 
 def start_logging() -> None:
     log.setLevel(logging.INFO)
-    log.addHandler(Stderr())
+    log.addHandler(StderrHandler())
 
 
-def tell(text: str, label: str = "rps: ") -> None:
-    with suppress(OSError):  # there is nowhere left to say that stderr has gone
+def write_stderr(text: str, label: str = "rps: ") -> None:
+    with suppress(OSError):  # a failure of stderr cannot be reported anywhere
         for line in text.splitlines():
             sys.stderr.write(f"{label}{printable(line, 2000)}\n")
 
 
 def write(text: str, end: str = "\n") -> None:
-    """Behind an outlet, it raises for an earlier write."""
+    """Write to stdout. With a `BackgroundWriter`, an error is raised by the next write."""
     try:
         sys.stdout.write(text + end)
         sys.stdout.flush()
     except OSError as error:
-        _check(error)
-    _check(getattr(sys.stdout, "error", None))
+        _raise_stdout_error(error)
+    _raise_stdout_error(getattr(sys.stdout, "error", None))
 
 
 async def write_all(text: str, end: str = "\n") -> None:
-    """Write at the pace of whoever reads it, so that nothing is dropped."""
+    """Write to stdout and wait for the reader (backpressure), so that nothing is dropped."""
     write(text, end)
-    if isinstance(sys.stdout, Outlet):
-        await asyncio.wrap_future(sys.stdout.emptied())
-        _check(sys.stdout.error)
+    if isinstance(sys.stdout, BackgroundWriter):
+        await asyncio.wrap_future(sys.stdout.drained())
+        _raise_stdout_error(sys.stdout.error)
 
 
 def announce(text: str) -> None:
-    """For a service, whose work goes on whether or not anyone reads of it."""
+    """Write a service's output. The service keeps working if stdout is closed."""
     try:
         write(text)
     except (ClosedPipe, BadInput):
-        log.warning("stdout has gone; results are still published on the broker")
+        log.warning("cannot write to stdout; results are still published on the broker")
 
 
 def write_verdict(verdict: Verdict, as_json: bool) -> None:
     write(verdict.model_dump_json() if as_json else summary(verdict))
 
 
-def _check(error: OSError | None) -> None:
+def _raise_stdout_error(error: OSError | None) -> None:
     if isinstance(error, BrokenPipeError):
         raise ClosedPipe from None
     if error:

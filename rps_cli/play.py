@@ -28,14 +28,14 @@ log = logging.getLogger("rps")
 
 
 async def produce(
-    producer: Producer, settings: Settings, as_json: bool, whole_board: bool = False
+    producer: Producer, settings: Settings, as_json: bool, with_board: bool = False
 ) -> None:
     """Play a run, or run after run in a loop, and print each result."""
     display: Display = _progress_lines
     if sys.stderr.isatty():
         from rps_cli import progress  # Rich is slow to import, and only a terminal needs it
 
-        display = progress.board if whole_board else progress.bar
+        display = progress.board if with_board else progress.bar
     async with producing(producer, settings, "interrupted") as link:
         while not producer.done:
             async with display(producer, settings):
@@ -50,42 +50,49 @@ async def produce(
 
 
 def play(
-    producer: Producer, settings: Settings, embed: bool, page: WebOptions | None, as_json: bool
+    producer: Producer,
+    settings: Settings,
+    embed: bool,
+    web_options: WebOptions | None,
+    as_json: bool,
 ) -> None:
     settings, consumers = services.pipeline(settings, embed)
 
-    async def linger() -> None:
-        if page and sys.stderr.isatty():
+    async def keep_scoreboard_up() -> None:
+        if web_options and sys.stderr.isatty():
             log.info("the scoreboard stays up until you press Ctrl-C")
             with suppress(asyncio.CancelledError):
                 await asyncio.Event().wait()
             if task := asyncio.current_task():
                 task.uncancel()  # that was the normal end, so the run's own exit code stands
 
-    async def all_together() -> None:
-        async with consumers, services.scoreboard(settings, page) if page else nullcontext():
+    async def main() -> None:
+        async with (
+            consumers,
+            services.scoreboard(settings, web_options) if web_options else nullcontext(),
+        ):
             try:
-                await produce(producer, settings, as_json, whole_board=True)
+                await produce(producer, settings, as_json, with_board=True)
             except Unfinished:
-                await linger()
+                await keep_scoreboard_up()
                 raise
-            await linger()
+            await keep_scoreboard_up()
 
-    run(all_together())
+    run(main())
 
 
 @asynccontextmanager
 async def _progress_lines(producer: Producer, settings: Settings) -> AsyncIterator[None]:
     async def report() -> None:
-        told, told_at = None, time.monotonic()
+        last_line, logged_at = None, time.monotonic()
         while True:
             await asyncio.sleep(HEARTBEAT)
             state = producer.state
-            if state is None or state.final or state_line(state) == told:
+            if state is None or state.final or state_line(state) == last_line:
                 continue
-            if state.phase == "paused" or time.monotonic() - told_at >= PROGRESS_EVERY:
-                told, told_at = state_line(state), time.monotonic()
-                log.info("%s", told)
+            if state.phase == "paused" or time.monotonic() - logged_at >= PROGRESS_EVERY:
+                last_line, logged_at = state_line(state), time.monotonic()
+                log.info("%s", last_line)
 
     async with side_tasks() as start:
         start(report())

@@ -1,4 +1,4 @@
-"""What a terminal shows while its own producer plays: the whole scoreboard, or a bar."""
+"""Shows the progress of this process's producer on a terminal, as a scoreboard or a bar."""
 
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
@@ -18,7 +18,7 @@ from simulator.producer import Producer
 
 @asynccontextmanager
 async def board(producer: Producer, settings: Settings) -> AsyncIterator[None]:
-    """It is an ordinary subscriber, but shows no earlier run."""
+    """Draw the scoreboard from an ordinary subscriber, once that has seen this producer's run."""
     assert settings.name is not None
     subscriber = Subscriber(settings.broker, settings.name, settings.prefix)
     waiters = Waiters()
@@ -36,7 +36,7 @@ async def board(producer: Producer, settings: Settings) -> AsyncIterator[None]:
     async with subscriber, side_tasks() as start, drawing:
         start(follow())
         yield
-        # So that the last frame shows how it ended.
+        # Wait for the end of the run to arrive, so that the last frame shows it.
         await waiters.wait_until(lambda: is_ours() and subscriber.standing.over, timeout=HEARTBEAT)
 
 

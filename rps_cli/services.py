@@ -1,4 +1,4 @@
-"""The commands that run until they are stopped: the consumers, the page, or all of them."""
+"""The commands that run until they are stopped: the consumers, the web server, or all of them."""
 
 import asyncio
 import logging
@@ -12,7 +12,7 @@ from consumers.reporter import Reporter
 from consumers.scorer import Scorer
 from rps_cli.children import in_child_process
 from rps_cli.lifetime import run
-from rps_cli.output import announce, tell
+from rps_cli.output import announce, write_stderr
 from rps_cli.summary import score_line, summary
 from rps_core.errors import BadInput
 from rps_core.link import Link
@@ -33,7 +33,7 @@ async def consume(
         announce(score.model_dump_json() if as_json else f"{name}: {score_line(score)}")
 
     async with running(Scorer(interpretation, show), settings) as link:
-        await _stay(link, ROLES[interpretation], settings, health_file)
+        await _run_until_stopped(link, ROLES[interpretation], settings, health_file)
 
 
 async def report(settings: Settings, as_json: bool, health_file: Path | None) -> None:
@@ -42,12 +42,12 @@ async def report(settings: Settings, as_json: bool, health_file: Path | None) ->
         announce(result.model_dump_json() if as_json else text)
 
     async with running(Reporter(show), settings) as link:
-        await _stay(link, ROLES["reporter"], settings, health_file)
+        await _run_until_stopped(link, ROLES["reporter"], settings, health_file)
 
 
 async def web(settings: Settings, options: WebOptions, health_file: Path | None) -> None:
     async with scoreboard(settings, options) as link:
-        await _stay(link, "the page", settings, health_file)
+        await _run_until_stopped(link, "the scoreboard", settings, health_file)
 
 
 def serve(settings: Settings, embed: bool, options: WebOptions, health_file: Path | None) -> None:
@@ -69,7 +69,7 @@ def pipeline(settings: Settings, embed: bool) -> tuple[Settings, AbstractAsyncCo
         log.info("started a broker at %s; to follow the scores:", broker.url_of(listener))
         address = f"-h {broker.HOST} -p {listener.getsockname()[1]}"
         topics = f"{settings.prefix}/{settings.name or '+'}/score/#"
-        tell(f"mosquitto_sub {address} -v -t '{topics}'", label="")
+        write_stderr(f"mosquitto_sub {address} -v -t '{topics}'", label="")
         parts.append(in_child_process(partial(broker.embedded_broker, listener)))
     parts += [
         in_child_process(partial(running, Scorer(each), settings)) for each in INTERPRETATIONS
@@ -92,7 +92,9 @@ def scoreboard(settings: Settings, options: WebOptions) -> AbstractAsyncContextM
     return service.scoreboard(settings, options)
 
 
-async def _stay(link: Link, who: str, settings: Settings, health_file: Path | None) -> None:
+async def _run_until_stopped(
+    link: Link, who: str, settings: Settings, health_file: Path | None
+) -> None:
     try:
         if health_file:
             health_file.unlink(missing_ok=True)  # a process that crashed may have left it

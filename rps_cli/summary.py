@@ -1,4 +1,4 @@
-"""Messages as plain text, for stdout and for logs."""
+"""Formats messages as plain text, for stdout and for logs."""
 
 from rps_core.messages import Result, Score, State, Verdict
 from rps_core.rules import Final
@@ -6,7 +6,7 @@ from rps_core.text import printable
 
 
 def summary(verdict: Verdict) -> str:
-    """Both totals as a table, and for a result what the broker did."""
+    """Format both totals as a table. A `Result` also gets a table of delivery statistics."""
     rounds = f"{verdict.rounds} round{'s' * (verdict.rounds > 1)}"
     lines = [
         table(

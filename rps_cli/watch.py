@@ -20,13 +20,13 @@ async def watch(subscriber: Subscriber, as_json: bool, exit_at_end: bool) -> Non
         await stack.enter_async_context(subscriber)
         if on_terminal:
             await stack.enter_async_context(live_board(subscriber, Console()))
-        told = None
+        last_shown = None
         async for update in subscriber:
-            if isinstance(update, State):  # most heartbeats tell nothing new
-                news = update.run, update.phase, update.rate, update.waiting_for
-                if news == told:
+            if isinstance(update, State):  # print only the heartbeats that change something
+                shown = update.run, update.phase, update.rate, update.waiting_for
+                if shown == last_shown:
                     continue
-                told = news
+                last_shown = shown
             if not on_terminal and not isinstance(update, Connection):
                 await write_all(_as_json(update) if as_json else _as_text(update))
             cut_short = isinstance(update, State) and update.cut_short

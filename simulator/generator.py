@@ -1,4 +1,4 @@
-"""Makes up a guide from a seed."""
+"""Generates a random guide from a seed."""
 
 import random
 from collections.abc import Iterator, Sequence
@@ -16,8 +16,8 @@ def generate(
     opponent: Sequence[float] = (1, 1, 1),
     advice: Sequence[float] = (1, 1, 1),
 ) -> Iterator[str]:
-    """The text of a guide, in blocks. The weights are for A, B, C and for X, Y, Z."""
-    chance = random.Random(seed)
+    """Yield a guide's text in blocks. The weights are for A, B, C and for X, Y, Z."""
+    randomness = random.Random(seed)
     weights = [a / max(opponent) * (b / max(advice)) for a, b in product(opponent, advice)]
     for start in range(0, rounds, BLOCK):
-        yield "".join(chance.choices(LINES, weights, k=min(BLOCK, rounds - start)))
+        yield "".join(randomness.choices(LINES, weights, k=min(BLOCK, rounds - start)))

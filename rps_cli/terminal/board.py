@@ -12,49 +12,49 @@ from rps_live.tournament_view import RECENT, TournamentView
 
 TITLES = {"move": "Column 2 as a move", "outcome": "Column 2 as an outcome"}
 STYLES = {"win": "green", "draw": "yellow", "loss": "red"}
-WIDEST = 100
-FULL = ConsoleDimensions(76, 19)  # the least in which the full form fits
+MAX_WIDTH = 100
+FULL_SIZE = ConsoleDimensions(76, 19)  # the smallest window that fits the full layout
 
 
 def draw(
-    name: str, standing: TournamentView, notice: str, hint: str, size: ConsoleDimensions
+    name: str, view: TournamentView, notice: str, hint: str, size: ConsoleDimensions
 ) -> RenderableType:
-    width = min(size.width, WIDEST)
-    page = Table.grid()
-    page.add_column(width=width)
-    if standing.state is None:
-        page.add_row(Text(f"Waiting for a tournament named '{name}'"))
+    width = min(size.width, MAX_WIDTH)
+    grid = Table.grid()
+    grid.add_column(width=width)
+    if view.state is None:
+        grid.add_row(Text(f"Waiting for a tournament named '{name}'"))
     else:
         title = Text(name, "bold")
-        title.truncate(width - len(standing.phase) - 4, overflow="ellipsis")
-        page.add_row(Text.assemble(title, "  ", (f" {standing.phase} ", "reverse")))
-        page.add_row(Text(", ".join(status_line(standing))))
-        page.add_row(ProgressBar(standing.state.rounds, standing.progress, complete_style="cyan"))
-        if size.width >= FULL.width and size.height >= FULL.height:
+        title.truncate(width - len(view.phase) - 4, overflow="ellipsis")
+        grid.add_row(Text.assemble(title, "  ", (f" {view.phase} ", "reverse")))
+        grid.add_row(Text(", ".join(status_line(view))))
+        grid.add_row(ProgressBar(view.state.rounds, view.progress, complete_style="cyan"))
+        if size.width >= FULL_SIZE.width and size.height >= FULL_SIZE.height:
             sides = Table.grid(expand=True)
             for _ in INTERPRETATIONS:
                 sides.add_column(ratio=1)
-            sides.add_row(*(_panel(name, standing, each) for each in INTERPRETATIONS))
-            page.add_row(sides)
+            sides.add_row(*(_panel(name, view, each) for each in INTERPRETATIONS))
+            grid.add_row(sides)
         else:
             for each in INTERPRETATIONS:
-                page.add_row(Text.assemble(f"{each:<8}", _totals(standing, each)))
-                page.add_row(Text.assemble(" " * 8, _verdict(name, standing, each)))
+                grid.add_row(Text.assemble(f"{each:<8}", _totals(view, each)))
+                grid.add_row(Text.assemble(" " * 8, _lead(name, view, each)))
     if notice:
         warning = Text(notice, "bold yellow")
-        warning.truncate(5 * width // 2, overflow="ellipsis")  # it must not push the prompt out
-        page.add_row(warning)
+        warning.truncate(5 * width // 2, overflow="ellipsis")  # leave room for the prompt
+        grid.add_row(warning)
     if hint:
-        page.add_row(Text(hint, "dim"))
-    return page
+        grid.add_row(Text(hint, "dim"))
+    return grid
 
 
-def _panel(name: str, standing: TournamentView, interpretation: Interpretation) -> Panel:
-    totals = standing.totals(interpretation) or NOTHING
+def _panel(name: str, view: TournamentView, interpretation: Interpretation) -> Panel:
+    totals = view.totals(interpretation) or NOTHING
     rounds = Table.grid(padding=(0, 1), expand=True)
     for _ in range(4):
         rounds.add_column(no_wrap=True)
-    played = [(each.round, each.last) for each in standing.recent(interpretation) if each.last]
+    played = [(each.round, each.last) for each in view.recent(interpretation) if each.last]
     for number, play in reversed(played):
         rounds.add_row(
             Text(f"{number:,}", "dim"),
@@ -65,8 +65,8 @@ def _panel(name: str, standing: TournamentView, interpretation: Interpretation) 
     for _ in range(RECENT - len(played)):
         rounds.add_row(" ")
     lines = [
-        Text.assemble(f"{_short(name)} ", _totals(standing, interpretation), " Opponent"),
-        _verdict(name, standing, interpretation),
+        Text.assemble(f"{_short_name(name)} ", _totals(view, interpretation), " Opponent"),
+        _lead(name, view, interpretation),
         Text(f"{totals.wins:,} won, {totals.draws:,} drawn, {totals.losses:,} lost"),
     ]
     for line in lines:
@@ -74,22 +74,26 @@ def _panel(name: str, standing: TournamentView, interpretation: Interpretation) 
     return Panel(Group(*lines, "", rounds), title=TITLES[interpretation], border_style="dim")
 
 
-def _totals(standing: TournamentView, interpretation: Interpretation) -> Text:
-    totals = standing.totals(interpretation) or NOTHING
+def _totals(view: TournamentView, interpretation: Interpretation) -> Text:
+    totals = view.totals(interpretation) or NOTHING
     return Text(f"{totals.total:,} : {totals.opponent_total:,}", "bold")
 
 
-def _verdict(name: str, standing: TournamentView, interpretation: Interpretation) -> Text:
-    totals = standing.totals(interpretation) or NOTHING
-    lead, who = totals.total - totals.opponent_total, _short(name)
-    s = "" if who == "You" else "s"
-    if standing.result:
-        words = f"{who} win{s}" if lead > 0 else "the opponent wins" if lead else "a draw"
+def _lead(name: str, view: TournamentView, interpretation: Interpretation) -> Text:
+    totals = view.totals(interpretation) or NOTHING
+    lead, who = totals.total - totals.opponent_total, _short_name(name)
+    verb_ending = "" if who == "You" else "verb_ending"
+    if view.result:
+        words = f"{who} win{verb_ending}" if lead > 0 else "the opponent wins" if lead else "a draw"
         words = words.upper()
     else:
-        words = f"{who} {'lead' if lead > 0 else 'trail'}{s} by {abs(lead):,}" if lead else "level"
+        words = (
+            f"{who} {'lead' if lead > 0 else 'trail'}{verb_ending} by {abs(lead):,}"
+            if lead
+            else "level"
+        )
     return Text(words, f"bold {STYLES['win' if lead > 0 else 'loss' if lead else 'draw']}")
 
 
-def _short(name: str) -> str:
+def _short_name(name: str) -> str:
     return player(name) if len(name) <= 12 else f"{name[:11]}…"

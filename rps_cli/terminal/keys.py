@@ -68,7 +68,7 @@ def _slower(rate: Rate) -> Rate:
 
 @contextmanager
 def keyboard(on_key: Callable[[str], None]) -> Iterator[bool]:
-    """Call `on_key` for each key, and yield whether there is a keyboard to listen to.
+    """Call `on_key` for each key, and yield whether a keyboard is available.
 
     It reads the terminal itself, because stdin may be carrying the guide.
     """
@@ -82,9 +82,10 @@ def keyboard(on_key: Callable[[str], None]) -> Iterator[bool]:
                     keys = os.read(terminal, 1024).decode(errors="ignore")
                 except OSError:
                     keys = ""
-                if not keys:  # the terminal has gone
+                if not keys:  # the terminal was closed
                     loop.remove_reader(terminal)
-                for key in "\x1b" if keys.startswith("\x1b") else keys:  # arrows are not letters
+                # An arrow key sends Esc and then letters, which must not count as key presses.
+                for key in "\x1b" if keys.startswith("\x1b") else keys:
                     on_key(key)
 
             loop.add_reader(terminal, read)
@@ -105,7 +106,7 @@ def _open_terminal(undo: ExitStack) -> int | None:
             return None  # a background job that touched the terminal would be suspended
     except OSError:
         return None
-    undo.enter_context(suppress(termios.error))  # by the end, the terminal may have gone
+    undo.enter_context(suppress(termios.error))  # by the end, the terminal may be closed
     undo.callback(termios.tcsetattr, terminal, termios.TCSAFLUSH, termios.tcgetattr(terminal))
     tty.setcbreak(terminal)
     return terminal

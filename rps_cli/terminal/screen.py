@@ -1,4 +1,4 @@
-"""Keeps a drawing live on the terminal, and for the scoreboard takes its keys."""
+"""Redraws the terminal at intervals, and sends the scoreboard's key presses as controls."""
 
 import asyncio
 import signal
@@ -17,36 +17,36 @@ from rps_live import Subscriber
 from rps_live.pending_control import PendingControl
 from rps_live.status_line import notice
 
-FRAME = 0.1  # seconds
-SHOWN = 5.0  # seconds for which a refusal stays, at least
+FRAME_SECONDS = 0.1
+ERROR_SECONDS = 5.0  # seconds that a failed control's error stays on screen, at least
 
 
 @asynccontextmanager
 async def live_board(
     subscriber: Subscriber, console: Console, ready: Callable[[], bool] = lambda: True
 ) -> AsyncIterator[None]:
-    """Show what the subscriber has heard, once `ready`, and send it the keys' controls."""
-    keys, standing = Keys(), subscriber.standing
-    order: PendingControl | None = None
+    """Draw the subscriber's tournament once `ready` is true, and let the keys steer it."""
+    keys, view = Keys(), subscriber.standing
+    pending: PendingControl | None = None
 
     def press(key: str) -> None:
-        nonlocal order
-        order = None
+        nonlocal pending
+        pending = None
         if key == "q":
             signal.raise_signal(signal.SIGINT)
-        elif ready() and standing.state and (control := keys.press(key, standing.state)):
-            order = subscriber.order(control)
+        elif ready() and view.state and (control := keys.press(key, view.state)):
+            pending = subscriber.order(control)
 
     def draw() -> RenderableType:
-        if standing.stale:
+        if view.stale:
             return f"Waiting for a new run of '{subscriber.name}'"
         if not ready():
             return ""
-        trouble = notice(standing, subscriber.connection)
-        if order and order.error and time.monotonic() < order.deadline + SHOWN:
-            trouble = f"Not done: {order.error}"
-        hint = keys.hint(standing.live) if listening else ""
-        return board.draw(subscriber.name, standing, trouble, hint, console.size)
+        warning = notice(view, subscriber.connection)
+        if pending and pending.error and time.monotonic() < pending.deadline + ERROR_SECONDS:
+            warning = f"Not done: {pending.error}"
+        hint = keys.hint(view.live) if listening else ""
+        return board.draw(subscriber.name, view, warning, hint, console.size)
 
     with keyboard(press) as listening:
         async with live(console, draw, transient=False):
@@ -60,12 +60,12 @@ async def live(
     async def refresh() -> None:
         while True:
             drawing.refresh()
-            await asyncio.sleep(FRAME)
+            await asyncio.sleep(FRAME_SECONDS)
 
     with Live(
         console=console,
         get_renderable=draw,
-        auto_refresh=False,  # Rich's own thread would read the standing while the loop changes it
+        auto_refresh=False,  # Rich's own thread would read the view while the loop changes it
         transient=transient,
         redirect_stdout=False,
         redirect_stderr=sys.stderr.isatty(),

@@ -1,1 +1,1 @@
-"""The guide parser: turns a file, as people save them, into rounds or a clear error."""
+"""The guide parser: turns a file, in any common format, into rounds or a clear error."""

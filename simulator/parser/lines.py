@@ -1,4 +1,4 @@
-"""What one line of a guide says: a round, nothing, or something that needs explaining."""
+"""Parses one line of a guide into a round, a blank line, or a fault with its explanation."""
 
 import re
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from simulator.parser.source import LINE_LIMIT
 # pasted text, at the end-of-file mark of DOS, and at the no-break space of Windows-1252.
 CELL = re.compile("[^\\s,;\"'\ufeff\u200b\x1a\udca0]+")
 ROW_NUMBER = re.compile(r"[0-9]+[.:)]?")
-LETTER = "(?:[^\\W\\d_]|[\udcc0-\udcff])"  # with the accented ones of a Windows code page
+LETTER = "(?:[^\\W\\d_]|[\udcc0-\udcff])"  # includes the accented letters of Windows-1252
 WORD = re.compile(rf"(?:{LETTER}|\d)+")
 ROUND_LETTERS = re.compile(rf"(?<!{LETTER})[ABCXYZ]+(?!{LETTER})")
 # A round, in either order, anywhere in a line. A capital after a small letter starts a new word.
@@ -25,11 +25,11 @@ EXPECTED = "expected A, B or C, then X, Y or Z"
 
 class Line(NamedTuple):
     code: bytes = b""  # empty unless the line is a round
-    numbered: bool = False
-    swapped: bool = False
-    wide: bool | None = None  # whether it has further columns; None if they are there but empty
-    fault: str | None = None
-    may_be_header: bool = False
+    numbered: bool = False  # it starts with a row number
+    swapped: bool = False  # the advice comes before the opponent's shape
+    wide: bool | None = None  # it has extra columns; None if it has them but they are empty
+    fault: str | None = None  # why it is neither a round nor blank
+    may_be_header: bool = False  # despite the fault, it is safe to skip as a title or header
 
 
 def read_line(text: str) -> Line:
@@ -69,7 +69,7 @@ def _fault(letters: tuple[str, ...]) -> str:
 
 
 def _resembles_round(text: str) -> bool:
-    """Whether this holds a round or could be a mistyped one, which must never pass for a header."""
+    """Whether the line holds a round or may be a mistyped one. Such a line is never skipped."""
     if HELD_ROUND.search(BYLINE.sub("word", text.partition("# ")[0])):  # r#"A Y is no comment
         return True
     if FENCE.match(text):

@@ -10,7 +10,7 @@ from typing import IO
 SIZE_LIMIT = 256 * 2**20  # bytes
 LINE_LIMIT = 4096  # characters
 BLOCK = 2**16
-HEAD = 64 * BLOCK  # read as it comes; it holds a million clean rounds
+HEAD = 64 * BLOCK  # bytes that are parsed as they arrive: a million rounds of a plain guide
 
 NOT_TEXT = {
     b"PK\x03\x04": "a workbook or another zip file; save the two columns as CSV",
@@ -24,14 +24,15 @@ LOGIN_PAGES = ("<!doctype html", "<html", "please log in")
 
 
 class Unreadable(Exception):
-    """The input as a whole is no guide."""
+    """The input is not a guide at all, so no single line is to blame."""
 
 
 def blocks(stream: IO[bytes]) -> Iterator[str]:
-    """Every line ends in LF, except perhaps the last, which then is a block of its own.
+    """Yield blocks of lines that end in LF. A last line without one is a block of its own.
 
-    A line that is too long is cut off, still too long, and is the last. A byte that is not UTF-8
-    becomes a surrogate, which keeps a Windows no-break space apart from a garbled letter.
+    Reading stops in a line that is over the limit, and the part that was read is yielded last.
+    A byte that is not UTF-8 becomes a surrogate, so that the parser can tell a Windows no-break
+    space from a garbled letter.
     """
     chunks = _chunks(stream)
     data = next(chunks)
@@ -58,9 +59,10 @@ def blocks(stream: IO[bytes]) -> Iterator[str]:
 
 
 def _chunks(stream: IO[bytes]) -> Iterator[bytes]:
-    """The bytes, a block at a time. A short block is the last.
+    """Yield the bytes a block at a time. A short block is the last.
 
-    What follows the head is measured first: parsing up to the limit could take a minute.
+    Everything after the first `HEAD` bytes is buffered and checked against the size limit before it
+    is yielded. Otherwise an oversized input could be parsed for a minute before it is refused.
     """
     for _ in range(HEAD // BLOCK):
         yield stream.read(BLOCK)

@@ -1,4 +1,4 @@
-"""Guides as people save them, and files that are no guide."""
+"""Guides in the formats that people save them in, and files that are not guides."""
 
 import io
 import itertools
@@ -83,7 +83,7 @@ def test_each_form_reads_as_the_clean_file(form):
     assert load(FORMS[form]) == codes(EXAMPLE)
 
 
-def test_whatever_is_skipped_is_named(caplog):
+def test_each_skipped_line_gets_a_note(caplog):
     load("Zoë's guide\n\n,them,me\n0,A,Y\n".encode("cp1252"))
     assert caplog.messages == [
         "g.txt: line 1: skipped 'Zo\ufffd's guide' as a title or header",
@@ -92,7 +92,7 @@ def test_whatever_is_skipped_is_named(caplog):
     ]
 
 
-def test_the_notes_can_be_taken_instead_of_logged(caplog):
+def test_notes_can_go_to_a_callback_instead_of_the_log(caplog):
     notes = []
     read(io.BytesIO(b"```text\nY,A,8\n```\nGood luck\n"), "100%.md", notes.append)
     assert notes == [

@@ -1,4 +1,4 @@
-"""Whatever becomes of stdin, stdout and stderr, a run gets its result."""
+"""A run gets its result even if stdin, stdout or stderr is closed or blocked."""
 
 import os
 import pty
@@ -10,8 +10,8 @@ from oracle import EXAMPLE, assert_exact
 from rig import RPS, until
 
 
-@pytest.fixture(params=["closed pipe", "full pipe", "terminal that has gone"])
-def dead_end(request):
+@pytest.fixture(params=["closed pipe", "full pipe", "closed terminal"])
+def broken_output(request):
     theirs, ours = pty.openpty() if "terminal" in request.param else os.pipe()
     if request.param == "full pipe":
         os.set_blocking(ours, False)
@@ -27,19 +27,19 @@ def dead_end(request):
     os.close(ours)
 
 
-def test_consumers_whose_output_goes_nowhere_keep_working_and_obey_sigterm(mosquitto, dead_end):
+def test_consumers_with_broken_output_keep_working_and_obey_sigterm(mosquitto, broken_output):
     commands = [["consume", "move"], ["consume", "outcome"], ["report"]]
-    roles = [mosquitto.rps(*each, stdout=dead_end, stderr=dead_end) for each in commands]
+    roles = [mosquitto.rps(*each, stdout=broken_output, stderr=broken_output) for each in commands]
     for _ in range(3):
         assert_exact(mosquitto.produce(EXAMPLE).result(), EXAMPLE)
     for role in roles:
         role.signal(signal.SIGTERM).ends(0)
 
 
-def test_a_producer_whose_stderr_goes_nowhere_prints_its_result(rig, mosquitto, dead_end):
+def test_a_producer_with_broken_stderr_prints_its_result(rig, mosquitto, broken_output):
     guide = rig.guide(EXAMPLE)
-    tap, producer = mosquitto.tap(), mosquitto.rps("produce", guide, "--json", stderr=dead_end)
-    tap.sees("state", lambda state: state["waiting_for"])  # which it has tried to log
+    tap, producer = mosquitto.tap(), mosquitto.rps("produce", guide, "--json", stderr=broken_output)
+    tap.sees("state", lambda state: state["waiting_for"])  # by now it has tried to log that
     mosquitto.consumers()
     assert until(lambda: producer.out).count('"total":15') == 1
 
@@ -51,7 +51,7 @@ def test_a_stream_that_is_closed_from_the_start(rig, mosquitto, closing):
     assert_exact(mosquitto.retained()["rps/default/result"], EXAMPLE)
 
 
-def test_a_loop_whose_reader_has_left_ends_and_says_so(mosquitto):
+def test_a_loop_ends_when_stdout_closes_and_publishes_that(mosquitto):
     theirs, ours = os.pipe()
     os.close(theirs)
     mosquitto.rps("play", mosquitto.rig.guide(EXAMPLE), "--loop", stdout=ours).ends(0)

@@ -56,7 +56,7 @@ def test_play_in_one_process_where_it_cannot_fork(rig):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="play forks only on Linux")
-def test_play_fails_loudly_if_one_of_its_processes_dies(rig):
+def test_play_exits_with_4_if_one_of_its_processes_dies(rig):
     play = rig.rps("play", rig.guide(LINES), "--paused").says("paused")
     children = psutil.Process(play.popen.pid).children()
     children[-1].kill()
@@ -70,7 +70,7 @@ def test_a_real_sized_guide_on_stock_mosquitto_needs_no_resend(rig, mosquitto):
     assert 0 < result["delivery"]["move"]["p50_ms"] <= result["delivery"]["move"]["p99_ms"]
 
 
-def test_four_processes_twice_under_one_name(broker):
+def test_separate_roles_play_two_runs_under_one_name(broker):
     roles = broker.consumers()
     first = broker.produce(LINES).result()
     second = broker.produce(EXAMPLE).result()

@@ -103,7 +103,7 @@ def test_watch_steers_the_producer_which_shows_a_progress_bar(rig, mosquitto, te
     os.close(other.device)
 
 
-def test_a_small_window_shows_the_totals_the_prompt_and_the_truth(mosquitto):
+def test_a_small_window_shows_the_totals_the_prompt_and_a_dead_producer(mosquitto):
     small, name = Terminal(40, 15), "a-long-name-" * 5
     mosquitto.consumers()
     producer = mosquitto.produce(EXAMPLE, "--name", name, "--paused", "--skip-to", 2)
@@ -123,7 +123,7 @@ def test_a_small_window_shows_the_totals_the_prompt_and_the_truth(mosquitto):
     os.close(small.device)
 
 
-def test_the_page_of_play_outlives_a_stop(rig, terminal):
+def test_the_web_scoreboard_of_play_stays_up_after_a_stop(rig, terminal):
     port = free_port()
     play = rig.rps(
         "play", rig.guide(EXAMPLE), "--paused", "--web", "--port", port, **terminal.options()

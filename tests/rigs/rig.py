@@ -18,12 +18,12 @@ ROOT = Path(__file__).parents[2]
 RPS = str(Path(sys.executable).with_name("rps"))
 PATIENCE = 60  # seconds; only a failing test waits this long
 
-# Below the ephemeral range and apart for each test process, so a port stays free for a restart.
+# Each test process has its own ports, below the ephemeral range, so one stays free for a restart.
 _ports = itertools.cycle(range(base := 10_000 + os.getpid() % 40 * 500, base + 500))
 
 
 def need(package, *programs):
-    """The path of one of these programs. Without it the test skips, or in CI fails."""
+    """Return the path of one of these programs. If none is installed, skip the test (CI: fail)."""
     for program in programs or [package]:
         if path := shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin:/usr/local/sbin"):
             return path
@@ -32,6 +32,7 @@ def need(package, *programs):
 
 
 def until(condition, what=None):
+    """Poll until the condition is true, and return its value. `what()` describes it on failure."""
     deadline = time.monotonic() + PATIENCE
     while not (value := condition()):
         assert time.monotonic() < deadline, f"timed out waiting for {what() if what else condition}"
@@ -55,6 +56,8 @@ def environment(**variables):
 
 
 class Process:
+    """A child process whose stdout and stderr go to files."""
+
     def __init__(self, command, log, env=None, **options):
         self._out, self._err = log.with_suffix(".out"), log.with_suffix(".err")
         with self._out.open("w") as out, self._err.open("w") as err:
@@ -75,6 +78,7 @@ class Process:
         return self._err.read_text(errors="replace")
 
     def says(self, words):
+        """Wait until stdout or stderr contains the text."""
         until(
             lambda: words in self.err + self.out or self.popen.poll() is not None,
             lambda: f"{words!r} in {self.err}",
@@ -83,6 +87,7 @@ class Process:
         return self
 
     def ends(self, code=0):
+        """Wait for the process to exit with this code and without a traceback."""
         until(
             lambda: self.popen.poll() is not None,
             lambda: f"the end of {self.popen.args}: {self.err}",
@@ -95,7 +100,7 @@ class Process:
         return json.loads(self.ends().out)
 
     def rows(self, code=0):
-        """Its CSV, in the form of `oracle.true_rows`."""
+        """Wait for the exit, and return the printed CSV in the form of `oracle.true_rows`."""
         return [brief(row) for row in csv.DictReader(self.ends(code).out.splitlines())]
 
     def signal(self, number):
@@ -108,7 +113,7 @@ class Process:
 
 
 class Rig:
-    """Starts processes, and ends them when the test does."""
+    """Starts processes, and kills them at the end of the test."""
 
     def __init__(self, folder):
         self.folder = folder
@@ -140,7 +145,7 @@ class Rig:
 
 
 class Port:
-    """A broker's port, and the clients that one would point at it."""
+    """A broker's port, with methods that start clients of that broker."""
 
     def __init__(self, rig, port):
         self.rig, self.port, self.url = rig, port, f"mqtt://127.0.0.1:{port}"
@@ -172,7 +177,7 @@ class Port:
         self.client("mosquitto_pub", "-t", topic, *body, *options).ends()
 
     def behind_a_line(self, delay=0, width="inf"):
-        """The same broker, that many seconds away or through so many bytes a second."""
+        """Return this broker behind a link with a delay (seconds) or a width (bytes a second)."""
         far, script = Port(self.rig, free_port()), Path(__file__).with_name("slow_link.py")
         self.rig.start(sys.executable, script, far.port, self.port, delay, width).says("listening")
         return far
@@ -184,6 +189,7 @@ class Port:
         return Tap(self, topic)
 
     def retained(self, topic="rps/#"):
+        """Return the retained messages that match the filter, by topic."""
         tap = self.tap(topic)
         self.publish("tap/ready", "replayed")
         tap.process.says("replayed").kill()
@@ -205,6 +211,8 @@ class Mosquitto(Port):
 
 
 class Tap:
+    """A `mosquitto_sub` that records every message on a topic filter."""
+
     def __init__(self, broker, topic):
         broker.publish("tap/ready", "subscribed", "-r")
         self.process = broker.client(
@@ -213,10 +221,12 @@ class Tap:
         self.process.says("subscribed")
 
     def rows(self):
+        """Return (retained, topic, payload) for each message so far."""
         rows = [line.split(" ", 2) for line in self.process.out.split("\n")[:-1]]
         return [(flag == "1", topic, body) for flag, topic, body in rows if topic != "tap/ready"]
 
     def on(self, channel, name="default"):
+        """Return the non-empty payloads so far on one of a tournament's topics."""
         return [
             json.loads(body)
             for _, topic, body in self.rows()
