@@ -1,22 +1,33 @@
-"""The embedded broker: for trying things out, so anonymous, in memory and on loopback only."""
+"""Runs the embedded broker. It accepts every client, so it listens on the loopback address only."""
 
 import asyncio
+import errno
 import logging
 import os
 import socket
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
 
 from rps_core.errors import BadInput
+from rps_core.tasks import Work
+from rps_live.embedded_broker.persistence import persisted
+from rps_live.embedded_broker.retained import RetainedMessages
 
 HOST = "127.0.0.1"
+PROBE_TIMEOUT = 0.2  # seconds; Windows takes two to report that nobody listens on a port
+ACCEPT_RETRY = 0.1  # seconds between attempts to accept a client while that fails
 
-log = logging.getLogger("rps")
+ServeClient = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Work]
+
+log = logging.getLogger("rps.broker")
 
 
 def listen(port: int, or_any: bool = False) -> socket.socket:
-    """Take the port, or with `or_any` a free one instead. Clients can connect from now on."""
+    """Listen on the port, or with `or_any` on a free one if it is taken."""
     try:
+        if port:
+            _check_free(port)
         return socket.create_server((HOST, port))
     except OSError as error:
         if or_any:
@@ -29,24 +40,87 @@ def url_of(listener: socket.socket) -> str:
 
 
 @asynccontextmanager
-async def embedded_broker(listener: socket.socket) -> AsyncIterator[None]:
-    from rps_live.embedded_broker.amqtt_fixes import (
-        FixedBroker,  # only the process that runs amqtt imports it
-    )
+async def local_broker() -> AsyncIterator[str]:
+    """Run an MQTT broker in this event loop, on a free port of this machine, and yield its URL.
 
-    broker = FixedBroker()
-    await broker.start()
-    server = await asyncio.start_server(broker.accept, sock=listener)
-    try:
-        yield
-    finally:
-        server.close()
-        await broker.shutdown()
-
-
-async def serve(port: int) -> None:
-    listener = listen(port)
-    url = url_of(listener)
+    It keeps its retained messages in memory, until the block ends.
+    """
+    listener = listen(0)
     async with embedded_broker(listener):
-        log.info("the broker is at %s", url)
+        yield url_of(listener)
+
+
+@asynccontextmanager
+async def embedded_broker(listener: socket.socket, data: Path | None = None) -> AsyncIterator[None]:
+    """Serve the listener's clients, then close it. Retained messages are kept in `data`."""
+    # amqtt is slow to import, so only a process that runs the broker does that.
+    from rps_live.embedded_broker.amqtt_fixes import FixedBroker
+
+    # This uses no task group. One would wrap the caller's exceptions in a group, and would fail in
+    # a pytest fixture, which enters and leaves the block in different tasks.
+    async with AsyncExitStack() as stack:
+        stack.enter_context(listener)
+        retained = RetainedMessages()
+        if data is not None:
+            await stack.enter_async_context(persisted(retained, data))
+        broker = FixedBroker(retained)
+        await broker.start()
+        stack.push_async_callback(broker.shutdown)
+        tasks: set[asyncio.Task[object]] = set()
+        stack.push_async_callback(_cancel, tasks)
+        tasks.add(asyncio.create_task(_accept(listener, broker.serve_client, tasks), name="broker"))
+        yield
+
+
+async def serve(port: int, data: Path | None = None) -> None:
+    """Run the broker until cancelled."""
+    listener = listen(port)
+    async with embedded_broker(listener, data):
+        log.info("the broker is at %s", url_of(listener))
         await asyncio.Event().wait()
+
+
+def _check_free(port: int) -> None:
+    """On macOS and Windows, binding can succeed beside a broker that listens on every address.
+
+    So try to connect as well. Binding comes first, which on Linux spares that broker's log a
+    connection that says nothing.
+    """
+    socket.create_server((HOST, port)).close()
+    with socket.socket() as probe:
+        probe.settimeout(PROBE_TIMEOUT)
+        if probe.connect_ex((HOST, port)) == 0:
+            raise OSError(errno.EADDRINUSE, os.strerror(errno.EADDRINUSE))
+
+
+async def _accept(
+    listener: socket.socket, serve_client: ServeClient, tasks: set[asyncio.Task[object]]
+) -> None:
+    """Start a task for each client.
+
+    `asyncio.start_server` would log thousands of tracebacks a second at the limit of open files.
+    """
+
+    def start(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        tasks.add(task := asyncio.create_task(serve_client(reader, writer), name="broker client"))
+        task.add_done_callback(tasks.discard)
+        task.add_done_callback(lambda _: writer.transport.abort())
+
+    listener.setblocking(False)
+    warned = False
+    while True:
+        try:
+            connection, _ = await asyncio.get_running_loop().sock_accept(listener)
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            start(*await asyncio.open_connection(sock=connection))
+        except OSError as error:
+            if not warned and error.errno in (errno.EMFILE, errno.ENFILE):
+                log.warning("the broker cannot accept more clients: %s", error.strerror)
+                warned = True
+            await asyncio.sleep(ACCEPT_RETRY)
+
+
+async def _cancel(tasks: set[asyncio.Task[object]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.wait(tasks)

@@ -1,18 +1,24 @@
 """The embedded broker keeps to MQTT 3.1.1, as real clients see it."""
 
 import asyncio
+import logging
 import queue
 import signal
 import socket
 from contextlib import ExitStack
+from urllib.parse import urlsplit
 
 import aiomqtt
+import psutil
 import pytest
 from paho.mqtt import client as paho
 from rig import PATIENCE, until
 
 from rps_live.embedded_broker.amqtt_fixes import FixedBroker
-from rps_live.embedded_broker.server import HOST, listen
+from rps_live.embedded_broker.retained import RetainedMessages
+from rps_live.embedded_broker.server import HOST, local_broker
+
+CONNECT = b"\x10\x0d\x00\x04MQTT\x04\x02\x00\x3c\x00\x01x"
 
 
 class Client:
@@ -133,32 +139,69 @@ def test_a_client_that_returns_displaces_its_old_connection(connect):
     assert new.hears() == [("t", 0, False)]
 
 
-@pytest.fixture
-async def inside():
-    """A broker in this process, whose tables can be seen, and its port."""
-    broker, listener = FixedBroker(), listen(0)
+def test_qos_2_is_granted_as_1(connect):
+    client, granted = connect(), []
+    client.mqtt.on_subscribe = lambda *event: granted.extend(code.value for code in event[3])
+    client.mqtt.subscribe([("a", 2), ("b", 0)])
+    assert until(lambda: client.hears(0) or granted) == [1, 0]
+
+
+def test_the_end_of_a_replay_is_marked(connect):
+    client = connect()
+    for topic in ("t/a", "t/b"):
+        client.mqtt.publish(topic, "kept", 1, retain=True)
+    client.mqtt.subscribe("t/a", 0)
+    client.mqtt.subscribe([("+/b", 0), ("x/end-of-replay", 1), ("+/+/end-of-replay", 0)])
+    client.mqtt.publish("x/end-of-replay", "nobody is subscribed")
+    client.mqtt.subscribe("last")
+    replays = ["SUBACK", ("t/a", 0, True), "SUBACK", ("t/b", 0, True)]
+    assert client.hears(6) == [*replays, ("x/end-of-replay", 0, True), "SUBACK"]
+
+
+async def test_filters_go_with_their_last_subscriber():
+    broker = FixedBroker(RetainedMessages())
     await broker.start()
-    server = await asyncio.start_server(broker.accept, sock=listener)
-    yield broker, listener.getsockname()[1]
-    server.close()
+    async with await asyncio.start_server(broker.serve_client, HOST, 0) as server:
+        port = server.sockets[0].getsockname()[1]
+        async with aiomqtt.Client(HOST, port) as ann, aiomqtt.Client(HOST, port) as bob:
+            await ann.subscribe([("shared", 0), ("own", 0)])
+            await bob.subscribe([("shared", 0), ("rps/#", 0)])
+            await ann.unsubscribe(["shared", "own", "unknown"])
+            assert list(broker.subscriptions) == ["shared", "rps/#"]
+        await asyncio.to_thread(until, lambda: not broker.subscriptions and not broker.sessions)
     await broker.shutdown()
 
 
-async def test_filters_go_with_their_last_subscriber(inside):
-    broker, port = inside
-    async with aiomqtt.Client(HOST, port) as ann, aiomqtt.Client(HOST, port) as bob:
-        await ann.subscribe([("shared", 0), ("own", 0)])
-        await bob.subscribe([("shared", 0), ("rps/#", 0)])
-        await ann.unsubscribe(["shared", "own", "unknown"])
-        assert list(broker.subscriptions) == ["shared", "rps/#"]
-    await asyncio.to_thread(until, lambda: not broker.subscriptions and not broker.sessions)
-
-
-async def test_an_exact_filter_is_not_compared_with_every_retained_topic(inside, monkeypatch):
-    broker, port = inside
-    async with aiomqtt.Client(HOST, port) as client:
+async def test_an_exact_filter_is_not_compared_with_every_topic(monkeypatch):
+    monkeypatch.setattr(FixedBroker, "_matches", lambda *_: False)
+    async with local_broker() as url, aiomqtt.Client(HOST, urlsplit(url).port) as client:
         await client.publish("log/0", "page", 1, retain=True)
-        monkeypatch.setattr(broker, "_matches", lambda *_: False)
         await client.subscribe("log/0")
+        await client.publish("log/0", "page", 1)
         await client.unsubscribe("log/0")
-        assert len(client.messages) == 1
+        assert len(client.messages) == 2
+
+
+async def test_local_brokers_are_separate_and_leave_nothing_behind(caplog):
+    def process_state():
+        levels = [logging.getLogger(name).level for name in ("", "amqtt", "asyncio", "rps")]
+        return asyncio.all_tasks(), psutil.Process().num_fds(), levels
+
+    async def fail_with_clients_connected():
+        async with local_broker() as first, local_broker() as second:
+            ports = [urlsplit(url).port for url in (first, second)]
+            for greeting in (b"", CONNECT, CONNECT[:5], b"GET / HTTP/1.1\r\n" * 9):
+                sockets.enter_context(socket.create_connection((HOST, ports[0]))).sendall(greeting)
+            async with aiomqtt.Client(HOST, ports[0]) as ann, aiomqtt.Client(HOST, ports[1]) as bob:
+                await ann.publish("t", "kept", 1, retain=True)
+                for client in (ann, bob):
+                    await client.subscribe("t")
+                    await client.unsubscribe("t")
+                assert (len(ann.messages), len(bob.messages)) == (1, 0)
+            raise KeyError
+
+    before = process_state()
+    with ExitStack() as sockets, pytest.raises(KeyError):
+        await fail_with_clients_connected()
+    assert process_state() == before
+    assert not caplog.records
