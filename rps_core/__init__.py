@@ -1,1 +1,1 @@
-"""What both sides of the broker share: rules, messages, topics, settings and the MQTT link."""
+"""The protocol (rules, messages, topics, cursor, timing) and the MQTT link."""

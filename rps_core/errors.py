@@ -1,8 +1,8 @@
-"""The errors that users see as one message, each with its exit code. Any other is our own bug."""
+"""The errors that users see as one message, each with its exit code. Any other is a bug."""
 
 
 class RpsError(Exception):
-    """Something outside the program is wrong, and the message says what."""
+    """A problem outside the program. The message names the cause."""
 
     exit_code: int
 

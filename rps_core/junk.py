@@ -1,11 +1,11 @@
-"""Counts the messages that a role ignores, and logs them at a bounded rate."""
+"""Counts the invalid messages that a role ignores, and logs them at a limited rate."""
 
 import logging
 import math
 
 from rps_core.text import printable
 
-LOG_EVERY = 5.0
+LOG_EVERY = 5.0  # seconds
 
 log = logging.getLogger("rps")
 

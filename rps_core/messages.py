@@ -1,11 +1,11 @@
 """Every payload on the wire. Their docstrings also describe them in docs/asyncapi.json."""
 
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 from pydantic_core import PydanticCustomError
 
-from rps_core.model import Count, Model, Sealed
+from rps_core.model import Count, Model, Sealed, fields
 from rps_core.rules import Advice, Final, Interpretation, Opponent, Play, Totals
 
 Phase = Literal["waiting", "playing", "paused", "ended", "finished", "stopped", "failed"]
@@ -26,12 +26,19 @@ ROLES: dict[RoleName, str] = {
     "reporter": "the reporter",
 }
 
+_SEALED_TOTALS = "total opponent_total wins draws losses"
+_SEALED_FINAL = fields(f"{_SEALED_TOTALS} winner")
+_SEALED_RECEPTION = fields("resent duplicates p50_ms p99_ms")
+
 
 class State(Sealed):
-    """Where a run stands. The producer repeats it as a heartbeat."""
+    """A run's phase and progress. The producer repeats it as a heartbeat."""
 
-    # A damaged phase is no phase at all, and no total rests on the other two.
-    UNSEALED: ClassVar[set[str]] = {"seal", "phase", "reason", "started_at"}
+    # A damaged `phase` fails validation anyway, and no total depends on `reason` or `started_at`.
+    SEALED_FIELDS = fields(
+        "run rounds checksum sent scored rate skip_to elapsed loop waiting_for producer sent_at "
+        "control"
+    )
 
     run: Id
     """New for each playing of a guide."""
@@ -59,9 +66,9 @@ class State(Sealed):
     producer: Id
     """New for each producer process."""
     started_at: float
-    """When that producer took the name, in Unix seconds. Of two, the earlier keeps it."""
+    """When that producer took the name, in Unix seconds. If two compete, the earlier wins."""
     sent_at: Measure
-    """Unix seconds. It rises with each state of one producer, whatever its clock does."""
+    """Unix seconds. For one producer it always rises, even if the clock is set back."""
     control: Id | None
     """The `id` of the last control that was obeyed."""
 
@@ -75,7 +82,7 @@ class State(Sealed):
 
     @property
     def holds_name(self) -> bool:
-        """Whether its producer meant to carry on, so that more heartbeats are due."""
+        """Whether its producer still holds the lease on the name, so more heartbeats are due."""
         return not self.final or (self.loop and self.phase == "finished")
 
 
@@ -100,7 +107,7 @@ class Page(Model):
     codes: Annotated[str, Field(pattern=r"^[1-9]+$", max_length=PAGE)]
     """A digit for each round: 1 for A X, 2 for A Y, up to 9 for C Z."""
     checksum: Count
-    """The running checksum at the last of them."""
+    """The running checksum at the page's last round."""
 
     @property
     def number(self) -> int:
@@ -122,6 +129,12 @@ class Reception(Model):
 class Score(Sealed, Totals):
     """One interpretation's totals after `round` rounds: update, acknowledgement and checkpoint."""
 
+    SEALED_FIELDS = fields(
+        f"{_SEALED_TOTALS} run interpretation round checksum behind",
+        last=fields("shape opponent_shape outcome points opponent_points"),
+        delivery=_SEALED_RECEPTION,
+    )
+
     run: Id
     interpretation: Interpretation
     round: Count
@@ -133,16 +146,16 @@ class Score(Sealed, Totals):
     delivery: Reception
 
     @model_validator(mode="after")
-    def _adds_up(self) -> Self:
+    def _check_sums(self) -> Self:
         if self.wins + self.draws + self.losses != self.round:
             raise PydanticCustomError("sum", "wins, draws and losses do not add up to the round")
         if max(self.total, self.opponent_total) > 9 * self.round:
-            raise PydanticCustomError("sum", "the totals are more than so many rounds can give")
+            raise PydanticCustomError("sum", "the totals are too high for that many rounds")
         return self
 
 
 class Delivery(Model):
-    """What the broker did to a run."""
+    """How the broker delivered a run."""
 
     seconds: Measure
     """From the start of play until both scorers had the last round, without pauses."""
@@ -163,6 +176,13 @@ class Verdict(Model):
 class Result(Sealed, Verdict):
     """The exact totals of a finished run."""
 
+    SEALED_FIELDS = fields(
+        "run rounds finished_at",
+        move=_SEALED_FINAL,
+        outcome=_SEALED_FINAL,
+        delivery=fields("seconds rate", move=_SEALED_RECEPTION, outcome=_SEALED_RECEPTION),
+    )
+
     run: Id
     delivery: Delivery
     finished_at: Measure | None = None
@@ -170,7 +190,7 @@ class Result(Sealed, Verdict):
 
 
 class Control(Model):
-    """An order for the producer."""
+    """A command for the producer."""
 
     action: Action
     value: Rate | None = None
@@ -183,7 +203,7 @@ class Control(Model):
     """Optional. The control is ignored after this time, on the clock of `state.sent_at`."""
 
     @model_validator(mode="after")
-    def _has_its_value(self) -> Self:
+    def _check_value(self) -> Self:
         if self.action == "rate" and self.value is None:
             raise PydanticCustomError("value", "rate needs a value")
         if self.action == "skip-to" and (

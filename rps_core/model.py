@@ -1,8 +1,8 @@
-"""What every payload's model shares: strict validation, and for some a seal against damage."""
+"""The base classes of every payload: strict validation, and a seal that detects damage."""
 
 import json
 import zlib
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic_core import PydanticCustomError
@@ -23,19 +23,26 @@ class Model(BaseModel):
 
 
 class Sealed(Model):
-    """A message that the guide's checksum cannot vouch for, so it carries one of its own."""
+    """A message that the guide's checksum does not cover, so it carries a CRC-32 of its own."""
 
-    # A field that is added later belongs here too, or stored messages would fail their seals.
-    UNSEALED: ClassVar[set[str]] = {"seal"}
+    # The fields that the seal covers, nested as for `model_dump(include=...)`. These lists are
+    # part of the wire format and must never change: stored messages were sealed with them, and
+    # released readers check them. A field that is added later is simply not covered.
+    SEALED_FIELDS: ClassVar[dict[str, Any]]
 
     seal: Count | None = None
-    """A CRC-32 of the message. One that has none, as from 0.1.0, is taken on trust."""
+    """A CRC-32 of the message. Optional: a message without one is accepted unchecked."""
 
     @model_validator(mode="after")
     def _check_seal(self) -> Self:
-        text = json.dumps(self.model_dump(exclude=self.UNSEALED), sort_keys=True)
+        text = json.dumps(self.model_dump(include=self.SEALED_FIELDS), sort_keys=True)
         seal = zlib.crc32(text.encode())
         if self.seal not in (None, seal):
             raise PydanticCustomError("seal", "it was changed on the way: its seal does not fit")
         vars(self)["seal"] = seal
         return self
+
+
+def fields(names: str, **nested: dict[str, Any]) -> dict[str, Any]:
+    """Build a `SEALED_FIELDS` from names with spaces between, and the fields of nested models."""
+    return dict.fromkeys(names.split(), True) | nested

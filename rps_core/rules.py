@@ -10,6 +10,8 @@ Opponent = Literal["A", "B", "C"]
 Advice = Literal["X", "Y", "Z"]
 Shape = Literal["rock", "paper", "scissors"]
 Outcome = Literal["loss", "draw", "win"]
+# There are exactly two interpretations. Results, rows and topics name each of them, so a third
+# would be a change of the wire format.
 Interpretation = Literal["move", "outcome"]
 Winner = Literal["you", "opponent", "draw"]
 
@@ -26,7 +28,7 @@ CODES = {letters: bytes([code]) for code, letters in LETTERS.items()}
 
 
 class Play(Model):
-    """One round, resolved."""
+    """One round, with its shapes resolved and scored."""
 
     shape: Shape
     opponent_shape: Shape
@@ -36,7 +38,7 @@ class Play(Model):
 
 
 class Totals(Model):
-    """Your standing against the opponent."""
+    """Your points and the opponent's, and your wins, draws and losses."""
 
     total: Count
     opponent_total: Count

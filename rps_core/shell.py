@@ -1,4 +1,4 @@
-"""The thin asyncio shell that runs a role on a link."""
+"""The asyncio driver that runs a role's state machine on an MQTT link."""
 
 import time
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Text from outside: making it safe to show on a terminal, and reading a value from it."""
+"""Text for and from people: escaping it for a terminal, parsing values, and shared wording."""
 
 from typing import Any
 
@@ -12,6 +12,16 @@ def printable(text: str, limit: int = 300) -> str:
     """Escape the control characters in `text`, and cut it off after `limit` characters."""
     shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[:limit])
     return shown + "..." if len(text) > limit else shown
+
+
+def gave_up(timeout: float, cause: str | None) -> str:
+    """The message of every error that a timeout causes."""
+    return f"gave up after {timeout:g} s: {cause}"
+
+
+def count_of(number: int, noun: str) -> str:
+    """As in "1 round" and "2,500 rounds"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def parse_rate(text: str) -> Rate:

@@ -22,12 +22,13 @@ from rps_core.rules import INTERPRETATIONS
 NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 EVERY = "@all"  # holds the status of roles that serve every tournament; no name can clash with it
 PAYLOAD_LIMIT = 64 * 1024
+SCORE_CHANNELS = tuple(f"score/{interpretation}" for interpretation in INTERPRETATIONS)
 
 # A topic is PREFIX/NAME/CHANNEL. Beside these channels, the log has one for each page.
 CHANNELS: dict[str, type[Message]] = {
     "state": State,
     "rounds": Round,
-    **{f"score/{interpretation}": Score for interpretation in INTERPRETATIONS},
+    **dict.fromkeys(SCORE_CHANNELS, Score),
     "result": Result,
     "previous": Result,
     "control": Control,
@@ -42,7 +43,7 @@ class Envelope(NamedTuple):
     name: str
     channel: str
     message: Message | None  # None clears a retained message
-    stored: bool = False  # the broker replayed it because we subscribed
+    stored: bool = False  # it is a retained message, replayed because we subscribed, and not live
 
     @property
     def retain(self) -> bool:
@@ -60,7 +61,7 @@ def encode(prefix: str, envelope: Envelope) -> tuple[str, str]:
 
 
 def decode(prefix: str, topic: str, payload: bytes, stored: bool) -> Envelope:
-    """Read what arrived, or raise a ValueError that says why it is junk."""
+    """Parse and validate a message, or raise a ValueError that says what is wrong with it."""
     name, _, channel = topic.removeprefix(f"{prefix}/").partition("/")
     model = Page if channel.startswith("log/") else CHANNELS.get(channel)
     if model is None or not (NAME.fullmatch(name) or (name == EVERY and model is Status)):

@@ -103,5 +103,5 @@ def test_it_fails_without_the_checksum(monkeypatch):
 
 
 def test_it_fails_without_the_seal(monkeypatch):
-    monkeypatch.setattr(Score, "UNSEALED", set(Score.model_fields))
+    monkeypatch.setattr(Score, "SEALED_FIELDS", {})
     fails("a false score|move|outcome")
