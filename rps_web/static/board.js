@@ -1,17 +1,17 @@
 // Shows one tournament's totals and last rounds.
 
 import { OPPONENTS, showChart } from "./chart.js";
-import { $, copyOf, element, number, write, writeOrHide } from "./dom.js";
+import { $, cloneTemplate, element, number, setText, setTextOrHide } from "./dom.js";
 
 const HANDS = { rock: "✊", paper: "✋", scissors: "✌️" };
 const NOTHING = { total: 0, opponent_total: 0, wins: 0, draws: 0, losses: 0 };
 const INTERPRETATIONS = ["move", "outcome"];
 
-for (const name of INTERPRETATIONS) $(`#${name}`).append(copyOf("#side"));
+for (const name of INTERPRETATIONS) $(`#${name}`).append(cloneTemplate("#side"));
 
 export function showBoard(board) {
   for (const name of INTERPRETATIONS) showSide($(`#${name}`), name, board);
-  writeOrHide($("#delivery"), board.result ? delivery(board.result.delivery) : "");
+  setTextOrHide($("#delivery"), board.result ? delivery(board.result.delivery) : "");
   fitTotals(`${board.state.run} ${innerWidth} ${innerHeight}`);
   showChart(board);
 }
@@ -28,21 +28,21 @@ function showSide(side, name, board) {
     points: row[`${name}_points`],
   }));
   const last = plays[0] ?? board.scores[name]?.last;
-  write($(".player", side), board.player);
-  write($(".total", side), number(totals.total));
-  write($(".opponent-total", side), number(totals.opponent_total));
-  write($(".yours", side), HANDS[last?.shape] ?? "");
-  write($(".theirs", side), HANDS[last?.opponent_shape] ?? "");
-  write($(".shape", side), last?.shape ?? "");
-  write($(".opponent-shape", side), last?.opponent_shape ?? "");
-  write($(".verdict", side), verdict(board.player, lead, final));
+  setText($(".player", side), board.player);
+  setText($(".total", side), number(totals.total));
+  setText($(".opponent-total", side), number(totals.opponent_total));
+  setText($(".yours", side), HANDS[last?.shape] ?? "");
+  setText($(".theirs", side), HANDS[last?.opponent_shape] ?? "");
+  setText($(".shape", side), last?.shape ?? "");
+  setText($(".opponent-shape", side), last?.opponent_shape ?? "");
+  setText($(".verdict", side), verdict(board.player, lead, final));
   $(".verdict", side).className =
     `verdict ${lead > 0 ? "win" : lead < 0 ? "loss" : "draw"} ${final ? "final" : ""}`;
   const record = Object.entries({ won: totals.wins, drawn: totals.draws, lost: totals.losses });
-  write($(".record", side), record.map(([word, count]) => `${number(count)}\u00a0${word}`).join(" · "));
+  setText($(".record", side), record.map(([word, count]) => `${number(count)}\u00a0${word}`).join(" · "));
   $(".recent", side).replaceChildren(...plays.map(tile));
   const before = board.previous?.[name];
-  writeOrHide(
+  setTextOrHide(
     $(".previous", side),
     before
       ? `Previous run: ${number(before.total)} to ${number(before.opponent_total)} in ${number(board.previous.rounds)} rounds`

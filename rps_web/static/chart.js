@@ -1,8 +1,8 @@
 // The chart on the page: keeps it drawn, shows the round that is pointed at, and saves it.
 
-import { $, element, number, write } from "./dom.js";
-import { colour, plot, shape } from "./plot.js";
-import { ask } from "./server.js";
+import { $, element, number, setText } from "./dom.js";
+import { colour, plot, svgElement } from "./plot.js";
+import { request } from "./server.js";
 
 export const OPPONENTS = { A: "rock", B: "paper", C: "scissors" };
 const LOG = { reading: "reading the log…", missing: "the broker lacks the log of this run", level: "" };
@@ -27,7 +27,7 @@ export function showChart(fresh) {
   const ends = Object.entries(board.leads).map(([name, points]) => `${name} ${points.at(-1)[1]}`);
   $("#chart").setAttribute("aria-label", `The lead after round ${lastRound()}: ${ends.join(", ")}`);
   area.setAttribute("aria-valuemax", lastRound());
-  write($("#log"), LOG[board.log]);
+  setText($("#log"), LOG[board.log]);
   $("#csv").href = `api/tournaments/${board.name}/rounds.csv`;
   $("#downloads").hidden = board.log === "missing";
 }
@@ -39,7 +39,7 @@ async function point(round) {
   if (!wanted || asking) return;
   asking = true;
   const asked = wanted;
-  const row = await ask(`round/${board.name}/${asked}`).catch(() => null);
+  const row = await request(`round/${board.name}/${asked}`).catch(() => null);
   asking = false;
   if (wanted && row?.run === board.state.run) showRow(row);
   if (wanted !== asked) point(wanted);
@@ -49,11 +49,11 @@ function showRow(row) {
   const x = box.left + ((box.right - box.left) * row.round) / board.rounds;
   $("#needle").style.left = `${x}px`;
   $("#probe").classList.toggle("left", x > (box.left + box.right) / 2);
-  write($("#probe b"), `Round ${number(row.round)}: the opponent plays ${OPPONENTS[row.opponent]}`);
+  setText($("#probe b"), `Round ${number(row.round)}: the opponent plays ${OPPONENTS[row.opponent]}`);
   for (const name of ["move", "outcome"]) {
     const of = (field) => row[`${name}_${field}`];
     const totals = `${number(of("total"))} to ${number(of("opponent_total"))}`;
-    write($(`#probe .${name}`), `${name}: ${of("shape")}, ${of("result")} +${of("points")}, ${totals}`);
+    setText($(`#probe .${name}`), `${name}: ${of("shape")}, ${of("result")} +${of("points")}, ${totals}`);
   }
   $("#probe").hidden = $("#needle").hidden = false;
   area.setAttribute("aria-valuenow", row.round);
@@ -79,10 +79,10 @@ area.onkeydown = (event) => {
 $("#image").onclick = async (event) => {
   event.preventDefault();
   const [width, height, rem] = [1600, 800, 24];
-  const text = (x, fill, words) => shape("text", { x, y: 48, fill: colour(fill), "font-size": rem }, words);
-  const svg = shape("svg", { width, height, "font-family": "sans-serif" });
+  const text = (x, fill, words) => svgElement("text", { x, y: 48, fill: colour(fill), "font-size": rem }, words);
+  const svg = svgElement("svg", { width, height, "font-family": "sans-serif" });
   svg.append(
-    shape("rect", { width, height, fill: colour("card") }),
+    svgElement("rect", { width, height, fill: colour("card") }),
     text(rem, "ink", `${board.name}: lead over the opponent`),
     text(width - 380, "move", "as a move"),
     text(width - 220, "outcome", "as an outcome"),

@@ -1,7 +1,7 @@
 // Steers the tournament that is on the screen, and says whether each control was done.
 
 import { $, reply } from "./dom.js";
-import { ask, play } from "./server.js";
+import { request, play } from "./server.js";
 
 const VALID_FOR = 4; // seconds after the state on the screen, in case the server itself hangs
 
@@ -25,7 +25,7 @@ export function showControls(fresh, allowed) {
 async function send(action, value, { name, state } = board) {
   const control = { action, value, producer: state.producer, expires_at: state.sent_at + VALID_FOR };
   try {
-    await ask(`control?name=${name}`, { body: JSON.stringify(control), type: "application/json" });
+    await request(`control?name=${name}`, { body: JSON.stringify(control), type: "application/json" });
     reply("Confirmed", true);
     return true;
   } catch (error) {

@@ -2,15 +2,15 @@
 
 export const $ = (selector, within = document) => within.querySelector(selector);
 export const number = (value) => value.toLocaleString("en", { maximumFractionDigits: 3 });
-export const copyOf = (template) => $(template).content.cloneNode(true);
+export const cloneTemplate = (template) => $(template).content.cloneNode(true);
 
 // Leaves unchanged text alone, so that screen readers do not repeat it.
-export function write(node, text) {
+export function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
 }
 
-export function writeOrHide(node, text) {
-  write(node, text);
+export function setTextOrHide(node, text) {
+  setText(node, text);
   node.hidden = !text;
 }
 
@@ -24,7 +24,7 @@ let fading;
 
 // Says how a request went, for long enough to be read.
 export function reply(text, isGood = false) {
-  writeOrHide($("#reply"), text);
+  setTextOrHide($("#reply"), text);
   $("#reply").classList.toggle("good", isGood);
   clearTimeout(fading);
   fading = setTimeout(() => ($("#reply").hidden = true), isGood ? 1000 + 60 * text.length : 7000);

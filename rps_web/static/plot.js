@@ -4,7 +4,7 @@ const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignific
 
 export const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 
-export function shape(tag, attributes, text = "") {
+export function svgElement(tag, attributes, text = "") {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
   node.textContent = text;
@@ -12,7 +12,7 @@ export function shape(tag, attributes, text = "") {
 }
 
 // A round whole number that cuts `span` into at most `parts`.
-function stride(span, parts) {
+function tickStep(span, parts) {
   const rough = Math.max(1, span / parts);
   const power = 10 ** Math.floor(Math.log10(rough));
   return power * [1, 2, 5, 10].find((multiple) => multiple * power >= rough);
@@ -22,29 +22,29 @@ function stride(span, parts) {
 export function plot({ leads, rounds }, { left, right, top, bottom }, rem) {
   const values = Object.values(leads).flatMap((points) => points.map(([, lead]) => lead));
   const [least, most] = [Math.min(-5, ...values), Math.max(5, ...values)];
-  const rise = stride(most - least, Math.max(3, (bottom - top) / (2 * rem)));
+  const rise = tickStep(most - least, Math.max(3, (bottom - top) / (2 * rem)));
   const [low, high] = [Math.floor(least / rise) * rise, Math.ceil(most / rise) * rise];
   const x = (round) => left + ((right - left) * round) / rounds;
   const y = (lead) => bottom - ((bottom - top) * (lead - low)) / (high - low);
   const [faint, line] = [colour("faint"), colour("line")];
   const label = (text, x, y, anchor) =>
-    shape("text", { x, y, fill: faint, "font-size": 0.8 * rem, "text-anchor": anchor }, text);
+    svgElement("text", { x, y, fill: faint, "font-size": 0.8 * rem, "text-anchor": anchor }, text);
 
   const parts = [];
   for (let lead = low; lead <= high; lead += rise) {
     parts.push(
-      shape("line", { x1: left, x2: right, y1: y(lead), y2: y(lead), stroke: lead ? line : faint }),
+      svgElement("line", { x1: left, x2: right, y1: y(lead), y2: y(lead), stroke: lead ? line : faint }),
       label(`${lead > 0 ? "+" : ""}${short.format(lead)}`, left - rem / 2, y(lead) + rem / 4, "end"),
     );
   }
-  const run = stride(rounds, Math.max(3, (right - left) / (9 * rem)));
+  const run = tickStep(rounds, Math.max(3, (right - left) / (9 * rem)));
   for (let round = 0; round <= rounds; round += run) {
     parts.push(label(round ? short.format(round) : "round", x(round), bottom + 1.3 * rem, "middle"));
   }
   for (const [name, points] of Object.entries(leads)) {
     const [round, lead] = points.at(-1);
     parts.push(
-      shape("polyline", {
+      svgElement("polyline", {
         class: name,
         points: points.map((point) => `${x(point[0]).toFixed(1)},${y(point[1]).toFixed(1)}`).join(" "),
         fill: "none",
@@ -53,7 +53,7 @@ export function plot({ leads, rounds }, { left, right, top, bottom }, rem) {
         "stroke-linejoin": "round",
         "stroke-dasharray": name === "outcome" ? `${rem / 2} ${rem / 6}` : "none",
       }),
-      shape("circle", { cx: x(round), cy: y(lead), r: rem / 3.5, fill: colour(name) }),
+      svgElement("circle", { cx: x(round), cy: y(lead), r: rem / 3.5, fill: colour(name) }),
     );
   }
   return parts;

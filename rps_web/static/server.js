@@ -1,6 +1,6 @@
 // Requests to the server. Each gives its answer, or throws an Error that says why not.
 
-export async function ask(url, { body, type, seconds = 5 } = {}) {
+export async function request(url, { body, type, seconds = 5 } = {}) {
   const post = type && { method: "POST", headers: { "Content-Type": type }, body };
   let response, text;
   try {
@@ -19,5 +19,5 @@ export async function ask(url, { body, type, seconds = 5 } = {}) {
 
 export function play(route, name, settings, body) {
   const url = `${route}/${encodeURIComponent(name)}?${new URLSearchParams(settings)}`;
-  return ask(url, { body, type: "application/octet-stream", seconds: 90 });
+  return request(url, { body, type: "application/octet-stream", seconds: 90 });
 }

@@ -1,24 +1,24 @@
 // The form that plays guides: pasted, from files, or generated. What fails stays, with its cause.
 
-import { $, copyOf, reply, write, writeOrHide } from "./dom.js";
+import { $, cloneTemplate, reply, setText, setTextOrHide } from "./dom.js";
 import { play } from "./server.js";
 
 const LIMIT = 8 * 2 ** 20; // the server's; asking it first would mean sending the whole file
-const form = $("#bring");
+const form = $("#upload");
 const { text, title, files, rate, paused } = form.elements;
 const chosen = new Map(); // each file, by its row
 let taken = [];
 let suggested, go;
 
-export const isBringing = () => Boolean(text.value || chosen.size || form.contains(document.activeElement));
+export const isFormInUse = () => Boolean(text.value || chosen.size || form.contains(document.activeElement));
 
-export function showBring(view, name, navigate) {
+export function showUploadForm(view, name, navigate) {
   [taken, suggested, go] = [view.tournaments, view.only ?? name, navigate];
   form.hidden = !view.controls || Boolean(name && !view.known);
   title.placeholder = suggested ?? unused("guide", taken);
   for (const row of chosen.keys()) {
     const displaces = taken.includes($("input", row).value);
-    write($(".hint", row), displaces ? "This takes the place of the last run under that name." : "");
+    setText($(".hint", row), displaces ? "This takes the place of the last run under that name." : "");
   }
 }
 
@@ -31,10 +31,10 @@ function unused(name, names) {
 
 function add(list) {
   for (const file of list) {
-    const row = copyOf("#file").firstElementChild;
+    const row = cloneTemplate("#file").firstElementChild;
     const letters = file.name.replace(/\.[^.]*$/, "").normalize("NFKD").replace(/\p{M}/gu, "");
     const name = letters.replace(/[^\w-]+/g, "-").replace(/^-+|-+$/g, "").slice(0, 60) || "guide";
-    write($("span", row), file.name);
+    setText($("span", row), file.name);
     $("input", row).value = suggested ?? unused(name, [...chosen.keys()].map((each) => $("input", each).value));
     $("button", row).onclick = () => remove(row);
     chosen.set(row, file);
@@ -56,11 +56,11 @@ async function start(jobs) {
       if (!/^[\w-]{1,64}$/.test(name)) throw new Error("a name has 1 to 64 letters, digits, - and _");
       if (body?.size > LIMIT) throw new Error("larger than the limit of 8 MiB");
       notes.push(...(await play(route, name, { rate: rate.value, paused: paused.checked }, body)).notes);
-      writeOrHide(fault, "");
+      setTextOrHide(fault, "");
       started.push(name);
       done?.();
     } catch (error) {
-      writeOrHide(fault, error.message);
+      setTextOrHide(fault, error.message);
     }
   }
   $("#play").disabled = $("#generate").disabled = false;
@@ -94,5 +94,5 @@ addEventListener("drop", (event) => {
   if (!event.dataTransfer.files.length) return;
   event.preventDefault();
   add(event.dataTransfer.files);
-  if ($("#lobby").hidden) $("#to-bring").click();
+  if ($("#lobby").hidden) $("#to-upload").click();
 });

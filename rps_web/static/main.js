@@ -1,14 +1,14 @@
 // Shows what the address names, and keeps it current. Only the visitor ever changes the address.
 
 import { showBoard } from "./board.js";
-import { isBringing, showBring } from "./upload.js";
+import { isFormInUse, showUploadForm } from "./upload.js";
 import { showControls } from "./controls.js";
-import { $, write, writeOrHide } from "./dom.js";
-import { ask } from "./server.js";
+import { $, setText, setTextOrHide } from "./dom.js";
+import { request } from "./server.js";
 import { showStandings } from "./standings.js";
 
 const AWAY = "The scoreboard's server is away. Reconnecting…";
-const [LIVELY, QUIET, RETRY] = [100, 400, 1000]; // ms between views
+const [LIVE_POLL, IDLE_POLL, RETRY] = [100, 400, 1000]; // ms between views
 
 let view = null;
 let visit = 0; // rises with each address, so that a late answer for the last one is dropped
@@ -17,22 +17,22 @@ async function follow() {
   const mine = ++visit;
   if (view) show((view = { ...view, board: null, known: false, standings: null }));
   while (mine === visit) {
-    const fresh = await ask(`view${location.search}`).catch(() => null);
+    const fresh = await request(`view${location.search}`).catch(() => null);
     if (mine !== visit) return;
     if (fresh?.name && !location.search) {
       // A bare address is the newest tournament, once. From then on it is that one.
-      history.replaceState(null, "", isBringing() ? "?standings" : `?name=${fresh.name}`);
+      history.replaceState(null, "", isFormInUse() ? "?standings" : `?name=${fresh.name}`);
       continue;
     }
     view = fresh ?? withoutServer(view);
     show(view);
-    await new Promise((wake) => setTimeout(wake, fresh ? (view.board?.live ? LIVELY : QUIET) : RETRY));
+    await new Promise((wake) => setTimeout(wake, fresh ? (view.board?.live ? LIVE_POLL : IDLE_POLL) : RETRY));
   }
 }
 
 // What was final stays true. Of the rest, nothing is known.
 function withoutServer(last) {
-  const doubt = (each) => ({
+  const unconfirmed = (each) => ({
     ...each,
     live: false,
     phase: ["finished", "stopped", "failed"].includes(each.phase) ? each.phase : "unknown",
@@ -42,8 +42,8 @@ function withoutServer(last) {
     ...last,
     notice: AWAY,
     known: false,
-    board: last?.board && { ...doubt(last.board), facts: last.board.facts.slice(0, 1) },
-    standings: last?.standings?.map(doubt),
+    board: last?.board && { ...unconfirmed(last.board), facts: last.board.facts.slice(0, 1) },
+    standings: last?.standings?.map(unconfirmed),
   };
 }
 
@@ -51,38 +51,38 @@ function show(view) {
   const { board, standings } = view;
   const name = new URLSearchParams(location.search).get("name");
   if ($("#notice").textContent && !view.notice) $("#reply").hidden = true; // that trouble is over
-  writeOrHide($("#notice"), view.notice);
+  setTextOrHide($("#notice"), view.notice);
   document.title = `${name ?? "Standings"} · rps-live`;
-  showChoice(view.tournaments, name);
-  $("#ways").hidden = !name;
-  $("#to-bring").hidden = !view.controls;
-  $("#how").hidden = $("#board").hidden = !board;
+  showMenu(view.tournaments, name);
+  $("#links").hidden = !name;
+  $("#to-upload").hidden = !view.controls;
+  $("#run-status").hidden = $("#board").hidden = !board;
   $("#lobby").hidden = Boolean(board);
   if (board) {
-    write($("#phase"), board.phase);
+    setText($("#phase"), board.phase);
     $("#phase").className = `badge ${board.phase}`;
-    write($("#facts"), board.facts.join(" · "));
+    setText($("#facts"), board.facts.join(" · "));
     $("#progress").value = board.scored / board.rounds;
     showControls(board, view.controls);
     showBoard(board);
     return;
   }
   $("#idle").hidden = !view.known || Boolean(standings?.length);
-  write($("#absence"), name ? `There is no tournament named “${name}”` : "Waiting for a tournament");
-  write($("#command"), `rps produce GUIDE --rate 25${name ? ` --name ${name}` : ""}`);
+  setText($("#idle-title"), name ? `There is no tournament named “${name}”` : "Waiting for a tournament");
+  setText($("#command"), `rps produce GUIDE --rate 25${name ? ` --name ${name}` : ""}`);
   showStandings(standings ?? []);
-  showBring(view, name, go);
+  showUploadForm(view, name, go);
 }
 
 // The options change only when the list does, so that an open menu stays open.
-function showChoice(tournaments, name) {
+function showMenu(tournaments, name) {
   const select = $("#tournaments");
   const names = [...new Set([...tournaments, name])];
   if (names.join() !== [...select.options].map((option) => option.value).join()) {
     select.replaceChildren(...names.map((each) => new Option(each)));
   }
   if (select.value !== name) select.value = name;
-  $("#choice").hidden = !name;
+  $("#menu").hidden = !name;
 }
 
 function go(address) {
@@ -97,7 +97,7 @@ addEventListener("click", (event) => {
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
   go(link.search);
-  if (link.hash) $("#bring textarea").focus();
+  if (link.hash) $("#upload textarea").focus();
 });
 addEventListener("popstate", follow);
 follow();

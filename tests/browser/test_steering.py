@@ -1,0 +1,110 @@
+"""The controls, and what the scoreboard says about each one."""
+
+import signal
+
+import pytest
+from oracle import EXAMPLE, random_lines, running
+from playwright.sync_api import expect
+from rig import until
+from web_client import Web
+
+LINES = random_lines(1000)
+
+
+def test_a_tournament_from_waiting_to_the_result_by_keyboard_alone(rig, mosquitto, page):
+    def press(name, typed=None):
+        target = page.get_by_role("spinbutton" if typed else "button", name=name, exact=True)
+        expect(target).to_be_visible()
+        until(
+            lambda: (
+                page.keyboard.press("Tab")
+                or target.evaluate("node => node === document.activeElement")
+            )
+        )
+        page.keyboard.type(f"{typed or ''}\n")
+
+    web, requests = Web(mosquitto), []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(web.url)
+    expect(page.get_by_text("Waiting for a tournament")).to_be_visible()
+    play = mosquitto.rps("play", rig.guide(LINES), "--paused", "--rate", 2, "--json")
+    press("Step")
+    expect(page.locator("#facts")).to_have_text("Round 1 of 1,000 · 2 rounds/s · 8:20 left")
+    press("Round", typed=600)
+    expect(page.locator("#move .total")).to_have_text(f"{running(LINES, 'move')[600][0]:,}")
+    expect(page.locator("#outcome .opponent-total")).to_have_text(
+        f"{running(LINES, 'outcome')[600][1]:,}"
+    )
+
+    expect(page.locator("#move .recent li").first).to_contain_text("600")
+    chart = page.locator("polyline.move").get_attribute("points")
+    assert len(chart.split()) >= 5
+    page.reload()
+    expect(page.locator("polyline.move")).to_have_attribute("points", chart)
+
+    press("Rounds/s", typed=3)
+    expect(page.locator("#facts")).to_contain_text("3 rounds/s")
+    press("Resume")
+    expect(page.locator("#phase")).to_have_text("playing")
+    press("Full speed")
+    final = play.result()["move"]
+    lead = final["total"] - final["opponent_total"]
+    expect(page.locator("#move .verdict")).to_have_text(
+        f"You win by {lead}" if lead > 0 else f"Opponent wins by {-lead}"
+    )
+    expect(page.locator("#delivery")).to_contain_text("rounds/s")
+    assert all(url.startswith(web.url) for url in requests)
+
+
+def test_controls_reach_the_tournament_on_the_screen(mosquitto, page):
+    web = Web(mosquitto)
+    mosquitto.consumers()
+    mosquitto.produce(LINES, "--name", "alpha", "--rate", 1)
+    page.goto(web.url)
+    page.get_by_role("button", name="Pause").dblclick(delay=100)
+    expect(page.locator("#reply")).to_have_text("Confirmed")
+    page.get_by_role("spinbutton", name="Round", exact=True).fill("900")
+    mosquitto.produce(LINES, "--name", "beta", "--paused")
+    expect(page.locator("#tournaments option")).to_have_count(2)
+    page.keyboard.press("Enter")
+    expect(page.locator("#facts")).to_contain_text("Round 900 of")
+    page.get_by_role("spinbutton", name="Round", exact=True).fill("1001")
+    page.keyboard.press("Enter")
+    expect(page.locator("#reply")).to_have_text("Not done: the guide ends at round 1,000")
+    page.once("dialog", lambda question: question.dismiss())
+    page.get_by_role("button", name="Stop").click()
+    assert page.url == f"{web.url}?name=alpha"
+    assert [(each["phase"], each["scored"]) for each in web.get("/api/tournaments")] == [
+        ("paused", 900),
+        ("paused", 0),
+    ]
+    page.goto(f"{web.url}?name=gamma")
+    expect(page.get_by_text("There is no tournament named “gamma”")).to_be_visible()
+
+
+@pytest.mark.parametrize("hung", ["broker", "producer", "server"])
+def test_a_control_that_cannot_arrive_is_reported_and_never_arrives_late(mosquitto, page, hung):
+    web, producer = Web(mosquitto), mosquitto.play(LINES, "--paused", "--rate", 5)
+    process = {"broker": mosquitto.process, "producer": producer, "server": web.process}[hung]
+    page.goto(web.url)
+    expect(page.locator("#facts")).to_contain_text("left")
+    process.signal(signal.SIGSTOP)
+    page.get_by_role("button", name="Resume").click()
+    expect(page.locator("#reply")).to_contain_text("Not done")
+    expect(page.locator("#facts")).to_have_text("Round 0 of 1,000")
+    expect(page.locator("#phase")).to_have_text("unknown" if hung == "server" else "interrupted")
+    process.signal(signal.SIGCONT)
+    expect(page.locator("#notice")).to_be_hidden()
+    expect(page.locator("#reply")).to_be_hidden()
+    assert "paused at round 0 " in mosquitto.control("rate", 6).out
+
+
+def test_a_loop_says_so_and_can_be_stopped_between_runs(mosquitto, page):
+    page.goto(Web(mosquitto).url)
+    play = mosquitto.play(EXAMPLE, "--loop")
+    expect(page.locator("#move .previous")).to_contain_text("15 to 15")
+    expect(page.locator("#facts")).to_contain_text("loops, and starts again shortly")
+    page.once("dialog", lambda question: question.accept())
+    page.get_by_role("button", name="Stop").click()
+    play.ends(4)
+    expect(page.get_by_role("button", name="Play again")).to_be_visible()
