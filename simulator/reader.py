@@ -2,7 +2,10 @@
 
 import logging
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import IO
 
 from rps_core.errors import BadInput
@@ -11,21 +14,26 @@ from simulator.guide import Guide
 from simulator.parser.guide_parser import FAULTS_COUNTED, GuideParser
 from simulator.parser.source import Unreadable, blocks
 
+SLOW_PIPE = 2.0  # seconds before telling the user that we are waiting for the end of a pipe
+
 log = logging.getLogger("rps")
 
 
 def load(path: str) -> Guide:
     """Read a guide from a file, or from stdin if the path is `-`."""
     label = "stdin" if path == "-" else printable(path)
+    if "\0" in path:
+        raise BadInput(f"cannot read the guide {label}: a path cannot hold a null character")
     try:
         if path != "-":
-            with open(path, "rb") as file:
+            with _note_if_slow(label, Path(path).is_fifo()), open(path, "rb") as file:
                 return read(file, label)
         if sys.stdin is None:
             raise BadInput("stdin is closed")
         if sys.stdin.isatty():
             log.info("type the guide, and end it with Ctrl-D")
-        return read(sys.stdin.buffer, label)
+        with _note_if_slow(label, not sys.stdin.seekable() and not sys.stdin.isatty()):
+            return read(sys.stdin.buffer, label)
     except OSError as error:
         raise BadInput(f"cannot read the guide {label}: {error.strerror}") from None
 
@@ -45,3 +53,19 @@ def read(stream: IO[bytes], label: str, note: Callable[[str], None] = log.warnin
     for remark in parser.notes():
         note(f"{label}: {remark}")
     return Guide(parser.codes)
+
+
+@contextmanager
+def _note_if_slow(label: str, is_pipe: bool) -> Iterator[None]:
+    """Explain the wait if the block takes long. With `tail -f`, it would never end."""
+    if not is_pipe:
+        yield
+        return
+    note = f"still reading {label}: a guide is read to its end before play starts"
+    timer = threading.Timer(SLOW_PIPE, log.info, ["%s", note])
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()  # the command forks next, which is safe only without other threads

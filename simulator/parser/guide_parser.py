@@ -8,11 +8,13 @@ A guide can have millions of lines but has few distinct ones, so `GuideParser.ad
 distinct line of a block once. It goes line by line only if the block holds something new.
 """
 
+import functools
 import re
 from collections.abc import Iterator
 
 from rps_core.text import printable
 from simulator.parser.lines import EXPECTED, FENCE, Line, read_line
+from simulator.parser.rounds_csv import RoundsCsv
 
 HEADER_LINES = 10  # lines of text allowed above the first round, and again after a Markdown fence
 FAULTS_SHOWN = 5
@@ -35,26 +37,34 @@ class GuideParser:
         self._skipped: list[tuple[int, str]] = []
         self._first_seen: dict[Line, tuple[int, str]] = {}  # by kind of line: its number and text
         self._fence_ended = False
+        self._csv: RoundsCsv | None = None  # set by the header that `rps rounds` writes
         self._lines = 0
 
     def add(self, block: str) -> None:
         """Parse a block of lines by the fastest method that applies to it."""
+        line_by_line = self._fence_ended or self._csv is not None
         first = read_line(block.partition("\n")[0])
         if (
-            first in self._first_seen
-            and not self._fence_ended
+            not line_by_line
+            and first in self._first_seen
             and (codes := _uniform_codes(block, first))
         ):
             self.codes += codes
             self._lines += block.count("\n")
             return
         texts = block.removesuffix("\n").split("\n") if block else []
-        lines = {text: read_line(text) for text in set(texts)}
-        if self._fence_ended or any(line not in self._first_seen for line in lines.values()):
+        read = functools.cache(read_line)
+        if line_by_line or any(read(text) not in self._first_seen for text in set(texts)):
             for number, text in enumerate(texts, self._lines + 1):
-                self._add_line(number, text, lines[text], cut_off=not block.endswith("\n"))
+                if self._csv and not self._fence_ended:
+                    line = self._csv.read_row(text)
+                elif not self.codes and (csv := RoundsCsv.from_header(text)):
+                    self._csv, line = csv, Line()
+                else:
+                    line = read(text)
+                self._add_line(number, text, line, cut_off=not block.endswith("\n"))
         else:
-            self.codes += b"".join([lines[text].code for text in texts])
+            self.codes += b"".join([read(text).code for text in texts])
         self._lines += len(texts)
 
     def _add_line(self, number: int, text: str, line: Line, cut_off: bool) -> None:
@@ -81,6 +91,8 @@ class GuideParser:
             kind = "a title or header" if number < start else "text below the guide"
             kind = "a Markdown fence" if FENCE.match(text) else kind
             yield f"line {number}: skipped {_quote(text)} as {kind}"
+        if self._csv:
+            yield self._csv.note()
         if any(line.numbered for line in self._first_seen):
             yield "took the leading numbers for row numbers, and skipped them"
         if any(line.swapped for line in self._first_seen):
