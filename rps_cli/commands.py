@@ -22,6 +22,7 @@ from rps_core.rules import Interpretation
 from rps_core.settings import DEFAULT_NAME, Settings
 from rps_core.text import parse_round
 from rps_core.timing import DEFAULT_TIMEOUT
+from rps_live.arguments import parse_qos
 from rps_web.options import WebOptions
 from simulator import generator, reader
 from simulator.producer import Producer
@@ -64,16 +65,23 @@ def play(
     context: Context,
     as_json: options.Json = False,
     web: Annotated[bool, Option("--web", help="Also serve the scoreboard.")] = False,
+    without: Annotated[
+        list[str] | None,
+        Option(metavar="ROLE", help="Leave move, outcome or reporter to you. Can be repeated."),
+    ] = None,
+    qos: options.Qos = None,
 ) -> None:
     """Play a guide, with every role at once.
 
     Starts an embedded broker unless --broker is given.
     """
     from rps_cli import play
+    from rps_live.roles import make_consumers
 
-    play.play(
-        producer, settings, context.params["broker"] is None, web_options if web else None, as_json
-    )
+    consumers = make_consumers(without or (), parse_qos(qos))
+    embed = context.params["broker"] is None
+    scoreboard = web_options._replace(embedded=embed) if web else None
+    play.play(producer, consumers, settings, embed, scoreboard, as_json)
 
 
 @app.command()
@@ -82,15 +90,17 @@ def serve(
     settings: Settings,
     web_options: WebOptions,
     context: Context,
+    data: options.Data = None,
     health_file: options.HealthFile = None,
 ) -> None:
-    """Run the consumers and the web scoreboard, where guides can be uploaded.
+    """Run the consumers and the web scoreboard.
 
-    Starts an embedded broker unless --broker is given.
+    Guides can be uploaded to it. Starts an embedded broker unless --broker is given.
     """
     from rps_cli import services
 
-    services.serve(settings, context.params["broker"] is None, web_options, health_file)
+    embed = context.params["broker"] is None
+    services.serve(settings, web_options._replace(data=data, embedded=embed), health_file)
 
 
 @app.command()
@@ -132,11 +142,16 @@ def report(
 @app.command()
 @with_options(settings=make_settings, web_options=make_web_options)
 def web(
-    settings: Settings, web_options: WebOptions, health_file: options.HealthFile = None
+    settings: Settings,
+    web_options: WebOptions,
+    data: options.Data = None,
+    health_file: options.HealthFile = None,
 ) -> None:
     """Serve the web scoreboard."""
     from rps_cli import lifetime, services
 
+    web_options = web_options._replace(data=data)
+    services.check_data_folder(web_options)
     lifetime.run(services.web(settings, web_options, health_file), service=True)
 
 
@@ -162,7 +177,7 @@ def watch(
 
     limit = timeout if exit_at_end else math.inf
     subscriber = Subscriber(settings.broker, name, settings.prefix, limit, new=new)
-    lifetime.run(watch.watch(subscriber, as_json, exit_at_end), service=not exit_at_end)
+    lifetime.run(watch.watch(subscriber, settings, as_json, exit_at_end), service=not exit_at_end)
 
 
 @app.command()
@@ -266,9 +281,12 @@ def generate(
 @app.command()
 def broker(
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 picks a free one.")] = 1883,
+    data: options.Data = None,
 ) -> None:
     """Run the embedded broker alone, on 127.0.0.1."""
     from rps_cli import lifetime
     from rps_live.embedded_broker import server as broker
 
-    lifetime.run(broker.serve(port), service=True)
+    if data is None:
+        log.info("nothing is kept when this broker stops; use --data DIR to keep results and logs")
+    lifetime.run(broker.serve(port, data), service=True)

@@ -6,7 +6,7 @@ import gc
 import os
 import signal
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from rps_cli.output import background_output
 from rps_core.tasks import Work
@@ -19,7 +19,7 @@ DRAIN_TIMEOUT = 0.5  # seconds to wait for pending output after a signal
 def run(work: Work, *, service: bool = False) -> None:
     """Ctrl-C and SIGTERM cancel the work. That is a service's normal end, so it exits with 0."""
     gc.freeze()  # imported objects live until exit, so the collector can skip them
-    with background_output() as streams, asyncio.Runner(loop_factory=LOOP) as runner:
+    with closing(work), background_output() as streams, asyncio.Runner(loop_factory=LOOP) as runner:
         caught = runner.run(_until_signal(work))
         if caught is not None:
             concurrent.futures.wait([each.drained() for each in streams], DRAIN_TIMEOUT)

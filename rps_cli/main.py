@@ -1,18 +1,44 @@
 """The entry point: runs a command, and turns its errors into a message and an exit code."""
 
+import gc
 import os
 import sys
-from typing import NoReturn
+from collections.abc import Sequence
 
 from rps_core.errors import RpsError
+from rps_core.failures import plain_errors
 
 
 def main() -> None:
     try:
         _fill_closed_streams()
-        _run_command()
+        _import_quickly()
+        code = run_command(sys.argv[1:])
     except KeyboardInterrupt:  # Ctrl-C before the command has installed its signal handlers
-        sys.exit(130)
+        code = 130
+    # All output was flushed as it was written. A normal exit would retry what a stream refused,
+    # and would spend time on freeing every module.
+    os._exit(code)
+
+
+def run_command(arguments: Sequence[str]) -> int:
+    """Run `rps` with these arguments, and return its exit code."""
+    from rps_cli.commands import app
+    from rps_cli.output import ClosedPipe, write_stderr
+
+    code = 0
+    try:
+        with plain_errors():
+            try:
+                app(arguments, prog_name="rps")
+            except* SystemExit as exits:
+                code = getattr(exits.exceptions[0], "code", 1)
+            except* ClosedPipe:
+                pass
+    except RpsError as error:
+        write_stderr(str(error))
+        code = error.exit_code
+    return code
 
 
 def _fill_closed_streams() -> None:
@@ -23,25 +49,12 @@ def _fill_closed_streams() -> None:
     sys.stderr = sys.stderr or os.fdopen(number, "w", closefd=False)
 
 
-def _run_command() -> NoReturn:
-    from rps_cli.commands import app
-    from rps_cli.output import ClosedPipe, write_stderr
+def _import_quickly() -> None:
+    """Importing is most of a short command's time, so leave out the work that it does not need."""
+    # Otherwise pydantic searches every installed package for plug-ins.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    gc.disable()  # importing creates many objects and almost no garbage
+    import rps_cli.commands  # noqa: F401
 
-    code: int | str | None = 0
-    try:
-        app(prog_name="rps")
-    except* SystemExit as exits:
-        code = getattr(exits.exceptions[0], "code", 1)
-    except* ClosedPipe:
-        pass
-    except* RpsError as errors:
-        error: BaseException = errors
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        assert isinstance(error, RpsError)
-        write_stderr(str(error))
-        code = error.exit_code
-    # Everything was flushed as it was written, but Python would retry what a stream refused.
-    for number in (1, 2):
-        os.dup2(os.open(os.devnull, os.O_WRONLY), number)
-    sys.exit(code)
+    gc.freeze()
+    gc.enable()

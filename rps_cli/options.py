@@ -12,11 +12,11 @@ from typer import Argument, Option
 
 from rps_core.errors import BadInput
 from rps_core.settings import DEFAULT_BROKER, DEFAULT_NAME, DEFAULT_PREFIX, Broker, Settings
-from rps_core.text import parse_rate, parse_round, printable
+from rps_core.text import printable
 from rps_core.timing import DEFAULT_TIMEOUT
+from rps_live.arguments import check_timeout, parse_pace
 from rps_web.options import WebOptions
 from simulator import reader
-from simulator.pace import Pace
 from simulator.producer import Producer
 
 
@@ -24,12 +24,6 @@ def option(flag: str, metavar: str | None, text: str, **more: Any) -> Any:
     """An option that can also be set as RPS_ plus its name."""
     variable = "RPS_" + flag.partition("/")[0].removeprefix("--").replace("-", "_").upper()
     return Option(flag, metavar=metavar, help=text, envvar=variable, **more)
-
-
-def _check_timeout(seconds: float) -> float:
-    if not seconds > 0:
-        raise BadInput(f"bad timeout '{seconds:g}': expected a number of seconds above 0")
-    return seconds
 
 
 GuidePath = Annotated[str, Argument(metavar="GUIDE", help="The guide's file, or - for stdin.")]
@@ -42,11 +36,20 @@ New = Annotated[
 Timeout = Annotated[
     float,
     option(
-        "--timeout", "SECONDS", "Give up after this long without progress.", callback=_check_timeout
+        "--timeout", "SECONDS", "Give up after this long without progress.", callback=check_timeout
     ),
 ]
 HealthFile = Annotated[
     Path | None, option("--health-file", "FILE", "Touch this file each second while connected.")
+]
+Data = Annotated[
+    Path | None, option("--data", "DIR", "Keep results, logs and uploaded guides in this folder.")
+]
+Qos = Annotated[
+    str | None,
+    Option(
+        metavar="0|1", help="The QoS at which scorers subscribe. Default: 1 if the broker is near."
+    ),
 ]
 
 
@@ -99,7 +102,7 @@ def make_producer(
     ] = False,
     timeout: Timeout = DEFAULT_TIMEOUT,
 ) -> Producer:
-    pace = Pace(parse_rate(rate), paused, 0 if skip_to is None else parse_round(skip_to))
+    pace = parse_pace(rate, paused, skip_to)
     return Producer(reader.load(guide), name, pace, timeout=timeout, loop=loop)
 
 
@@ -118,8 +121,12 @@ def make_web_options(
             help="Allow steering and playing from the scoreboard. Default: on loopback only.",
         ),
     ] = None,
+    allow_host: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Also allow controls at this host name. Can be repeated."),
+    ] = None,
 ) -> WebOptions:
-    return WebOptions(host, port, controls)
+    return WebOptions(host, port, controls, allow_hosts=tuple(allow_host or ()))
 
 
 Command = Callable[..., None]

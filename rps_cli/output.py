@@ -33,6 +33,7 @@ class BackgroundWriter:
         self.encoding, self.isatty, self.fileno = stream.encoding, stream.isatty, stream.fileno
         self._stream = stream
         self._thread = ThreadPoolExecutor(1)
+        self.drained()  # this starts the thread now, so that `write` cannot fail to start it
         self._free_slots = threading.Semaphore(BACKLOG)
 
     def write(self, text: str) -> int:

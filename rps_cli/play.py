@@ -4,19 +4,21 @@ import asyncio
 import logging
 import sys
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 
 from rps_cli import services
 from rps_cli.lifetime import run
 from rps_cli.output import write_verdict
+from rps_cli.pipeline import pipeline
 from rps_cli.summary import state_line
-from rps_core.errors import RpsError, Unfinished
+from rps_core.errors import Unfinished
+from rps_core.failures import plain_errors
+from rps_core.role import Role
 from rps_core.settings import Settings
-from rps_core.shell import drive
 from rps_core.tasks import side_tasks
 from rps_core.timing import HEARTBEAT
-from rps_live.roles import producing
+from rps_live.roles import play_to_result, producing
 from rps_web.options import WebOptions
 from simulator.producer import Producer
 
@@ -39,25 +41,20 @@ async def produce(
     async with producing(producer, settings, "interrupted") as link:
         while not producer.done:
             async with display(producer, settings):
-                await drive(producer, link)
-            ending = producer.ending
-            if isinstance(ending, RpsError):
-                raise ending
-            assert ending is not None
+                result = await play_to_result(producer, link)
             if producer.loop:
                 producer.play_again(time.monotonic())
-            write_verdict(ending, as_json)
+            write_verdict(result, as_json)
 
 
 def play(
     producer: Producer,
+    consumers: Sequence[Role],
     settings: Settings,
     embed: bool,
     web_options: WebOptions | None,
     as_json: bool,
 ) -> None:
-    settings, consumers = services.pipeline(settings, embed)
-
     async def keep_scoreboard_up() -> None:
         if web_options and sys.stderr.isatty():
             log.info("the scoreboard stays up until you press Ctrl-C")
@@ -67,18 +64,18 @@ def play(
                 task.uncancel()  # that was the normal end, so the run's own exit code stands
 
     async def main() -> None:
-        async with (
-            consumers,
-            services.scoreboard(settings, web_options) if web_options else nullcontext(),
-        ):
+        scoreboard = services.scoreboard(settings, web_options) if web_options else nullcontext()
+        async with consuming, scoreboard:
             try:
-                await produce(producer, settings, as_json, with_board=True)
+                with plain_errors():
+                    await produce(producer, settings, as_json, with_board=True)
             except Unfinished:
                 await keep_scoreboard_up()
                 raise
             await keep_scoreboard_up()
 
-    run(main())
+    with pipeline(settings, consumers, embed) as (settings, consuming):
+        run(main())
 
 
 @asynccontextmanager

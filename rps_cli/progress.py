@@ -35,9 +35,13 @@ async def board(producer: Producer, settings: Settings) -> AsyncIterator[None]:
     drawing = live_board(subscriber, Console(stderr=True), is_ours)
     async with subscriber, side_tasks() as start, drawing:
         start(follow())
-        yield
-        # Wait for the end of the run to arrive, so that the last frame shows it.
-        await waiters.wait_until(lambda: is_ours() and subscriber.standing.over, timeout=HEARTBEAT)
+        try:
+            yield
+        finally:
+            if producer.done:  # wait for the ending to arrive, so that the last frame shows it
+                await waiters.wait_until(
+                    lambda: is_ours() and subscriber.standing.over, timeout=HEARTBEAT
+                )
 
 
 def bar(producer: Producer, settings: Settings) -> AbstractAsyncContextManager[None]:

@@ -2,25 +2,21 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
-from dataclasses import replace
-from functools import partial
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
 from consumers.reporter import Reporter
 from consumers.scorer import Scorer
-from rps_cli.children import in_child_process
 from rps_cli.lifetime import run
-from rps_cli.output import announce, write_stderr
+from rps_cli.output import announce
+from rps_cli.pipeline import pipeline
 from rps_cli.summary import score_line, summary
 from rps_core.errors import BadInput
 from rps_core.link import Link
 from rps_core.messages import ROLES, Result, Score
-from rps_core.rules import INTERPRETATIONS, Interpretation
-from rps_core.settings import Broker, Settings
-from rps_live.embedded_broker import server as broker
-from rps_live.roles import running
+from rps_core.rules import Interpretation
+from rps_core.settings import Settings
+from rps_live.roles import make_consumers, running
 from rps_web.options import WebOptions
 
 log = logging.getLogger("rps")
@@ -50,40 +46,24 @@ async def web(settings: Settings, options: WebOptions, health_file: Path | None)
         await _run_until_stopped(link, "the scoreboard", settings, health_file)
 
 
-def serve(settings: Settings, embed: bool, options: WebOptions, health_file: Path | None) -> None:
-    settings, consumers = pipeline(settings, embed)
-
-    async def all_together() -> None:
+def serve(settings: Settings, options: WebOptions, health_file: Path | None) -> None:
+    async def main() -> None:
         async with consumers:
             await web(settings, options, health_file)
 
-    run(all_together(), service=True)
+    check_data_folder(options)
+    with pipeline(settings, make_consumers(), options.embedded, options.data) as started:
+        settings, consumers = started
+        run(main(), service=True)
 
 
-def pipeline(settings: Settings, embed: bool) -> tuple[Settings, AbstractAsyncContextManager[None]]:
-    """The consumers, and perhaps a broker with its settings. Call it before the loop runs."""
-    parts = []
-    if embed:
-        listener = broker.listen(1883, or_any=True)
-        settings = replace(settings, broker=Broker(broker.url_of(listener)))
-        log.info("started a broker at %s; to follow the scores:", broker.url_of(listener))
-        address = f"-h {broker.HOST} -p {listener.getsockname()[1]}"
-        topics = f"{settings.prefix}/{settings.name or '+'}/score/#"
-        write_stderr(f"mosquitto_sub {address} -v -t '{topics}'", label="")
-        parts.append(in_child_process(partial(broker.embedded_broker, listener)))
-    parts += [
-        in_child_process(partial(running, Scorer(each), settings)) for each in INTERPRETATIONS
-    ]
-    parts.append(running(Reporter(), settings))
+def check_data_folder(options: WebOptions) -> None:
+    """Refuse a bad `--data` folder before any file is created or any process is started."""
+    from rps_live.embedded_broker.persistence import BROKER_FILE
+    from rps_live.storage import check_folder
 
-    @asynccontextmanager
-    async def block() -> AsyncIterator[None]:
-        async with AsyncExitStack() as stack:
-            for part in parts:
-                await stack.enter_async_context(part)
-            yield
-
-    return settings, block()
+    if options.data is not None:
+        check_folder(options.data, *([BROKER_FILE] if options.embedded else []))
 
 
 def scoreboard(settings: Settings, options: WebOptions) -> AbstractAsyncContextManager[Link]:

@@ -1,25 +1,44 @@
 """`rps watch`: a scoreboard on a terminal, and lines anywhere else."""
 
+import asyncio
 import json
+import logging
 import sys
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
 
 from rich.console import Console
 
 from rps_cli.output import write_all
 from rps_cli.summary import score_line, state_line, summary
 from rps_cli.terminal.screen import live_board
+from rps_core.errors import NoConnection
+from rps_core.failures import plain_errors
+from rps_core.settings import DEFAULT_NAME, Settings
+from rps_core.tasks import side_tasks
 from rps_core.text import printable
+from rps_core.timing import HEARTBEAT, SILENCE
 from rps_live import Connection, Result, Score, State, Subscriber, Unfinished, Update
+from rps_live.roles import running
 from rps_live.status_line import rate_words
+from rps_live.viewer import Viewer
+
+NAMES_SHOWN = 10
+
+log = logging.getLogger("rps")
 
 
-async def watch(subscriber: Subscriber, as_json: bool, exit_at_end: bool) -> None:
+async def watch(
+    subscriber: Subscriber, settings: Settings, as_json: bool, exit_at_end: bool
+) -> None:
     on_terminal = sys.stdout.isatty() and not as_json
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(subscriber)
         if on_terminal:
             await stack.enter_async_context(live_board(subscriber, Console()))
+        if subscriber.name == DEFAULT_NAME:
+            start = await stack.enter_async_context(side_tasks())
+            start(_suggest_live_names(subscriber, settings))
         last_shown = None
         async for update in subscriber:
             if isinstance(update, State):  # print only the heartbeats that change something
@@ -35,6 +54,26 @@ async def watch(subscriber: Subscriber, as_json: bool, exit_at_end: bool) -> Non
     state = subscriber.standing.state
     if state and subscriber.standing.phase != "finished":
         raise Unfinished(f"the tournament {state.phase}: {printable(state.reason or '')}")
+
+
+async def _suggest_live_names(subscriber: Subscriber, settings: Settings) -> None:
+    """Until the watched tournament is live, name the others that are: the user may mean those."""
+    await asyncio.sleep(SILENCE)
+    if subscriber.standing.live:
+        return
+    viewer, named = Viewer(None, ["state"]), set[str]()
+    with suppress(NoConnection), plain_errors():  # the login may be limited to one tournament
+        async with running(viewer, replace(settings, name=None)):
+            while not subscriber.standing.live:
+                live = {name for name, view in viewer.tournaments.items() if view.live}
+                live.discard(subscriber.name)
+                if live - named:
+                    names = ", ".join(sorted(live)[:NAMES_SHOWN])
+                    if len(live) > NAMES_SHOWN:
+                        names += f" and {len(live) - NAMES_SHOWN:,} more"
+                    log.info("live now: %s; follow one with rps watch --name NAME", names)
+                named = live
+                await asyncio.sleep(2 * HEARTBEAT)
 
 
 def _as_json(update: Update) -> str:

@@ -1,0 +1,57 @@
+"""Starts what `rps play` and `rps serve` have in common: the consumers, and perhaps a broker."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from consumers.scorer import Scorer
+from rps_cli.children import Block, Service, in_child_processes, nested
+from rps_cli.output import write_stderr
+from rps_core.role import Role
+from rps_core.settings import Broker, Settings
+from rps_live.roles import running
+
+SCORER_STOP_TIMEOUT = 0.5  # seconds to publish `offline`; after that, the last will does it
+BROKER_STOP_TIMEOUT = 30.0  # seconds to save the retained messages, even on a slow disk
+
+log = logging.getLogger("rps")
+
+
+@contextmanager
+def pipeline(
+    settings: Settings, consumers: Sequence[Role], embed: bool, data: Path | None = None
+) -> Iterator[tuple[Settings, Block]]:
+    """Yield the settings to connect with, and a block during which the consumers run.
+
+    Enter this before the event loop starts, because it forks. With `embed`, it also starts a
+    broker. That stops last, so that it has every role's last messages when it saves to `data`.
+    """
+    with ExitStack() as stack:
+        blocks: list[Block] = []
+        if embed:
+            settings, broker = _listen(settings, data)
+            blocks.append(stack.enter_context(in_child_processes([broker], BROKER_STOP_TIMEOUT)))
+        scorers: list[Service] = []
+        for role in consumers:
+            if isinstance(role, Scorer):
+                scorers.append(partial(running, role, settings))
+            else:  # the reporter has too little to do to need a process
+                blocks.append(running(role, settings))
+        blocks.append(stack.enter_context(in_child_processes(scorers, SCORER_STOP_TIMEOUT)))
+        yield settings, nested(blocks)
+
+
+def _listen(settings: Settings, data: Path | None) -> tuple[Settings, Service]:
+    """Take a port for the embedded broker, so that clients can connect before it has started."""
+    from rps_live.embedded_broker.server import HOST, embedded_broker, listen, url_of
+
+    listener = listen(1883, or_any=True)
+    log.info("started a broker at %s; to follow the scores:", url_of(listener))
+    topics = f"{settings.prefix}/{settings.name or '+'}/score/#"
+    port = listener.getsockname()[1]
+    write_stderr(f"mosquitto_sub -h {HOST} -p {port} -v -t '{topics}'", label="")
+    broker = partial(embedded_broker, listener, data)
+    return replace(settings, broker=Broker(url_of(listener))), broker
