@@ -17,7 +17,7 @@ NEEDED = {"round", "opponent", "advice"}
 # A guide from elsewhere may have the three names above, and any numbering. It has none of these.
 OUR_COLUMNS = {"run", "move_total", "outcome_total"}
 # A spreadsheet may write 1234 as "1,234", "1 234" or "1234.00".
-NUMBER_FORMAT = re.compile(r"[.,]0{1,2}$|\D")
+NUMBER_FORMAT = re.compile(r"[.,]0{1,2}$|[.,'\s\udca0](?=\d{3})")
 TO_USE_ANYWAY = "to use the rows as they are, keep only the opponent and advice columns"
 
 
@@ -51,7 +51,7 @@ class RoundsCsv:
         if len(cells) < self._width:
             return Line(fault=f"the row is cut off: it has {len(cells)} of {self._width} columns")
         number = NUMBER_FORMAT.sub("", cells[self._round])
-        if not 0 < len(number) < 15:
+        if not number.isdecimal() or len(number) > 15:
             shown = printable(cells[self._round], 20)
             return Line(fault=f"expected round {expected:,}, not '{shown}'")
         if int(number) != expected:

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from oracle import EXAMPLE, LINES, codes, random_lines
 
 from rps_core.errors import BadInput
+from rps_live.rows import Table
 from simulator.parser import source
 from simulator.reader import read
 
@@ -314,3 +316,59 @@ def test_any_bytes_give_a_guide_or_a_clear_error(data):
         assert outcome.isdigit()
     else:
         assert all(line.startswith("g.txt: ") and line.isprintable() for line in outcome)
+
+
+def rounds_csv(lines, with_run=True):
+    """The lines that `rps rounds` prints, or without the run those of `rps score --rounds`."""
+    return "".join(Table(False, with_run).blocks("r0123456789ab", codes(lines))).splitlines()
+
+
+RESAVED = {
+    "as written": lambda row: row,
+    "semicolons": lambda row: row.replace(",", ";"),
+    "tabs": lambda row: row.replace(",", "\t"),
+    "quotes": lambda row: '"' + row.replace(",", '","') + '"',
+    "spaces and capitals": lambda row: row.replace(",", " , ").upper(),
+    "empty rows and columns": lambda row: f",{row},,\r\n,,,,",
+    "columns reversed": lambda row: ",".join(reversed(row.split(","))),
+    "thousands separators": lambda row: re.sub(r"\b(\d+)(\d{3})\b", r'"\1,\2"', row),
+    "decimals": lambda row: re.sub(r"\b(\d+)\b", r"\1.00", row),
+}
+
+
+@pytest.mark.parametrize("with_run", [True, False])
+@pytest.mark.parametrize("form", RESAVED)
+def test_the_csv_of_rps_rounds_is_a_guide(form, with_run, caplog):
+    lines = random_lines(2000)
+    rows = map(RESAVED[form], rounds_csv(lines, with_run))
+    assert load("\ufeff" + "\n".join(rows)) == codes(lines)
+    [note] = caplog.messages
+    assert "up to round 2,000; if the run or the file was cut short" in note
+
+
+def test_the_csv_of_rps_rounds_below_a_title_and_in_a_fence():
+    assert load("\n".join(["Friday", "```", *rounds_csv(EXAMPLE), "```", "Enjoy"])) == codes(
+        EXAMPLE
+    )
+
+
+@pytest.mark.parametrize("with_run", [True, False])
+@pytest.mark.parametrize(
+    ("edit", "words"),
+    [
+        (lambda rows: rows[:1] + rows[301:], "expected round 1, not 301"),
+        (lambda rows: rows[:5] + rows[6:], "expected round 5, not 6"),
+        (lambda rows: rows + rows[1:], "expected round 401, not 1,"),
+        (lambda rows: [*rows, rows[0]], "expected round 401, not 'round'"),
+        (lambda rows: [*rows[:-1], rows[-1][:30]], "the row is cut off"),
+        (lambda rows: [*rows[:-1], re.sub(",[XYZ],", ",W,", rows[-1])], "expected A, B or C"),
+        (lambda rows: rows[:1], "no rounds"),
+    ],
+)
+def test_a_csv_that_is_not_one_whole_run_is_refused(edit, words, with_run):
+    [line] = refusal("\n".join(edit(rounds_csv(random_lines(400), with_run)))).splitlines()
+    assert words in line
+
+
+def test_a_table_from_elsewhere_may_number_its_rounds_freely():
+    assert load("round,opponent,advice\n0,A,Y\n5,B,X\n2,C,Z\n") == codes(EXAMPLE)

@@ -1,17 +1,42 @@
 """The commands that need no broker, and what every command says about bad input."""
 
 import collections
+import json
+import logging
+import os
 import socket
 import subprocess
 import sys
 
 import pytest
-from oracle import EXAMPLE
+from oracle import EXAMPLE, assert_exact
 from rig import ROOT, free_port
 
+from rps_cli.main import run_command
 
-def test_score_prints_the_result_without_run_and_delivery(rig):
-    assert rig.rps("score", rig.guide(EXAMPLE), "--json").result() == {
+
+@pytest.fixture
+def rps(rig, capsys, monkeypatch):
+    """Run a command that needs no broker in this process, which is much quicker than a new one."""
+    for variable in [each for each in os.environ if each.startswith("RPS_")]:
+        monkeypatch.delenv(variable)
+    monkeypatch.chdir(rig.folder)
+    log = logging.getLogger("rps")
+    level = log.level
+
+    def run(*arguments, code=0):
+        monkeypatch.setattr(log, "handlers", [])
+        assert run_command(list(map(str, arguments))) == code
+        return capsys.readouterr()
+
+    with open(os.devnull) as stdin:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        yield run
+    log.setLevel(level)
+
+
+def test_score_prints_the_result_without_run_and_delivery(rig, rps):
+    assert json.loads(rps("score", rig.guide(EXAMPLE), "--json").out) == {
         "rounds": 3,
         "move": {
             "total": 15,
@@ -40,10 +65,10 @@ def test_an_odd_path_and_a_header(rig):
     assert "día [red] 2\\x1b.csv: line 1: skipped 'them,me'" in score.err
 
 
-def test_help_and_version(rig):
-    assert rig.rps("--version").ends().out.startswith("rps-live 0.")
-    assert "4 unfinished" in rig.rps("--help").ends().out
-    assert "RPS_BROKER" in rig.rps("produce", "--help").ends().out
+def test_help_and_version(rps):
+    assert rps("--version").out.startswith("rps-live 0.")
+    assert "4 unfinished" in rps("--help").out
+    assert "RPS_BROKER" in rps("produce", "--help").out
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["score", str(ROOT / "examples/guide.txt")]])
@@ -82,6 +107,9 @@ def test_quick_commands_import_no_broker_or_web_server(rig, arguments):
             "cannot use the client certificate",
         ),
         ("play good --skip-to 0", "bad round '0'"),
+        ("play good --without producer", "bad role 'producer'"),
+        ("play good --qos 2", "bad QoS '2'"),
+        ("serve --data good", "cannot use the data folder good: good is not a folder"),
         ("rounds --from first", "bad round 'first'"),
         ("control clear 3", "clear takes no value"),
         ("control rate", "rate needs a value"),
@@ -91,34 +119,44 @@ def test_quick_commands_import_no_broker_or_web_server(rig, arguments):
         ("generate --opponent-weights 0,0,0", "bad --opponent-weights"),
     ],
 )
-def test_bad_input_gets_one_line_and_exit_code_2(rig, command, words):
+def test_bad_input_gets_one_line_and_exit_code_2(rig, rps, command, words):
     for name, text in {"good": "A Y\n", "bad": "A Y\nB W\n", "empty": ""}.items():
         (rig.folder / name).write_text(text)
-    process = rig.rps(*command.split(), cwd=rig.folder).ends(2)
-    [line] = process.err.splitlines()
+    out, err = rps(*command.split(), code=2)
+    [line] = err.splitlines()
     assert words in line
     assert "sesame" not in line
-    assert process.out == ""
+    assert out == ""
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        "produce GUIDE",
-        "play GUIDE --paused",
-        "control pause",
-        "watch --exit",
-        "rounds",
-        "standings",
-    ],
-)
-def test_an_unreachable_broker_is_exit_code_3(rig, command):
-    url = f"mqtt://127.0.0.1:{free_port()}"
-    arguments = command.replace("GUIDE", str(rig.guide(EXAMPLE))).split()
-    process = rig.rps(*arguments, "--broker", url, "--timeout", 1).ends(3)
-    assert process.err.endswith(
-        f"gave up after 1 s: cannot reach the broker at {url}: Connection refused\n"
-    )
+def test_an_unreachable_broker_is_exit_code_3(rig):
+    url, guide = f"mqtt://127.0.0.1:{free_port()}", rig.guide(EXAMPLE)
+    commands = [
+        ["produce", guide],
+        ["play", guide, "--paused"],
+        ["control", "pause"],
+        ["watch", "--exit"],
+        ["rounds"],
+        ["standings"],
+    ]
+    for process in [rig.rps(*each, "--broker", url, "--timeout", 1) for each in commands]:
+        assert process.ends(3).err.endswith(
+            f"gave up after 1 s: cannot reach the broker at {url}: Connection refused\n"
+        ), process.popen.args
+
+
+def test_a_slow_pipe_gets_a_note_and_is_then_read_to_its_end(rig):
+    fifo = rig.folder / "fifo"
+    os.mkfifo(fifo)
+    from_stdin = rig.rps("score", "-", "--json", stdin=subprocess.PIPE)
+    from_fifo = rig.rps("score", fifo, "--json")
+    with from_stdin.popen.stdin as stdin, fifo.open("wb") as named:
+        for score, pipe in {from_stdin: stdin, from_fifo: named}.items():
+            score.says("a guide is read to its end before play starts")
+            pipe.write(b"A Y\nB X\nC Z\n")
+    for score in (from_stdin, from_fifo):
+        assert_exact(score.result(), EXAMPLE)
+        assert len(score.err.splitlines()) == 1
 
 
 @pytest.mark.parametrize("command", ["broker", "web"])
@@ -129,24 +167,21 @@ def test_a_taken_port(rig, command):
     assert "Address already in use" in process.err
 
 
-def test_the_example_guide_is_what_its_seed_generates(rig):
-    generated = rig.rps("generate", "--rounds", 2500, "--seed", 19).ends().out
+def test_the_example_guide_is_what_its_seed_generates(rps):
+    generated = rps("generate", "--rounds", 2500, "--seed", 19).out
     assert generated == (ROOT / "examples/guide.txt").read_text()
-    assert generated != rig.rps("generate", "--rounds", 2500, "--seed", 20).ends().out
+    assert generated != rps("generate", "--rounds", 2500, "--seed", 20).out
 
 
-def test_generate_names_the_seed_that_it_chose(rig):
+def test_generate_names_the_seed_that_it_chose(rig, rps):
     first = rig.rps("generate", "--rounds", 50).ends()
-    assert (
-        rig.rps("generate", "--rounds", 50, "--seed", first.err.split()[-1]).ends().out == first.out
-    )
+    assert rps("generate", "--rounds", 50, "--seed", first.err.split()[-1]).out == first.out
 
 
-def test_generate_follows_its_weights(rig):
+def test_generate_follows_its_weights(rps):
     weights = ["--opponent-weights", "3,1,0", "--advice-weights", "0,0,1"]
-    counts = collections.Counter(
-        rig.rps("generate", "--rounds", 40_000, "--seed", 1, *weights).ends().out.splitlines()
-    )
+    generated = rps("generate", "--rounds", 40_000, "--seed", 1, *weights).out
+    counts = collections.Counter(generated.splitlines())
     assert counts == pytest.approx({"A Z": 30_000, "B Z": 10_000}, rel=0.03)
     assert counts.total() == 40_000
 

@@ -10,7 +10,7 @@ import sys
 import psutil
 import pytest
 from oracle import EXAMPLE, POINTS, assert_exact, random_lines, row, running
-from rig import ROOT, Port, is_listening, until
+from rig import ROOT, RPS, Port, free_port, is_listening, need, until
 
 LINES = random_lines(2500)
 
@@ -61,6 +61,55 @@ def test_play_exits_with_4_if_one_of_its_processes_dies(rig):
     children = psutil.Process(play.popen.pid).children()
     children[-1].kill()
     assert "died" in play.ends(4).err
+
+
+def with_process_limit(limit):
+    """The start of a command line. Root has no such limit, so root runs it as an unused user id."""
+    command = [need("util-linux", "prlimit"), f"--nproc={limit}", RPS]
+    if os.geteuid() != 0:
+        return command
+    can_read = [f"--{kind}-caps=+dac_override" for kind in ("inh", "ambient")]
+    return [need("util-linux", "setpriv"), f"--reuid={40_000 + free_port()}", *can_read, *command]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="play forks only on Linux")
+@pytest.mark.parametrize("command", ["play GUIDE", "serve --port 0"])
+def test_a_process_limit_gives_one_line(rig, command):
+    """As root, the limits fail the first fork, a later fork, and a thread."""
+    arguments = command.replace("GUIDE", str(rig.guide(EXAMPLE))).split()
+    limited = [rig.start(*with_process_limit(limit), *arguments) for limit in (1, 3, 5)]
+    for process in limited:
+        lines = process.ends(2).err.splitlines()
+        assert "check the limit on processes" in lines[-1]
+        assert sum("cannot" in line for line in lines) == 1
+        with pytest.raises(ProcessLookupError):
+            os.killpg(process.popen.pid, 0)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_serve_stops_its_broker_last_so_that_all_is_saved(rig, number):
+    data = rig.folder / "data"
+    serve = rig.rps("serve", "--port", 0, env={"RPS_DATA": str(data)}).says("serving")
+    result = Port(rig, embedded_port(serve)).produce(EXAMPLE).result()
+    os.killpg(serve.popen.pid, number)  # as a terminal does, to the children as well
+    serve.ends(0)
+    broker = Port(rig, free_port())
+    process = rig.rps("broker", "--port", broker.port, "--data", data).says("the broker is at")
+    assert "nothing is kept" not in process.err
+    assert broker.retained()["rps/default/result"] == result
+
+
+def test_a_broker_without_data_says_that_nothing_is_kept(embedded):
+    assert "nothing is kept" in embedded.process.err
+
+
+def test_a_bare_watch_names_the_live_tournaments(mosquitto):
+    mosquitto.play(EXAMPLE, "--name", "over").result()
+    for name in ("cup", "league"):
+        mosquitto.produce(EXAMPLE, "--name", name, "--paused")
+    watch = mosquitto.rps("watch").says("live now: cup, league; follow one with rps watch --name")
+    assert "over" not in watch.err
+    assert watch.signal(signal.SIGINT).ends(0).out == ""
 
 
 def test_a_real_sized_guide_on_stock_mosquitto_needs_no_resend(rig, mosquitto):
