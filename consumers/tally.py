@@ -1,13 +1,13 @@
-"""One run's totals under one interpretation, as far as its cursor has come."""
+"""One run's totals under one interpretation, up to its cursor."""
 
 from consumers.latency import Latencies
-from consumers.runs import Record
+from consumers.run_table import RunRecord
 from rps_core.cursor import Cursor
 from rps_core.messages import Reception, Score
 from rps_core.rules import NOTHING, PLAYS, Interpretation, Play, Totals, add_up
 
 
-class Tally(Record):
+class Tally(RunRecord):
     def __init__(self, cursor: Cursor) -> None:
         super().__init__()
         self.cursor = cursor
@@ -15,18 +15,18 @@ class Tally(Record):
         self.latencies = Latencies()
         self._totals: Totals = NOTHING
         self._last: Play | None = None
-        self._inherited = Reception()
+        self._restored = Reception()
 
-    def adopt(self, score: Score) -> None:
-        """Carry on from a score that a second copy, or this one before a restart, published."""
+    def restore(self, score: Score) -> None:
+        """Continue from a checkpoint: a score from before a restart, or from a second copy."""
         cursor = self.cursor
         cursor.round, cursor.checksum = score.round, score.checksum
         cursor.from_log = max(cursor.from_log, score.delivery.resent)
         cursor.duplicates = max(cursor.duplicates, score.delivery.duplicates)
-        self._totals, self._last, self._inherited = score, score.last, score.delivery
+        self._totals, self._last, self._restored = score, score.last, score.delivery
         self.unpublished.clear()
 
-    def score(self, run: str, interpretation: Interpretation) -> Score:
+    def score(self, run: str, interpretation: Interpretation, qos: int | None) -> Score:
         if self.unpublished:
             self._totals = add_up(self.unpublished, interpretation, self._totals)
             self._last = PLAYS[interpretation][self.unpublished[-1]]
@@ -46,7 +46,8 @@ class Tally(Record):
             delivery=Reception(
                 resent=self.cursor.from_log,
                 duplicates=self.cursor.duplicates,
-                p50_ms=self.latencies.percentile_ms(50) or self._inherited.p50_ms,
-                p99_ms=self.latencies.percentile_ms(99) or self._inherited.p99_ms,
+                p50_ms=self.latencies.percentile_ms(50) or self._restored.p50_ms,
+                p99_ms=self.latencies.percentile_ms(99) or self._restored.p99_ms,
+                qos=qos,
             ),
         )

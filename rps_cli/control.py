@@ -33,7 +33,7 @@ async def steer(
     settings: Settings, name: str, control: Control, timeout: float, as_json: bool
 ) -> None:
     viewer = Viewer(name, ["state"])
-    pending = PendingControl(name, control, time.monotonic(), timeout, see_through=True)
+    pending = PendingControl(name, control, time.monotonic(), timeout, wait_for_scorers=True)
     viewer.pending_controls.append(pending)
     async with link_for(viewer, settings) as link:
         await drive(viewer, link, until=lambda: pending.done)

@@ -1,4 +1,10 @@
-"""How everyone reads a run: in order and checked, from live rounds and from the log's pages."""
+"""Reads a run's rounds in order and verified, from live messages and from the log's pages.
+
+A `Cursor` is a consumer's offset in a run. It accepts only the next round, and only if the running
+checksum matches, so a duplicate, a gap or a damaged round can never reach a total. Messages that
+arrive early wait in a buffer. When the cursor knows of rounds that it lacks, it fetches the log
+pages that hold them. Scorers and viewers both catch up this way.
+"""
 
 import math
 from collections import OrderedDict
@@ -12,9 +18,9 @@ from rps_core.rules import CODES, checksum
 from rps_core.timing import HEARTBEAT, WINDOW
 from rps_core.topics import page_channel
 
-AHEAD = 40  # pages in one fetch: 25 KB, which is all that a slow link ever has to drain
-TRIES = 10  # fruitless fetches in a row, over three seconds, before pages count as missing
-HELD = 2 * WINDOW  # messages kept until a gap before them closes; beyond this the oldest go
+PAGES_PER_FETCH = 40  # 25 KB, which is the most that a slow link ever has to drain
+MAX_FAILURES = 10  # failed fetches in a row, about four seconds, before pages count as missing
+MAX_EARLY = 2 * WINDOW  # messages buffered behind a gap; beyond this the oldest is dropped
 
 
 def pages_for(rounds: int) -> int:
@@ -22,71 +28,75 @@ def pages_for(rounds: int) -> int:
 
 
 class Fetcher:
-    """Keeps one fetch of pages under way at most, and slows down while they are fruitless."""
+    """Allows one fetch of pages at a time, and backs off while fetches fail."""
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.pending: Fetch | None = None
-        self._misses = 0
-        self._due_at = -math.inf
+        self._failures = 0
+        self._started_at = self._due_at = -math.inf
 
     @property
     def exhausted(self) -> bool:
-        return self._misses >= TRIES
+        return self._failures >= MAX_FAILURES
 
     @property
     def due_at(self) -> float:
         return math.inf if self.pending else self._due_at
 
-    def ask(self, numbers: Iterable[int]) -> Fetch:
-        few = islice(numbers, 1 if self.exhausted else AHEAD)
-        self.pending = Fetch(self.name, tuple(map(page_channel, few)))
+    def start(self, numbers: Iterable[int], now: float, limit: int | None = None) -> Fetch:
+        """Fetch the first of these pages: up to `limit`, or only one while they seem missing."""
+        first_few = islice(numbers, 1 if self.exhausted else limit or PAGES_PER_FETCH)
+        self.pending, self._started_at = Fetch(self.name, tuple(map(page_channel, first_few))), now
         return self.pending
 
-    def settle(self, fruitful: bool, now: float) -> None:
+    def finish(self, succeeded: bool) -> None:
         self.pending = None
-        self._misses = 0 if fruitful else min(self._misses + 1, TRIES)
-        self._due_at = now if fruitful else now + min(0.02 * 2**self._misses, HEARTBEAT)
+        self._failures = 0 if succeeded else min(self._failures + 1, MAX_FAILURES)
+        backoff = 0 if succeeded else min(0.02 * 2**self._failures, HEARTBEAT)
+        self._due_at = self._started_at + backoff
 
     def reset(self) -> None:
-        self.pending, self._misses = None, 0
+        self.pending, self._failures = None, 0
 
 
 class Cursor:
-    """Takes round n only after round n-1, and only if the checksum fits."""
+    """Accepts round n only after round n-1, and only if its checksum matches."""
 
     def __init__(self, name: str, junk: Junk) -> None:
-        self.round = self.checksum = 0
-        self.seen = 0  # the last round that is known to have been sent
-        self.from_log = self.duplicates = 0
+        self.round = self.checksum = 0  # the offset, and the running checksum there
+        self.seen = 0  # the highest round that is known to have been sent
+        self.from_log = self.duplicates = 0  # counts, for `delivery`
         self.fetcher = Fetcher(name)
         self._junk = junk
         self._early: OrderedDict[int, Round | Page] = OrderedDict()  # by their first round
-        self._asked_at = 0  # the round that it stood at
+        self._fetched_from = 0  # the offset when the pending fetch began
 
     @property
     def behind(self) -> bool:
         return self.seen > self.round
 
     def take(self, message: Round | Page, now: float) -> bytes:
-        """The codes of the rounds that are next, with any that had waited for them."""
+        """Return the codes of the rounds that this message adds, and of any buffered behind it."""
         taken = self._take(message, now)
         while self._early and (early := self._early.pop(self.round + 1, None)):
             taken += self._take(early, now)
+        if self.fetcher.pending and not self.behind:
+            self.fetcher.finish(succeeded=True)  # a live page closed the gap; do not wait for more
         return taken
 
     def fetch(self, now: float) -> list[Fetch]:
-        """Ask for the pages that it lacks, if that is due."""
+        """Fetch the pages with the missing rounds, if that is due."""
         if not self.behind or now < self.fetcher.due_at:
             return []
-        self._asked_at = self.round
-        return [self.fetcher.ask(range(self.round // PAGE, pages_for(self.seen)))]
+        self._fetched_from = self.round
+        return [self.fetcher.start(range(self.round // PAGE, pages_for(self.seen)), now)]
 
-    def follow_link(self, event: Connection | Fetched, now: float) -> None:
+    def on_link_event(self, event: Connection | Fetched) -> None:
         if isinstance(event, Connection):
             self.fetcher.reset()
-        elif event.fetch == self.fetcher.pending:
-            self.fetcher.settle(self.round > self._asked_at, now)
+        elif event.fetch is self.fetcher.pending:
+            self.fetcher.finish(succeeded=self.round > self._fetched_from)
 
     def _take(self, message: Round | Page, now: float) -> bytes:
         if isinstance(message, Round):
@@ -98,7 +108,7 @@ class Cursor:
         self.seen = max(self.seen, last)
         if first > self.round + 1:
             self._early[first] = message
-            if len(self._early) > HELD:
+            if len(self._early) > MAX_EARLY:
                 self._early.popitem(last=False)
             return b""
         if not (new := codes[self.round + 1 - first :]):

@@ -1,4 +1,10 @@
-"""The one MQTT link: it keeps itself connected, takes effects out and brings events in."""
+"""A role's link to the broker: it stays connected, carries out effects, and collects events.
+
+Each connection subscribes, waits for the retained messages (see `subscriptions`), announces the
+role as online, and then reports `Connection()`. Effects are dropped while the link is down: the
+protocol repeats whatever matters. When the role is slow to take its events, the link stops reading
+the socket, so it never drops a message that the broker delivered.
+"""
 
 import asyncio
 import itertools
@@ -9,6 +15,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NoReturn, Self
 
 from rps_core.client import Client
@@ -16,15 +23,18 @@ from rps_core.diagnosis import HungUp, cause, refusal
 from rps_core.errors import NoConnection, RpsError
 from rps_core.junk import Junk
 from rps_core.messages import RoleName, Status
-from rps_core.role import Connection, Effect, Event, Fetch, Fetched, Listen
+from rps_core.replay_marker import END_OF_REPLAY
+from rps_core.role import Connection, Effect, Event, Invalid
 from rps_core.settings import Node, Settings
+from rps_core.subscriptions import Output, Subscribe, Subscriptions, Unsubscribe
 from rps_core.tasks import Waiters
-from rps_core.topics import EVERY, Envelope, decode, encode
+from rps_core.topics import EVERY, Envelope, decode, encode, filters_for
 
-BACKOFF = (0.1, 2.0)  # the first and the longest wait between attempts to connect
-BUFFER = 10_000  # messages each way; a full inbox drops its older half, a full outbox its newest
-GOODBYE = 2.0  # seconds without an acknowledgement before closing gives up on the last messages
-NEAR = 0.02  # seconds there and back
+BACKOFF = (0.1, 2.0)  # the first and the longest wait between attempts to connect, in seconds
+INBOX_LIMIT = 10_000  # events; at this many, the link stops reading until the role takes them
+UNACKNOWLEDGED_LIMIT = 10_000  # publishes; beyond this many, new ones are dropped
+FLUSH_PATIENCE = 2.0  # seconds without an acknowledgement before `flush` gives up
+NEAR = 0.02  # seconds of round trip; see `_choose_qos`
 
 log = logging.getLogger("rps")
 
@@ -33,20 +43,28 @@ class Link:
     """Use as `async with`. It reconnects for ever, unless the broker refuses it."""
 
     def __init__(
-        self, settings: Settings, channels: Sequence[str], junk: Junk, title: RoleName | None = None
+        self,
+        settings: Settings,
+        channels: Sequence[str],
+        junk: Junk,
+        title: RoleName | None = None,
+        qos: int | None = 0,
     ) -> None:
         self.up = asyncio.Event()
         self.waiters = Waiters()  # whoever drives the role notifies them after each tick
-        self._settings, self._junk, self._title = settings, junk, title
-        self._filters = [self._topic(settings.name or "+", channel) for channel in channels]
-        if settings.name and "status/+" in channels:
-            self._filters.append(self._topic(EVERY, "status/+"))
-        self._filters += [self._topic(own.name, own.channel) for own in self._status(online=True)]
-        self._client: Client | None = None  # while it is up
+        self._settings, self._junk, self._title, self._qos = settings, junk, title, qos
+        self._filters = filters_for(settings.prefix, settings.name, channels)
+        self._filters += [encode(settings.prefix, own)[0] for own in self._status(online=True)]
+        self._marker = f"{settings.prefix}/{settings.name or EVERY}/{END_OF_REPLAY}"
+        self._client: Client | None = None  # while connected, which begins before `up`
+        self._subscriptions: Subscriptions  # of the current connection
         self._inbox: list[Event] = []
-        self._requests: asyncio.Queue[Fetch | Listen] = asyncio.Queue()  # each asker waits its turn
+        self._inbox_has_room = asyncio.Event()
+        self._inbox_has_room.set()
         self._woken = asyncio.Event()
-        self._leaving = False
+        self._timers_changed = asyncio.Event()
+        self.outage: str | None = None  # why the link is down, once a connection has failed
+        self._closing = False
 
     async def __aenter__(self) -> Self:
         self._task = asyncio.create_task(self._stay_connected(), name="link")
@@ -54,24 +72,29 @@ class Link:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._leaving = True
+        self._closing = True
         try:
-            self.send(self._status(online=False))  # a clean disconnect fires no will
-            await self._flush()
+            self._take_inbox()  # the last acknowledgements must be read
+            self.send(self._status(online=False))  # a clean disconnect does not send the will
+            await self.flush()
         finally:
-            while self._task.cancel():  # a task group that is failing just then swallows one
+            while self._task.cancel():  # a task group that is failing can swallow a cancellation
                 await asyncio.wait([self._task], timeout=0.05)
             with suppress(asyncio.CancelledError, RpsError):
                 self._task.result()
 
     def send(self, effects: Iterable[Effect]) -> None:
-        """Carry these out. While the link is down they are dropped."""
-        if client := self._client:
+        """Carry out these effects. While the link is down, they are dropped."""
+        if (client := self._client) and self.up.is_set():
             for effect in effects:
                 if not isinstance(effect, Envelope):
-                    self._requests.put_nowait(effect)
-                elif client.unacknowledged < BUFFER:
+                    self._carry_out(self._subscriptions.request(effect, time.monotonic()))
+                elif client.unacknowledged < UNACKNOWLEDGED_LIMIT:
                     client.publish_nowait(*encode(self._settings.prefix, effect), effect.retain)
+
+    async def flush(self) -> bool:
+        """Wait until the broker has acknowledged every publish. Return whether it did."""
+        return self._client is not None and await self._client.flush(FLUSH_PATIENCE)
 
     async def receive(self, until: float = math.inf) -> list[Event]:
         """Wait for events until that monotonic time. Cancelling the wait loses none."""
@@ -85,24 +108,23 @@ class Link:
         self._woken.clear()
         if self._task.done():
             self._task.result()
-        events, self._inbox = self._inbox, []
-        return events
+        return self._take_inbox()
 
     async def wait_until(self, condition: Callable[[], object], timeout: float = math.inf) -> bool:
         """Wait for a condition on the state of this link's role. Return False on a timeout."""
         return await self.waiters.wait_until(condition, timeout)
 
     def wake(self) -> None:
-        """End the wait in `receive`, as when the role has been given something new to do."""
+        """End the wait in `receive`, so that the role gets a tick."""
         self._woken.set()
 
     async def _stay_connected(self) -> NoReturn:
-        backoff, reason = BACKOFF[0], None
+        backoff = BACKOFF[0]
         nodes = itertools.cycle(self._settings.broker.nodes)
         while True:
-            node, was_quiet = next(nodes), reason is None
+            self._node = node = next(nodes)
             try:
-                await self._converse(node, after_trouble=not was_quiet)
+                await self._serve_connection(node)
             except* (NoConnection, OSError) as errors:
                 error = errors.exceptions[0]
             finally:
@@ -114,55 +136,110 @@ class Link:
                 backoff, reason = BACKOFF[0], f"lost the broker at {node}"
             else:
                 if isinstance(error, HungUp) and self._title:
-                    await self._check_will(node)
+                    await self._raise_if_will_is_refused(node)
                 reason = f"cannot reach the broker at {node}: {cause(error)}"
-            if was_up or was_quiet:
+            if self.outage is None:
                 log.warning("%s; retrying", reason)
-            self._post(Connection(reason=reason))
+            self.outage = reason
+            self._deliver(Connection(reason=reason))
             await asyncio.sleep(backoff * random.uniform(0.5, 1))
             backoff = min(2 * backoff, BACKOFF[1])
+            await self._inbox_has_room.wait()
 
-    async def _converse(self, node: Node, after_trouble: bool) -> None:
-        """Serve one connection, until its loss raises."""
+    async def _serve_connection(self, node: Node) -> NoReturn:
+        """Connect, subscribe, and run the subscriptions' timers until the connection is lost."""
         async with self._new_client(node) as client, asyncio.TaskGroup() as tasks:
             tasks.create_task(client.raise_when_lost())
-            await self._subscribe(client, node)
-            if after_trouble:
-                log.info("connected to the broker at %s", node)
-            self._client, self._requests = client, asyncio.Queue()
-            self.up.set()
-            self.send(self._status(online=True))
-            self._post(Connection())
-            while True:
-                match await self._requests.get():
-                    case Fetch(name, channels) as fetch:
-                        topics = [self._topic(name, channel) for channel in channels]
-                        await client.subscribe_all(topics)
-                        await self._await_replay(client, topics)
-                        self._post(Fetched(fetch))
-                    case Listen(name, channel, on):
-                        await (client.subscribe_all if on else client.unsubscribe_all)(
-                            [self._topic(name, channel)]
-                        )
+            round_trip = client.round_trip or 0.0
+            self._client = client
+            self._subscriptions = subscriptions = Subscriptions(
+                self._settings.prefix, self._filters, self._marker, round_trip
+            )
+            self._carry_out(subscriptions.open(self._choose_qos(round_trip), time.monotonic()))
+            while not subscriptions.forbidden:
+                await self._inbox_has_room.wait()
+                self._timers_changed.clear()
+                deadline = subscriptions.wake_at
+                try:
+                    async with asyncio.timeout(min(deadline - time.monotonic(), 3600)):
+                        await self._timers_changed.wait()
+                except TimeoutError:
+                    # The socket has been read since `deadline`, but perhaps not up to now.
+                    if self._inbox_has_room.is_set():
+                        self._carry_out(subscriptions.tick(min(deadline, time.monotonic())))
+            topic = subscriptions.forbidden
+            raise NoConnection(f"the broker at {node} forbids subscribing to {topic}")
 
-    async def _subscribe(self, client: Client, node: Node) -> None:
-        """At QoS 1 a broker sends about 20 messages a round trip, and exactness never needed it.
+    def _choose_qos(self, round_trip: float) -> int:
+        """At QoS 1 a broker sends only about 20 messages per round trip, and exact totals do not
+        need it. So it is chosen only near the broker, where `delivery` then measures that path."""
+        return int(round_trip < NEAR) if self._qos is None else self._qos
 
-        Only a scorer near its broker asks for it, so that `delivery` tells of that path too.
-        """
-        wants_qos_1 = self._title in ("move", "outcome") and (client.round_trip or 0) < NEAR
-        refused = await client.subscribe_all(self._filters, qos=1) if wants_qos_1 else self._filters
-        if refused and (refused := await client.subscribe_all(refused)):
-            raise NoConnection(f"the broker at {node} forbids subscribing to {refused[0]}")
-        await self._await_replay(client, [])
+    def _carry_out(self, outputs: Sequence[Output]) -> None:
+        assert self._client is not None
+        self._timers_changed.set()
+        for output in outputs:
+            match output:
+                case Subscribe(topics, qos):
+                    self._client.subscribe_nowait(topics, qos, partial(self._on_suback, output))
+                case Unsubscribe(topics):
+                    self._client.unsubscribe_nowait(topics)
+                case Connection():
+                    self._go_online()
+                case _:
+                    self._deliver(output)
 
-    async def _await_replay(self, client: Client, passing: list[str]) -> None:
-        """A broker answers in order, so what it had stored precedes its reply to an UNSUBSCRIBE."""
-        leaving = [topic for topic in passing if topic not in self._filters]
-        await client.unsubscribe_all(leaving or [self._topic(EVERY, "nothing")])
+    def _go_online(self) -> None:
+        if self.outage:
+            log.info("connected to the broker at %s", self._node)
+        self.outage = None
+        self.up.set()
+        self.send(self._status(online=not self._closing))
+        self._deliver(Connection())
 
-    async def _check_will(self, node: Node) -> None:
-        """A broker that hangs up may only be starting, unless it takes us without our will."""
+    def _on_suback(self, packet: Subscribe, codes: list[int]) -> None:
+        self._carry_out(self._subscriptions.on_suback(packet, codes, time.monotonic()))
+
+    def _on_message(self, topic: str, payload: bytes, retained: bool) -> None:
+        if topic != self._marker and not self._subscriptions.is_outdated(topic, retained):
+            self._decode_and_deliver(topic, payload, retained)
+        if outputs := self._subscriptions.on_message(topic, retained, time.monotonic()):
+            self._carry_out(outputs)
+
+    def _decode_and_deliver(self, topic: str, payload: bytes, retained: bool) -> None:
+        try:
+            envelope = decode(self._settings.prefix, topic, payload, retained)
+        except ValueError as why:
+            self._junk.note(topic, str(why), time.monotonic())
+            if not retained:
+                self._deliver(Invalid(topic, str(why)))
+            return
+        if not (self._title and envelope.channel.startswith("status/")):
+            self._deliver(envelope)
+        elif [envelope] != (online := self._status(online=True)) and not self._closing:
+            self.send(online)  # a second copy left, or our last connection's will came late
+
+    def _deliver(self, event: Event) -> None:
+        if self._closing:
+            return
+        self._inbox.append(event)
+        self._woken.set()
+        if len(self._inbox) >= INBOX_LIMIT:
+            self._inbox_has_room.clear()
+            if self._client:
+                self._client.pause_reading()
+
+    def _take_inbox(self) -> list[Event]:
+        events, self._inbox = self._inbox, []
+        if not self._inbox_has_room.is_set():
+            self._inbox_has_room.set()
+            if self._client:
+                self._subscriptions.restart_timers(time.monotonic())
+                self._client.resume_reading()
+        return events
+
+    async def _raise_if_will_is_refused(self, node: Node) -> None:
+        """A broker that hangs up may only be starting, unless it accepts us without our will."""
         with suppress(OSError):
             async with self._new_client(node, will=False):
                 try:
@@ -170,44 +247,17 @@ class Link:
                         return
                 except HungUp:
                     raise NoConnection(
-                        f"the broker at {node} hangs up on a retained will at QoS 1; it must allow "
-                        "both (on Mosquitto: retain_available true, and max_qos 1 or 2)"
+                        f"the broker at {node} hangs up on a retained will at QoS 1, but accepts a "
+                        "connection without one; its log may say why"
                     ) from None
-
-    async def _flush(self) -> None:
-        """Wait for the last messages, for as long as the broker keeps taking them."""
-        if self._client:
-            await self._client.flush(GOODBYE)
 
     def _new_client(self, node: Node, will: bool = True) -> Client:
         wills = [encode(self._settings.prefix, own) for own in self._status(online=False) if will]
         identifier = f"rps-{self._title or 'viewer'}-{secrets.token_hex(5)}"
-        return Client(node, identifier, wills[0] if wills else None, self._arrive)
-
-    def _arrive(self, topic: str, payload: bytes, stored: bool) -> None:
-        try:
-            envelope = decode(self._settings.prefix, topic, payload, stored)
-        except ValueError as why:
-            self._junk.note(topic, str(why), time.monotonic())
-            return
-        if not (self._title and envelope.channel.startswith("status/")):
-            self._post(envelope)
-        elif [envelope] != (online := self._status(online=True)) and not self._leaving:
-            self.send(online)  # a second copy left, or our previous connection's will fired late
-
-    def _post(self, event: Event) -> None:
-        if len(self._inbox) >= BUFFER:  # news of the link itself stays, as roles wait for it
-            older = reversed(self._inbox[: BUFFER // 2])
-            news = dict.fromkeys(each for each in older if not isinstance(each, Envelope))
-            self._inbox[: BUFFER // 2] = reversed(news)
-        self._inbox.append(event)
-        self.wake()
-
-    def _topic(self, name: str, channel: str) -> str:
-        return f"{self._settings.prefix}/{name}/{channel}"
+        return Client(node, identifier, wills[0] if wills else None, self._on_message)
 
     def _status(self, online: bool) -> list[Envelope]:
-        """Our own status message, if we are a role that has one."""
+        """Our own status message. A viewer has none."""
         if self._title is None:
             return []
         status = Status(role=self._title, status="online" if online else "offline")

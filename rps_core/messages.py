@@ -31,6 +31,14 @@ _SEALED_FINAL = fields(f"{_SEALED_TOTALS} winner")
 _SEALED_RECEPTION = fields("resent duplicates p50_ms p99_ms")
 
 
+class Verdict(Model):
+    """A whole guide's totals under both interpretations."""
+
+    rounds: Position
+    move: Final
+    outcome: Final
+
+
 class State(Sealed):
     """A run's phase and progress. The producer repeats it as a heartbeat."""
 
@@ -62,7 +70,7 @@ class State(Sealed):
     waiting_for: tuple[RoleName, ...]
     """The roles that are holding the run up."""
     reason: Annotated[str, Field(max_length=1000)] | None
-    """Why the run stopped or failed."""
+    """Why the run stopped or failed, or what is wrong with a role that it waits for."""
     producer: Id
     """New for each producer process."""
     started_at: float
@@ -71,6 +79,8 @@ class State(Sealed):
     """Unix seconds. For one producer it always rises, even if the clock is set back."""
     control: Id | None
     """The `id` of the last control that was obeyed."""
+    totals: Verdict | None = None
+    """The guide's true totals while the phase is `ended`, for the reporter's check; else null."""
 
     @property
     def final(self) -> bool:
@@ -124,6 +134,9 @@ class Reception(Model):
     p50_ms: Measure | None = None
     """Median time from publishing a round to scoring it. Late rounds are not timed."""
     p99_ms: Measure | None = None
+    """The 99th percentile of that time."""
+    qos: Annotated[int, Field(ge=0, le=2)] | None = None
+    """The QoS of the scorer's subscription; null if it does not say."""
 
 
 class Score(Sealed, Totals):
@@ -165,14 +178,6 @@ class Delivery(Model):
     outcome: Reception
 
 
-class Verdict(Model):
-    """A whole guide's totals under both interpretations."""
-
-    rounds: Position
-    move: Final
-    outcome: Final
-
-
 class Result(Sealed, Verdict):
     """The exact totals of a finished run."""
 
@@ -199,8 +204,13 @@ class Control(Model):
     """Optional. A control with an id is obeyed once, and confirmed in `state.control`."""
     producer: Id | None = None
     """Optional. Any other producer ignores the control."""
+    run: Id | None = None
+    """Optional. Any other run ignores the control."""
     expires_at: Measure | None = None
     """Optional. The control is ignored after this time, on the clock of `state.sent_at`."""
+
+    def applies_to(self, producer: str, run: str) -> bool:
+        return self.producer in (None, producer) and self.run in (None, run)
 
     @model_validator(mode="after")
     def _check_value(self) -> Self:

@@ -1,4 +1,4 @@
-"""What a role is: a state machine that takes events and the time, and returns effects."""
+"""A role is a state machine without I/O: it takes events and the time, and returns effects."""
 
 import math
 from abc import ABC, abstractmethod
@@ -12,7 +12,7 @@ from rps_core.topics import Envelope
 
 
 class Connection(Model):
-    """The link came up and has replayed the stored messages, or it is down for this reason."""
+    """The link is up and the retained messages have arrived, or it is down for this reason."""
 
     reason: str | None = None
 
@@ -21,46 +21,64 @@ class Connection(Model):
         return self.reason is None
 
 
-CONNECTING = Connection(reason="connecting to the broker")  # until a link has news
+CONNECTING = Connection(reason="connecting to the broker")  # before the link's first event
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Fetch:
-    """Have the broker replay what it retains on these channels. It takes no right to publish."""
+    """Get the retained messages of these channels, by subscribing to them for a moment."""
 
     name: str
     channels: tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Fetched:
-    """The broker has answered. A fetch that is cut off gets a `Connection` instead."""
-
-    fetch: Fetch
-
-
-@dataclass(frozen=True)
 class Listen:
-    """Start or stop hearing one more channel, for as long as this connection lasts."""
+    """Subscribe to one more channel, or unsubscribe from it. A reconnection forgets it."""
 
     name: str
     channel: str
     on: bool
 
 
-Event = Envelope | Connection | Fetched
+@dataclass(frozen=True)
+class Fetched:
+    """This fetch has delivered all that it will. An interrupted one gets a `Connection` instead."""
+
+    fetch: Fetch
+
+
+@dataclass(frozen=True)
+class Subscribed:
+    """The QoS that the broker granted for the role's channels on this connection."""
+
+    qos: int
+
+
+@dataclass(frozen=True)
+class Invalid:
+    """A live message on this topic failed validation, and was ignored."""
+
+    topic: str
+    reason: str
+
+
+Event = Envelope | Connection | Fetched | Subscribed | Invalid
 Effect = Envelope | Fetch | Listen
 
 
 class Role(ABC):
-    """Does no I/O, so that the same code runs on a broker and in the seeded simulation.
+    """It does no I/O, so the same code runs on a real broker and in the seeded simulation.
 
     `now` is monotonic seconds. Any message that a role returns may be lost.
     """
 
-    def __init__(self, title: RoleName | None, channels: Sequence[str]) -> None:
-        self.title = title  # it shows as online under this
+    def __init__(
+        self, title: RoleName | None, channels: Sequence[str], qos: int | None = 0
+    ) -> None:
+        self.title = title  # the ROLE in its status/ROLE topic; a viewer has none
         self.channels = channels  # it subscribes to these
+        self.qos = qos  # of those subscriptions; None lets the link choose by the round trip
         self.junk = Junk()
         self.wake_at = math.inf  # it needs a tick by then, even if nothing arrives
         self.done = False

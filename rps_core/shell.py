@@ -9,7 +9,7 @@ from rps_core.settings import Settings
 
 
 def link_for(role: Role, settings: Settings) -> Link:
-    return Link(settings, role.channels, role.junk, role.title)
+    return Link(settings, role.channels, role.junk, role.title, role.qos)
 
 
 async def drive(role: Role, link: Link, until: Callable[[], object] = lambda: False) -> None:

@@ -1,6 +1,7 @@
 """Which message travels on which topic, and the one place where payloads are validated."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from pydantic import ValidationError
@@ -54,6 +55,14 @@ def page_channel(number: int) -> str:
     return f"log/{number}"
 
 
+def filters_for(prefix: str, name: str | None, channels: Sequence[str]) -> list[str]:
+    """The topic filters for these channels of one tournament or, with no name, of all."""
+    filters = [f"{prefix}/{name or '+'}/{channel}" for channel in channels]
+    if name and "status/+" in channels:
+        filters.append(f"{prefix}/{EVERY}/status/+")
+    return filters
+
+
 def encode(prefix: str, envelope: Envelope) -> tuple[str, str]:
     """The topic and payload to publish."""
     payload = "" if envelope.message is None else envelope.message.model_dump_json()
@@ -86,6 +95,11 @@ def decode(prefix: str, topic: str, payload: bytes, stored: bool) -> Envelope:
 
 
 def explain(error: ValidationError) -> str:
-    """The first thing that is wrong with a payload, without quoting it."""
-    first = error.errors(include_input=False, include_url=False)[0]
-    return f"{first['loc'][0]}: {first['msg']}" if first["loc"] else first["msg"]
+    """Every missing field and the first other fault of a payload, without quoting it."""
+    missing, other = [], []
+    for fault in error.errors(include_input=False, include_url=False):
+        if fault["type"] == "missing":
+            missing.append(".".join(map(str, fault["loc"])))
+        else:
+            other.append(f"{fault['loc'][0]}: {fault['msg']}" if fault["loc"] else fault["msg"])
+    return "; ".join(([f"missing {', '.join(missing)}"] if missing else []) + other[:1])

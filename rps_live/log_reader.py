@@ -1,4 +1,4 @@
-"""A viewer's place in one run's log, and whether it has come to the end."""
+"""A viewer's cursor in one run's log, and whether it has reached the end or never can."""
 
 import math
 
@@ -13,16 +13,19 @@ from rps_live.tournament_view import TournamentView
 
 
 class LogReader:
-    # A faster stream could flood the link, so that is read from the pages alone.
+    # Up to this many rounds a second, it also subscribes to `rounds`. A faster stream could flood
+    # a slow link, so it is read from the pages alone.
     LISTENS_UP_TO: float = EACH_ROUND_UP_TO
 
     def __init__(self, name: str, state: State, junk: Junk) -> None:
-        self.state = state  # the last of its run
+        self.state = state  # the latest state of its run
         self.cursor = Cursor(name, junk)
         self.cursor.seen = state.sent
-        self.codes = bytearray()  # checked and in order; its owner may take them away
-        self.displaced: str | None = None  # how, once the run is no longer the current one
-        self.missing = False  # the next page is not on the broker, and nobody is left to write it
+        self.codes = (
+            bytearray()
+        )  # verified rounds, in order; the owner may remove those it has used
+        self.displaced: str | None = None  # why the run is no longer the current one, if it is not
+        self.missing = False  # the next page is not on the broker, and no producer can write it
         self.wake_at = math.inf
         self._finished = False
 
@@ -32,14 +35,14 @@ class LogReader:
         slow = state.rate != "max" and state.rate <= self.LISTENS_UP_TO
         return slow and not state.final and state.skip_to <= state.sent + 1
 
-    def follow(self, standing: TournamentView) -> None:
-        state = standing.state
+    def follow(self, view: TournamentView) -> None:
+        state = view.state
         if state is None or state.run != self.state.run:
-            self.displaced = "a newer run has displaced it" if state else "it was cleared"
+            self.displaced = _displacement(self.state, state)
             return
         if state is not self.state:
             self.state, self.cursor.seen = state, state.sent
-        if standing.phase == "finished":
+        if view.phase == "finished":
             self._finished, self.cursor.seen = True, state.rounds
 
     def take(self, rounds: Round | Page, now: float) -> None:
@@ -54,7 +57,7 @@ class LogReader:
         return fetches
 
     def is_complete(self) -> bool:
-        """Whether it has a finished run's last round. It raises if it never will."""
+        """Whether it has the last round of a finished run. Raises `Unfinished` if it never will."""
         state, cursor = self.state, self.cursor
         if self._finished and (cursor.round, cursor.checksum) == (state.rounds, state.checksum):
             return True
@@ -67,9 +70,18 @@ class LogReader:
         return False
 
     def shortfall(self) -> Unfinished:
+        """The error for a log that it could not read to the end."""
         run, number = self.state.run, self.cursor.round
         if not (number or self.displaced):
-            why = "0.1.0 kept none, and a broker may lose or withhold one"
-            return Unfinished(f"run {run} has no log: {why}")
+            why = "it was lost or never written, or this client may not read log/+"
+            return Unfinished(f"run {run} has no log on the broker: {why}")
         why = self.displaced or "the rest of its log is not on the broker"
         return Unfinished(f"run {run}, after {number:,} of its rounds: {why}")
+
+
+def _displacement(old: State, new: State | None) -> str:
+    if new is None:
+        return "it was cleared"
+    if new.sent_at > old.sent_at:
+        return "a newer run has displaced it"
+    return f"the broker now holds another run, {new.run}"  # from an old save, or a slower clock

@@ -1,10 +1,16 @@
-"""A control that is repeated until the producer confirms it, or else is known not to be done."""
+"""A control that is repeated until the producer confirms it, or until it can no longer apply.
+
+It is published once for each heartbeat, with an id that makes repeats harmless. Each copy expires
+before our deadline by the producer's own clock, so a control that was reported as not confirmed
+cannot take effect later, even if a broker holds it back.
+"""
 
 import secrets
 
 from rps_core.errors import BadInput, NoConnection, RpsError, Unfinished
 from rps_core.messages import Control, State
 from rps_core.role import Connection
+from rps_core.text import gave_up
 from rps_core.topics import Envelope
 from rps_live.tournament_view import TournamentView
 
@@ -13,7 +19,7 @@ VALID_FOR = 0.8  # of the time left; the rest is for the confirmation to come ba
 
 
 class PendingControl:
-    """When it is `done`, `error` is None if all went well."""
+    """When it is `done`, `error` is None if it was confirmed."""
 
     def __init__(
         self,
@@ -21,50 +27,57 @@ class PendingControl:
         control: Control,
         now: float,
         timeout: float = TIMEOUT,
-        see_through: bool = False,
+        wait_for_scorers: bool = False,
     ) -> None:
-        """With `see_through`, a step or a skip is done only once the scorers have come along."""
+        """With `wait_for_scorers`, a step or a skip is done only once it has been scored."""
         self.name = name
         self.control = control.model_copy(update={"id": secrets.token_hex(6)})
         self.deadline = now + timeout
         self.done = False
         self.error: RpsError | None = None
-        self.state: State | None = None  # the last that it acted on
+        self.state: State | None = None  # the last state that it acted on
+        self.echoed = False  # whether the broker has delivered the control back to us
         self._timeout = timeout
-        self._see_through = see_through and control.action in ("step", "skip-to")
+        self._waits_for_scorers = wait_for_scorers and control.action in ("step", "skip-to")
+        self._publishes = 0
         self._confirmed = False
 
-    def advance(self, standing: TournamentView, link: Connection, now: float) -> list[Envelope]:
-        state, sent = standing.state, self.state is not None
+    @property
+    def sent(self) -> bool:
+        """Whether it was published, so that it may have been obeyed without a confirmation."""
+        return self._publishes > 0
+
+    def advance(self, view: TournamentView, link: Connection, now: float) -> list[Envelope]:
+        state, control = view.state, self.control
         if self.done:
             return []
-        if state and (self._confirmed or state.control == self.control.id):
-            return self._follow(state, now)
-        if state and sent and state.phase == "stopped" and self.control.action == "stop":
+        if state and (self._confirmed or state.control == control.id):
+            return self._after_confirmation(state, now)
+        if state and self.sent and state.phase == "stopped" and control.action == "stop":
             self.state = state
-            return self._end(None)  # someone else was quicker
-        if state and self.control.producer not in (None, state.producer):
+            return self._end(None)  # someone else stopped it first
+        if state and not control.applies_to(state.producer, state.run):
             return self._end(Unfinished("that run is no longer the one that is playing"))
         playing = state is not None and state.holds_name
-        if now >= self.deadline or (standing.presence == "gone" and not playing):
-            return self._end(self._why_not(standing, link))
+        if now >= self.deadline or (view.presence == "gone" and not playing):
+            return self._end(self._timeout_error(view, link))
         if state is None or not playing or state is self.state or not link.up:
             return []
         if refusal := self._refusal(state):
             return self._end(refusal)
-        # It expires by the producer's own clock, so a broker that hangs cannot deliver it late.
         self.state, expires_at = state, state.sent_at + VALID_FOR * (self.deadline - now)
-        latest = self.control.expires_at or 2**52
+        self._publishes += 1
+        latest = control.expires_at or 2**52
         limits = {"producer": state.producer, "expires_at": min(expires_at, latest)}
-        return [Envelope(self.name, "control", self.control.model_copy(update=limits))]
+        return [Envelope(self.name, "control", control.model_copy(update=limits))]
 
-    def _follow(self, state: State, now: float) -> list[Envelope]:
+    def _after_confirmation(self, state: State, now: float) -> list[Envelope]:
         if not self._confirmed and (refusal := self._refusal(state)):
             return self._end(refusal)
         if not (self._confirmed and self.state and self.state.scored == state.scored):
-            self.deadline = now + self._timeout
+            self.deadline = now + self._timeout  # progress restarts the timeout
         self.state, self._confirmed = state, True
-        if not self._see_through or state.final or state.scored >= state.skip_to:
+        if not self._waits_for_scorers or state.final or state.scored >= state.skip_to:
             return self._end(None)
         if now >= self.deadline:
             return self._end(Unfinished("the producer obeyed, but the scorers are not following"))
@@ -73,18 +86,24 @@ class PendingControl:
     def _refusal(self, state: State) -> BadInput | None:
         target = self.control.value
         if self.control.action == "skip-to" and isinstance(target, float):
-            taken = state.control == self.control.id and target == state.skip_to
-            if target < state.sent and not taken:
+            obeyed = state.control == self.control.id and target == state.skip_to
+            if target < state.sent and not obeyed:
                 return BadInput(f"cannot skip back from round {state.sent:,}")
         return None
 
-    def _why_not(self, standing: TournamentView, link: Connection) -> RpsError:
+    def _timeout_error(self, view: TournamentView, link: Connection) -> RpsError:
         if not link.up:
-            return NoConnection(f"gave up after {self._timeout:g} s: {link.reason}")
-        if standing.live:
+            return NoConnection(gave_up(self._timeout, link.reason))
+        if view.live and self._publishes >= 3 and not self.echoed:
+            # The broker kept delivering heartbeats to us, and never our own control.
             return Unfinished("the producer did not confirm; may this login publish controls?")
-        silent = standing.state is not None and not standing.over
-        why = ": its producer or the broker has gone silent" if silent else ""
+        if view.live:
+            return Unfinished("the producer did not confirm")
+        why = ""
+        if view.state is not None and not view.over:
+            why = (
+                ": the broker does not answer" if view.awaits_broker else ": its producer is silent"
+            )
         return Unfinished(f"nothing is playing under the name '{self.name}'{why}")
 
     def _end(self, error: RpsError | None) -> list[Envelope]:

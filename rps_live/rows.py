@@ -37,7 +37,7 @@ class Row(NamedTuple):
 
 
 class RunningTotals(NamedTuple):
-    """A place in a run, with the totals so far."""
+    """The totals under both interpretations after `round` rounds."""
 
     round: int = 0
     move: Totals = NOTHING
@@ -48,7 +48,7 @@ class RunningTotals(NamedTuple):
         return RunningTotals(self.round + len(codes), move, outcome)
 
     def rows(self, run: str, codes: Codes) -> Iterator[Row]:
-        """The rows of the rounds that follow this place."""
+        """The rows of these rounds, which follow round `self.round`."""
         move_total, move_opponent_total = self.move.total, self.move.opponent_total
         outcome_total, outcome_opponent_total = self.outcome.total, self.outcome.opponent_total
         moves, outcomes = PLAYS["move"], PLAYS["outcome"]
@@ -77,7 +77,7 @@ class RunningTotals(NamedTuple):
 
 
 class Table:
-    """Rows as text. No value ever needs escaping, so a template does, and is quicker than `csv`."""
+    """Rows as CSV or JSON lines. No value needs escaping, so a template is enough, and fast."""
 
     BLOCK = 2000  # rounds in one piece of text
 
@@ -98,8 +98,8 @@ class Table:
     def blocks(self, run: str, codes: Codes) -> Iterator[str]:
         """The header and the rows of these rounds, from round 1."""
         yield self.header
-        mark = RunningTotals()
+        totals = RunningTotals()
         for start in range(0, len(codes), self.BLOCK):
             block = codes[start : start + self.BLOCK]
-            yield self.lines(mark.rows(run, block))
-            mark = mark.after(block)
+            yield self.lines(totals.rows(run, block))
+            totals = totals.after(block)

@@ -1,4 +1,4 @@
-"""What both scoreboards say of a tournament's progress: nothing that is not so."""
+"""The words that both scoreboards use for a tournament's progress and its problems."""
 
 import math
 
@@ -10,34 +10,42 @@ from rps_core.timing import EACH_ROUND_UP_TO
 from rps_live.tournament_view import TournamentView
 
 
-def status_line(standing: TournamentView) -> list[str]:
-    """How far it has come, and only while all is well, how it goes on."""
-    state = standing.state
+def status_line(view: TournamentView) -> list[str]:
+    """Progress, plus the rate and the time left if the run is healthy."""
+    state = view.state
     if state is None:
         return []
-    parts = [f"Round {standing.progress:,} of {state.rounds:,}"]
-    if standing.phase in ("playing", "paused") and not standing.away:
-        parts += _outlook(standing, state)
-    if standing.live and state.loop:
-        parts.append("loops, and starts again shortly" if standing.over else "loops")
+    parts = [f"Round {view.progress:,} of {state.rounds:,}"]
+    if view.phase in ("playing", "paused") and not view.away:
+        parts += _rate_and_time_left(view, state)
+    if view.live and state.loop:
+        parts.append("loops, and starts again shortly" if view.over else "loops")
     return parts
 
 
-def notice(standing: TournamentView, connection: Connection) -> str:
+def notice(view: TournamentView, connection: Connection) -> str:
     """What is wrong, if anything."""
     if not connection.up:
         return f"The broker is away ({printable(connection.reason or '')}). Reconnecting…"
-    if standing.phase == "interrupted":
+    if view.phase == "interrupted" and view.awaits_broker:
+        return "The broker does not answer."
+    if view.phase == "interrupted":
         return "No word from the producer. If it has died, playing the same guide resumes the run."
-    if standing.away:
-        return f"Waiting for {' and '.join(standing.away)}."
-    if standing.state and standing.state.reason and not standing.result:
-        return f"No result: {printable(standing.state.reason)}"
+    if view.away and view.state and view.state.reason:
+        return f"Held up: {printable(view.state.reason)}"
+    if view.away:
+        return f"Waiting for {' and '.join(view.away)}."
+    if view.state and view.state.reason and not view.result:
+        return f"No result: {printable(view.state.reason)}"
     return ""
 
 
 def rate_words(state: State) -> str:
-    return "full speed" if state.rate == "max" else f"{state.rate:g} rounds/s"
+    return (
+        "full speed"
+        if state.rate == "max"
+        else f"{state.rate:g} round{'' if state.rate == 1 else 's'}/s"
+    )
 
 
 def player(name: str) -> str:
@@ -50,16 +58,16 @@ def clock(seconds: float) -> str:
     return f"{hours:,}:{minutes:02}:{seconds:02}" if hours else f"{minutes}:{seconds:02}"
 
 
-def _outlook(standing: TournamentView, state: State) -> list[str]:
-    first, last = standing.beats[0], standing.beats[-1]
+def _rate_and_time_left(view: TournamentView, state: State) -> list[str]:
+    first, last = view.beats[0], view.beats[-1]
     span = last.sent_at - first.sent_at
     achieved = (last.scored - first.scored) / span if span > 0.4 else 0.0
     words, goal, speed = rate_words(state), state.rounds, achieved
-    if state.skip_to > standing.progress + 1:  # one round is a step
+    if state.skip_to > view.progress + 1:  # a skip of one round is a step
         words, goal = f"skipping to round {state.skip_to:,}", state.skip_to
     elif state.rate != "max":
         if state.rate > EACH_ROUND_UP_TO and 0 < achieved < 0.8 * state.rate:
             words = f"{achieved:,.0f} of {words}"
         else:
             speed = state.rate
-    return [words, f"{clock((goal - standing.progress) / speed)} left"] if speed > 0 else [words]
+    return [words, f"{clock((goal - view.progress) / speed)} left"] if speed > 0 else [words]

@@ -1,10 +1,12 @@
 """Follows a tournament's updates, through any number of reconnections."""
 
-import math
+import asyncio
 import time
 from collections import deque
+from contextlib import suppress
 from typing import Self
 
+from rps_core.errors import BadInput, NoConnection
 from rps_core.messages import Control, Result, Score, State
 from rps_core.role import CONNECTING, Connection
 from rps_core.rules import INTERPRETATIONS
@@ -14,15 +16,17 @@ from rps_live.pending_control import PendingControl
 from rps_live.session import Session
 from rps_live.viewer import Viewer
 
+SEND_WITHIN = 5.0  # seconds for which a control waits for a connection
+
 Update = State | Score | Result | Connection
 
 
 class Subscriber:
     """Open it with `async with`, then read it with `async for`.
 
-    It starts with the current standing. Within a run, each interpretation's rounds only rise, and
-    the result comes once. With a `timeout`, that many seconds without a live message raise. With
-    `new`, it passes over a run that is over when it opens.
+    It starts with the current state, scores and result. Within a run, each interpretation's rounds
+    only rise, and the result comes once. With a `timeout`, it raises after that many seconds
+    without a live message. With `new`, it skips a run that is already over when it opens.
     """
 
     def __init__(
@@ -30,30 +34,43 @@ class Subscriber:
         broker: Broker | str = DEFAULT_BROKER,
         name: str = DEFAULT_NAME,
         prefix: str = DEFAULT_PREFIX,
-        timeout: float = math.inf,
+        timeout: float | None = None,
         *,
         new: bool = False,
     ) -> None:
         self._session = Session(Viewer(name, new=new), broker, name, prefix, timeout)
         self.name = name
-        self.standing = self._session.standing
+        self.standing = self._session.view
         self.connection = CONNECTING
         self._new = new
         self._updates: deque[Update] = deque()
-        self._shown: list[Update] = []
+        self._latest: list[Update] = []  # what it has already yielded of the current view
+        self._is_open = False
+        self._sends: set[asyncio.Task[None]] = set()
+        self._send_error: NoConnection | None = None
 
     async def __aenter__(self) -> Self:
         await self._session.link.__aenter__()
+        self._is_open = True
         try:
-            while self._new and not self.connection.up:  # or a run begun next could count as old
+            while self._new and not self.connection.up:  # or a run started next could count as old
                 await self._step()
         except BaseException:
             await self.__aexit__()
             raise
         return self
 
-    async def __aexit__(self, *_: object) -> None:
-        await self._session.link.__aexit__()
+    async def __aexit__(self, error_type: object = None, *_: object) -> None:
+        self._is_open = False
+        try:
+            if self._sends and error_type is None:
+                await asyncio.wait(self._sends)
+        finally:
+            for task in self._sends:
+                task.cancel()
+            await self._session.link.__aexit__()
+        if error_type is None:
+            self._raise_send_error()
 
     def __aiter__(self) -> Self:
         return self
@@ -61,28 +78,56 @@ class Subscriber:
     async def __anext__(self) -> Update:
         """The next update. Cancelling the wait, as a timeout around it does, loses none."""
         while not self._updates:
+            self._raise_send_error()
             await self._step()
         return self._updates.popleft()
 
     def send(self, control: Control) -> None:
-        """Publish a control once, if connected."""
-        self._session.link.send([Envelope(self.name, "control", control)])
+        """Publish a control once, as soon as there is a connection.
+
+        If the broker does not acknowledge it, the next read or the end of the block raises
+        `NoConnection`.
+        """
+        if not self._is_open:
+            raise BadInput("a Subscriber can send only inside its `async with` block")
+        link, envelope = self._session.link, Envelope(self.name, "control", control)
+        sent_at_once = link.up.is_set() and not self._sends  # it must not overtake an earlier one
+        if sent_at_once:
+            link.send([envelope])
+
+        async def deliver() -> None:
+            if not sent_at_once:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(min(SEND_WITHIN, self._session.timeout)):
+                        await link.up.wait()
+                link.send([envelope])
+            if not (link.up.is_set() and await link.flush()):
+                why = link.outage or "the broker did not acknowledge it"
+                self._send_error = NoConnection(f"could not send '{control.action}': {why}")
+
+        self._sends.add(task := asyncio.create_task(deliver()))
+        task.add_done_callback(self._sends.discard)
 
     def order(self, control: Control) -> PendingControl:
-        """Have a control confirmed. That proceeds while the updates are being read."""
-        order = PendingControl(self.name, control, time.monotonic())
-        self._session.viewer.pending_controls.append(order)
+        """Repeat a control until it is confirmed. That proceeds only while updates are read."""
+        pending = PendingControl(self.name, control, time.monotonic())
+        self._session.viewer.pending_controls.append(pending)
         self._session.link.wake()
-        return order
+        return pending
+
+    def _raise_send_error(self) -> None:
+        error, self._send_error = self._send_error, None
+        if error:
+            raise error
 
     async def _step(self) -> None:
         await self._session.step()
         if self._session.viewer.connection != self.connection:
             self.connection = self._session.viewer.connection
             self._updates.append(self.connection)
-        # A replay is shown whole, when the link says that it is up.
+        # Retained messages are yielded together, once the link reports that all have arrived.
         if self.connection.up and not self.standing.stale:
-            standing, before = self.standing, self._shown
-            current = standing.state, *map(standing.score, INTERPRETATIONS), standing.result
-            self._shown = [each for each in current if each]
-            self._updates += [update for update in self._shown if update not in before]
+            view, before = self.standing, self._latest
+            current = view.state, *map(view.score, INTERPRETATIONS), view.result
+            self._latest = [each for each in current if each]
+            self._updates += [update for update in self._latest if update not in before]

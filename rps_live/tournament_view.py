@@ -1,81 +1,91 @@
-"""What a viewer knows of one tournament: the current run only, and never going backwards."""
+"""What a viewer knows of one tournament.
 
-from collections import deque
+Messages can arrive late, twice or out of order, and retained ones may belong to different runs.
+This class reduces them to a view of the current run that never goes backwards. The state decides
+which run is current, and only live heartbeats show that its producer is alive.
+"""
+
 from typing import Literal
 
-from rps_core.bounded_dict import BoundedDict
 from rps_core.messages import ROLES, Phase, Result, RoleName, Score, State, Status
 from rps_core.rules import INTERPRETATIONS, Interpretation, Totals
 from rps_core.timing import SILENCE
-from rps_core.topics import Envelope
+from rps_core.topics import EVERY, Envelope
 
-RECENT = 5  # scores kept for showing the last rounds
-PRODUCERS = 16  # whose states it can tell from repeats; beyond this, the oldest is forgotten
+RECENT = 5  # scores kept to show the last rounds, and heartbeats kept to measure the rate
+MAX_PRODUCERS = 16  # whose repeated states it can recognize; beyond this the first is forgotten
 
 Presence = Literal["unheard", "live", "gone"]
+Online = dict[RoleName, bool]
 
 
 class _Run:
+    __slots__ = ("result", "run", "scores")
+
     def __init__(self, run: str | None) -> None:
         self.run = run
-        self.scores = {each: deque[Score](maxlen=RECENT) for each in INTERPRETATIONS}
+        self.scores: dict[Interpretation, list[Score]] = {}
         self.result: Result | None = None
 
 
 class TournamentView:
-    def __init__(self, now: float = 0.0) -> None:
+    def __init__(self, now: float = 0.0, shared_roles: Online | None = None) -> None:
+        """`shared_roles` is the status of the roles that serve every tournament."""
         self.state: State | None = None
-        self.presence: Presence = "unheard"  # of the producer; only its heartbeats count
-        self.heard_at = now  # the last of them, or when listening began
-        self.beats: deque[State] = deque(maxlen=5)  # the last few at the current pace
+        self.presence: Presence = "unheard"  # of the producer
+        self.heard_at = now  # its last heartbeat, or when we began to listen
+        self.beats: list[State] = []  # the last few heartbeats at the current pace
+        self.skips_old_run = False  # if set, a run that was there before us counts as `stale`
+        self.fetched_by_name = False  # on this connection
+        self.awaits_broker = False  # we asked for its retained messages, and nothing has come
         self._current = _Run(None)
-        self._other = _Run(None)  # its state may be yet to come: stored messages have no order
+        self._other = _Run(None)  # a run whose state may be yet to come
         self._previous: Result | None = None
-        self._passed_over: str | None = None
-        self._newest = BoundedDict[str, float](PRODUCERS, lambda producer, sent_at: sent_at)
-        self._online: dict[tuple[str, RoleName], bool] = {}
+        self._stale_run: str | None = None
+        self._last_sent_at: dict[str, float] = {}  # by producer
+        self._own_roles: Online = {}
+        self._shared_roles = {} if shared_roles is None else shared_roles
 
     def apply(self, envelope: Envelope, now: float = 0.0) -> None:
+        self.awaits_broker = False
         match message := envelope.message:
             case State():
-                self._hear(message, envelope.stored, now)
+                self._apply_state(message, envelope.stored, now)
+            case Result() if envelope.channel == "previous" and envelope.stored:
+                self._keep_as_previous_if_later(message)
             case Result() | None if envelope.channel == "previous":
                 self._previous = message
             case Result():
                 run = self._find(message.run)
                 run.result = run.result or message
             case Score():
-                scores = self._find(message.run).scores[message.interpretation]
+                scores = self._find(message.run).scores.setdefault(message.interpretation, [])
                 if not scores or message.round > scores[-1].round:
-                    scores.append(message)
+                    scores[:] = [*scores[1 - RECENT :], message]
             case Status():
-                self._online[envelope.name, message.role] = message.status == "online"
+                roles = self._shared_roles if envelope.name == EVERY else self._own_roles
+                roles[message.role] = message.status == "online"
             case None if envelope.channel == "state":
                 self.state, self._current, self._other = None, _Run(None), _Run(None)
 
-    def listen(self, now: float) -> None:
-        """Start to wait for a heartbeat. While the link is down, silence proves nothing."""
+    def await_heartbeat(self, now: float) -> None:
+        """Restart the wait for a heartbeat, as after an outage, when silence proved nothing."""
         self.presence, self.heard_at = "unheard", now
 
-    def pass_time(self, now: float) -> None:
+    def check_silence(self, now: float) -> None:
         if now - self.heard_at >= SILENCE:
             self.presence = "gone"
 
-    def pass_over(self) -> None:
-        """Count the current run as `stale`, unless it turns out to be still playing."""
-        if self.state and (self.over or self.presence != "live"):
-            self._passed_over = self.state.run
-
     def recent(self, interpretation: Interpretation) -> list[Score]:
         """The latest scores, oldest first."""
-        return list(self._current.scores[interpretation])
+        return list(self._current.scores.get(interpretation, ()))
 
     def score(self, interpretation: Interpretation) -> Score | None:
-        scores = self._current.scores[interpretation]
+        scores = self._current.scores.get(interpretation)
         return scores[-1] if scores else None
 
     def totals(self, interpretation: Interpretation) -> Totals | None:
-        """The result's, since the last score may have been dropped; until then the latest."""
+        """The result's totals, since the last score may have been dropped; else the latest."""
         final: Totals | None = getattr(self.result, interpretation, None)
         return final or self.score(interpretation)
 
@@ -85,12 +95,19 @@ class TournamentView:
 
     @property
     def previous(self) -> Result | None:
+        """The last result before the current run."""
         previous = self._previous
         return previous if previous and previous.run != self._current.run else None
 
     @property
+    def last_result(self) -> Result | None:
+        """The latest finished result under this name, also while a newer run is playing."""
+        return self.result or self._previous
+
+    @property
     def stale(self) -> bool:
-        return self.state is not None and self.state.run == self._passed_over
+        """Whether the current run is the old one that `skips_old_run` asked to skip."""
+        return self.state is not None and self.state.run == self._stale_run
 
     @property
     def over(self) -> bool:
@@ -103,7 +120,7 @@ class TournamentView:
 
     @property
     def ending_is_missing(self) -> bool:
-        """If the run has gone silent too, the broker may have dropped its last messages."""
+        """Whether the run has neither a result nor a state that says why there is none."""
         return self.state is not None and self.result is None and not self.state.cut_short
 
     @property
@@ -121,8 +138,8 @@ class TournamentView:
         """How many rounds both scorers have scored."""
         if self.result:
             return self.result.rounds
-        heard = min(score.round if score else 0 for score in map(self.score, INTERPRETATIONS))
-        return max(heard, self.state.scored) if self.state else 0
+        lowest = min(score.round if score else 0 for score in map(self.score, INTERPRETATIONS))
+        return max(lowest, self.state.scored) if self.state else 0
 
     @property
     def away(self) -> list[str]:
@@ -131,35 +148,55 @@ class TournamentView:
             return []
         if self.presence == "gone":
             return [ROLES["producer"]]
-        known = {role for _, role in self._online} - {"producer"}
-        online = {role for (_, role), is_online in self._online.items() if is_online}
+        statuses = [*self._own_roles.items(), *self._shared_roles.items()]
+        known = {role for role, _ in statuses} - {"producer"}
+        online = {role for role, is_online in statuses if is_online}
         missing = (known - online) | set(self.state.waiting_for)
         return [words for role, words in ROLES.items() if role in missing]
 
-    def _hear(self, state: State, stored: bool, now: float) -> None:
-        newest = self._newest.get(state.producer)
-        if newest is not None and state.sent_at < newest:
-            return  # a repeat, or what a broker restored from an old save
-        self._newest.keep(state.producer, state.sent_at)
-        current = self.state
-        if current and current.producer != state.producer:
-            # Two producers' clocks may differ, so one that seems older gets to prove itself alive.
-            goes_on = newest is not None and state.sent_at > newest
-            is_newer = state.sent_at > current.sent_at or goes_on or (stored and self.over)
-            if self.live or not is_newer:
+    def _apply_state(self, state: State, stored: bool, now: float) -> None:
+        last_sent_at = self._last_sent_at.get(state.producer)
+        if last_sent_at is not None and state.sent_at < last_sent_at:
+            return  # a duplicate, or a state that the broker restored from an old save
+        self._last_sent_at[state.producer] = state.sent_at
+        if len(self._last_sent_at) > MAX_PRODUCERS:
+            del self._last_sent_at[next(iter(self._last_sent_at))]
+        if self.state and self.state.producer != state.producer:
+            is_advancing = last_sent_at is not None and state.sent_at > last_sent_at
+            if not self._gives_way_to(state, self.state, stored, is_advancing):
                 return
-            self.listen(now)
-        if not stored and state != current:
-            self._note_beat(state, now)
+            self.await_heartbeat(now)
+        if self.state is None and self.skips_old_run and (stored or state.final):
+            self._stale_run = state.run  # until a heartbeat shows that it is still playing
+        elif not stored and state != self.state and not self.over:
+            self._stale_run = None
+        if not stored and state != self.state:
+            self._record_heartbeat(state, now)
+        if state.run != self._current.run and self.result:
+            # Its producer moves this result to `previous`, unless the broker has lost it.
+            self._keep_as_previous_if_later(self.result)
         self.state, self._current = state, self._find(state.run)
 
-    def _note_beat(self, state: State, now: float) -> None:
-        if not self.over:
-            self._passed_over = None
+    def _gives_way_to(self, new: State, current: State, stored: bool, is_advancing: bool) -> bool:
+        """Whether another producer's state replaces the current one."""
+        if self.live:
+            return False
+        # Clocks differ, so a state that looks older also wins once its producer sends another.
+        if new.sent_at > current.sent_at or is_advancing:
+            return True
+        # After an outage, the broker's state counts. Without one, it is only a late replay.
+        return stored and self.over and self.presence != "live"
+
+    def _record_heartbeat(self, state: State, now: float) -> None:
         if self.beats and (self.presence != "live" or _pace(self.beats[-1]) != _pace(state)):
-            self.beats.clear()
-        self.beats.append(state)
+            self.beats = []
+        self.beats = [*self.beats[1 - RECENT :], state]
         self.presence, self.heard_at = "live", now
+
+    def _keep_as_previous_if_later(self, result: Result) -> None:
+        known = self._previous
+        if known is None or (result.finished_at or 0) >= (known.finished_at or 0):
+            self._previous = result
 
     def _find(self, run: str) -> _Run:
         if run == self._current.run:
@@ -170,4 +207,5 @@ class TournamentView:
 
 
 def _pace(state: State) -> object:
+    """A rate can be measured only between heartbeats in which all of this is the same."""
     return state.run, state.phase, state.rate, state.scored < state.skip_to, state.waiting_for

@@ -1,30 +1,45 @@
-"""The one role behind every audience: the library, the terminal, the page and `rps control`."""
+"""The role behind every audience: the Python API, both scoreboards and `rps control`.
+
+A viewer keeps a `TournamentView` for each tournament that it hears of. On request it also reads a
+run's log, and repeats a control until the producer confirms it. It publishes nothing else, so a
+read-only login is enough to watch.
+
+A subscription can miss retained messages: a stock broker cuts a long wildcard replay short, and
+any broker may drop a run's last messages. So the viewer also fetches a tournament by name, when
+it is first looked up and when its run goes silent without an ending.
+"""
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
 from typing import TypeVar
 
 from rps_core.bounded_dict import BoundedDict
-from rps_core.messages import Page, Round
+from rps_core.messages import Control, Page, Round, Score, State, Status
 from rps_core.role import CONNECTING, Connection, Effect, Event, Fetch, Fetched, Listen, Role
-from rps_core.timing import SILENCE
-from rps_core.topics import EVERY, Envelope
+from rps_core.timing import HEARTBEAT, SILENCE
+from rps_core.topics import EVERY, SCORE_CHANNELS, Envelope
 from rps_live.log_reader import LogReader
 from rps_live.pending_control import PendingControl
-from rps_live.tournament_view import TournamentView
+from rps_live.tournament_view import Online, TournamentView
 
-# A stock broker cuts a long replay short, so the most needed come first.
-VIEWED = ("state", "result", "score/move", "score/outcome", "previous", "status/+")
-MOST_STANDINGS = 200  # beyond this the oldest goes, unless it is live or was asked for
-MOST_ASKED = 50  # names; beyond this, the one that nobody has looked at for longest goes
-SURVEY = 0.1  # seconds between looks at who has gone silent
-ASK_AGAIN = (SILENCE, 3 * SILENCE, 7 * SILENCE)  # into a silence that lacks its ending
+# A stock broker cuts a long replay short, so the most important channels come first.
+VIEWED = ("state", "result", *SCORE_CHANNELS, "previous", "status/+")
+MAX_TOURNAMENTS = 20_000  # beyond this the oldest are forgotten, unless they are live or in use
+MAX_CACHED_LOGS = 50  # a log that is not held is kept for this many most recently used names
+MAX_FETCHES = 100  # by name at once; further names wait for their turn
+CHECK_EVERY = 0.1  # seconds between checks for silent producers
+# Seconds of silence after which it fetches a missing ending. The first comes before `SILENCE`, so
+# that a broker that has stopped answering is not mistaken for a dead producer.
+REFETCH_AFTER = (2 * HEARTBEAT, 3 * SILENCE, 7 * SILENCE)
 
 R = TypeVar("R", bound=LogReader)
 
 
 class Viewer(Role):
-    """Follows one tournament, or with no name all of them. It publishes only its orders."""
+    """Follows one tournament or, with no name, all of them."""
 
     def __init__(
         self,
@@ -32,143 +47,201 @@ class Viewer(Role):
         channels: Sequence[str] = VIEWED,
         *,
         new: bool = False,
-        most: int = MOST_STANDINGS,
+        most: int = MAX_TOURNAMENTS,
     ) -> None:
-        """With `new`, a run that is over when it first connects counts as stale."""
+        """With `new`, a run that is already over when it first connects counts as stale."""
         super().__init__(None, channels)
         self.connection = CONNECTING
-        self.tournaments = BoundedDict[str, TournamentView](most, self._rank)
+        self.tournaments = BoundedDict[str, TournamentView](most, self._priority)
+        self.overflowed = False  # whether it has had to forget a tournament
+        self.version = 0  # rises whenever any tournament changes
         self.log_readers: dict[str, LogReader] = {}
         self.pending_controls: list[PendingControl] = []
-        self._name, self._new = name, new
-        self._asked = BoundedDict[str, float](
-            MOST_ASKED, lambda name, at: at
-        )  # when each name last was
-        self._inquiries: dict[str, bool] = {}  # by name: whether its fetch has been sent
-        self._listening: set[str] = set()
-        self._shared_roles: dict[str, Envelope] = {}
-        self._surveyed_at = -math.inf
+        self._name, self._skips_old_runs = name, new
+        self._looked_up = BoundedDict[str, float](MAX_CACHED_LOGS, lambda name, at: at)
+        self._held = Counter[str]()
+        self._to_fetch: dict[str, None] = {}  # names, in order
+        self._fetching: set[str] = set()
+        self._timed: set[str] = set()  # names whose silence is being timed
+        self._listening: set[tuple[str, str]] = set()  # name and channel
+        self._shared_roles: Online = {}
+        self._checked_at = -math.inf
 
     def look_up(self, name: str, now: float) -> TournamentView:
-        """One tournament. Wildcards may have missed it, so the first look fetches it by name."""
-        if self._name is None and name not in self._asked and self.connection.up:
-            self._inquiries.setdefault(name, False)
-        self._asked.keep(name, now)
-        return self._standing(name, now)
+        """Return one tournament's view, which is complete once `knows(name)` is true."""
+        self._looked_up.keep(name, now)
+        view = self._view(name, now)
+        if self._name is None and not view.fetched_by_name and self.connection.up:
+            view.fetched_by_name = True
+            self._to_fetch = {name: None} | self._to_fetch  # someone is waiting, so it goes first
+        return view
+
+    @contextmanager
+    def hold(self, name: str, now: float) -> Iterator[TournamentView]:
+        """Look up a tournament, and keep its view and its log from eviction during the block."""
+        self._held[name] += 1
+        try:
+            yield self.look_up(name, now)
+        finally:
+            self._held -= Counter([name])
 
     def read(self, name: str, kind: type[R]) -> R:
-        """The reading of a tournament's current run. It lasts while the name is looked up."""
-        standing, reading = self.tournaments[name], self.log_readers.get(name)
-        if not isinstance(reading, kind):
-            assert standing.state is not None
-            reading = self.log_readers[name] = kind(name, standing.state, self.junk)
-            reading.follow(standing)
-        return reading
+        """Start or continue to read the current run's log, while the name is looked up or held."""
+        view, reader = self.tournaments[name], self.log_readers.get(name)
+        if not isinstance(reader, kind):
+            assert view.state is not None
+            reader = self.log_readers[name] = kind(name, view.state, self.junk)
+            reader.follow(view)
+        return reader
 
     def knows(self, name: str) -> bool:
-        """Whether there is nothing more to wait for before telling how that tournament stands."""
-        standing = self.tournaments.get(name)
-        unsure = standing is not None and standing.phase == "unknown"
-        return self.connection.up and name not in self._inquiries and not unsure
+        """Whether nothing more is awaited before that tournament's status can be reported."""
+        view = self.tournaments.get(name)
+        is_unsure = view is not None and view.phase == "unknown"
+        is_fetching = name in self._to_fetch or name in self._fetching
+        return self.connection.up and not is_fetching and not is_unsure
 
     def knows_all(self) -> bool:
-        return self.connection.up and all(map(self.knows, self.tournaments))
+        return self.connection.up and all(map(self.knows, [*self._to_fetch, *self._timed]))
+
+    def is_sign_of_life(self, event: Event) -> bool:
+        """Whether this event restarts a timeout on the tournament."""
+        match event:
+            case Envelope(message=State() | Score(), stored=False):
+                return True
+        return False
 
     def receive(self, event: Event, now: float) -> Sequence[Effect]:
         match event:
             case Envelope(message=Round() | Page() as rounds):
-                if reading := self.log_readers.get(event.name):
-                    reading.take(rounds, now)
+                if reader := self.log_readers.get(event.name):
+                    reader.take(rounds, now)
                 return []
-            case Envelope() if event.name == EVERY:
-                self._shared_roles[event.channel] = event
-                for standing in self.tournaments.values():
-                    standing.apply(event, now)
-            case Envelope():
+            case Envelope(message=Control() as control):
+                for pending in self.pending_controls:
+                    pending.echoed |= pending.control.id == control.id
+            case Envelope(message=Status() as status) if event.name == EVERY:
+                self._shared_roles[status.role] = status.status == "online"
+            case Envelope() if event.name in self.tournaments or self._deserves_a_view(event):
                 self._apply(event, now)
             case Connection():
-                self._follow_link(event, now)
+                self._on_connection(event, now)
             case Fetched(fetch) if "state" in fetch.channels:
-                self._inquiries.pop(fetch.name, None)
-        if not isinstance(event, Envelope):
-            for reading in self.log_readers.values():
-                reading.cursor.follow_link(event, now)
-        return self._steer(now)  # each state may be the one that confirms
+                self._fetching.discard(fetch.name)
+                if view := self.tournaments.get(fetch.name):
+                    view.awaits_broker = False
+        if isinstance(event, Connection | Fetched):
+            for reader in self.log_readers.values():
+                reader.cursor.on_link_event(event)
+        return self._advance_controls(now)  # any state may be the one that confirms a control
 
     def tick(self, now: float) -> Sequence[Effect]:
-        if self.connection.up and now - self._surveyed_at >= SURVEY:
-            self._survey(now)
-        self.wake_at = now + SURVEY
-        out: list[Effect] = [*self._steer(now)]
-        if self.connection.up:
-            exact = tuple(each for each in self.channels if "+" not in each)
-            out += [Fetch(name, exact) for name, sent in self._inquiries.items() if not sent]
-            self._inquiries = dict.fromkeys(self._inquiries, True)
-            out += self._read(now)
-        return out
+        if self.connection.up and now - self._checked_at >= CHECK_EVERY:
+            self._check_silences(now)
+        self.wake_at = now + CHECK_EVERY
+        controls = self._advance_controls(now)
+        if not self.connection.up:
+            return controls
+        return [*self._read_logs(now), *self._listen(), *controls, *self._fetch_by_name()]
+
+    def _deserves_a_view(self, envelope: Envelope) -> bool:
+        """At the limit, only a state may evict another tournament."""
+        if self.tournaments.is_full:
+            return isinstance(envelope.message, State)
+        return envelope.message is not None
 
     def _apply(self, envelope: Envelope, now: float) -> None:
-        standing = self._standing(envelope.name, now)
-        standing.apply(envelope, now)
-        self.tournaments.keep(envelope.name, standing)  # now that its rank is known
-        if reading := self.log_readers.get(envelope.name):
-            reading.follow(standing)
-            if reading.displaced:
-                del self.log_readers[envelope.name]
-
-    def _follow_link(self, connection: Connection, now: float) -> None:
-        self.connection, self._listening = connection, set()
-        self._inquiries = dict.fromkeys(self._asked if self._name is None else (), False)
-        for name, standing in self.tournaments.items():
-            if self._new and connection.up:
-                standing.pass_over()
-            if not (connection.up and standing.presence == "live"):
-                standing.listen(now)
-            if standing.over and standing.ending_is_missing:
-                self._inquiries[name] = False
-        self._new &= not connection.up
-
-    def _survey(self, now: float) -> None:
-        """Notice silences. The broker may have dropped an ending, so ask for it a few times."""
-        for name, standing in self.tournaments.items():
-            standing.pass_time(now)
-            due = any(self._surveyed_at < standing.heard_at + wait <= now for wait in ASK_AGAIN)
-            if due and standing.ending_is_missing:
-                self._inquiries.setdefault(name, False)
-        self._surveyed_at = now
-
-    def _read(self, now: float) -> list[Effect]:
-        out: list[Effect] = []
-        wanted = set()
-        for name, reading in list(self.log_readers.items()):
-            if name not in self._asked or name not in self.tournaments:
+        name = envelope.name
+        view = self._view(name, now)
+        view.apply(envelope, now)
+        self.version += 1
+        if isinstance(envelope.message, State):
+            self._timed.add(name)
+        if reader := self.log_readers.get(name):
+            reader.follow(view)
+            if reader.displaced:
                 del self.log_readers[name]
-                continue
-            out += reading.tick(self.tournaments[name].live, now)
-            self.wake_at = min(self.wake_at, reading.wake_at)
-            if reading.wants_rounds:
-                wanted.add(name)
-        changed, self._listening = wanted ^ self._listening, wanted
-        return [*(Listen(name, "rounds", name in wanted) for name in sorted(changed)), *out]
 
-    def _steer(self, now: float) -> list[Envelope]:
-        self.pending_controls = [order for order in self.pending_controls if not order.done]
+    def _on_connection(self, connection: Connection, now: float) -> None:
+        if self.connection.up:  # a run that is found after an outage may have begun during it
+            self._skips_old_runs = False
+        self.connection = connection
+        self.version += 1
+        self._to_fetch, self._fetching, self._listening = {}, set(), set()
+        self._timed = set(self.tournaments)
+        for name, view in self.tournaments.items():
+            view.skips_old_run = self._skips_old_runs
+            view.fetched_by_name = view.awaits_broker = False
+            if not (connection.up and view.presence == "live"):
+                view.await_heartbeat(now)
+            if view.over and view.ending_is_missing:
+                self._to_fetch[name] = None
+        for name in [*self._looked_up, *self._held]:
+            self.look_up(name, self._looked_up.get(name, now))
+
+    def _check_silences(self, now: float) -> None:
+        for name in list(self._timed):
+            if (view := self.tournaments.get(name)) is None:
+                self._timed.remove(name)
+                continue
+            before = view.presence
+            view.check_silence(now)
+            self.version += view.presence != before
+            if not view.ending_is_missing:
+                if view.presence == "gone":
+                    self._timed.remove(name)
+            elif any(self._checked_at < view.heard_at + wait <= now for wait in REFETCH_AFTER):
+                self._to_fetch[name] = None
+            elif now > view.heard_at + REFETCH_AFTER[-1]:
+                self._timed.remove(name)
+        self._checked_at = now
+
+    def _fetch_by_name(self) -> list[Fetch]:
+        fetches = []
+        for name in list(islice(self._to_fetch, MAX_FETCHES - len(self._fetching))):
+            del self._to_fetch[name]
+            if name not in self._fetching and (view := self.tournaments.get(name)):
+                self._fetching.add(name)
+                view.awaits_broker = True
+                fetches.append(Fetch(name, tuple(c for c in self.channels if "+" not in c)))
+        return fetches
+
+    def _read_logs(self, now: float) -> list[Fetch]:
+        fetches = []
+        for name, reader in list(self.log_readers.items()):
+            if self._is_in_use(name) and (view := self.tournaments.get(name)):
+                fetches += reader.tick(view.live, now)
+                self.wake_at = min(self.wake_at, reader.wake_at)
+            else:
+                del self.log_readers[name]
+        return fetches
+
+    def _listen(self) -> list[Listen]:
+        """Subscribe to the live rounds that a log reader wants, and to the echo of our controls."""
+        wanted = {(name, "rounds") for name, each in self.log_readers.items() if each.wants_rounds}
+        wanted |= {(pending.name, "control") for pending in self.pending_controls}
+        changed, self._listening = wanted ^ self._listening, wanted
+        return [Listen(*each, on=each in wanted) for each in sorted(changed)]
+
+    def _advance_controls(self, now: float) -> list[Envelope]:
+        self.pending_controls = [each for each in self.pending_controls if not each.done]
         return [
             envelope
-            for order in self.pending_controls
-            for envelope in order.advance(self.look_up(order.name, now), self.connection, now)
+            for pending in self.pending_controls
+            for envelope in pending.advance(self.look_up(pending.name, now), self.connection, now)
         ]
 
-    def _standing(self, name: str, now: float) -> TournamentView:
-        if (standing := self.tournaments.get(name)) is None:
-            standing = TournamentView(now)
-            for envelope in self._shared_roles.values():
-                standing.apply(envelope, now)
-            if name == self._name:
-                self.tournaments.keep(name, standing)
-        return standing
+    def _view(self, name: str, now: float) -> TournamentView:
+        if (view := self.tournaments.get(name)) is None:
+            view = TournamentView(now, self._shared_roles)
+            view.skips_old_run = self._skips_old_runs
+            self._timed.add(name)
+            evicted = self.tournaments.keep(name, view)
+            self.overflowed |= any(each.state for each in evicted)
+        return view
 
-    def _rank(self, name: str, standing: TournamentView) -> tuple[int, float]:
-        if standing.state is None:
-            return 0, -math.inf
-        return 2 * (name in self._asked) + standing.live, standing.state.started_at
+    def _is_in_use(self, name: str) -> bool:
+        return name in self._held or name in self._looked_up
+
+    def _priority(self, name: str, view: TournamentView) -> tuple[bool, bool, float]:
+        return self._is_in_use(name), view.live, view.state.started_at if view.state else -math.inf

@@ -1,4 +1,9 @@
-"""A producer's claim on a tournament's name: of two that are alive, the earlier keeps it."""
+"""A producer's lease on a tournament's name, which its heartbeats renew.
+
+The name is free if the retained state is final, or after `SILENCE` without a heartbeat. Two
+producers that start together can both take it. Each then hears the other, and the one that started
+later gives way.
+"""
 
 import math
 from typing import Literal
@@ -10,14 +15,14 @@ from rps_core.timing import SILENCE
 
 class Lease:
     def __init__(self, name: str, producer: str) -> None:
-        self.status: Literal["unheard", "listening", "held", "lost"] = "unheard"
+        self.status: Literal["unconnected", "listening", "held", "lost"] = "unconnected"
         self.producer = producer
-        self.started_at = 0.0  # once it is held
-        self.free_at = math.inf  # while it listens
-        self.left: State | None = None  # what the name's last producer left on the broker
-        self.echoed = False  # whether the broker has ever passed our own state back
+        self.started_at = 0.0  # Unix seconds, once it is held
+        self.free_at = math.inf  # while listening: when the old lease expires
+        self.old_state: State | None = None  # what the name's last producer left on the broker
+        self.echoed = False  # whether the broker has ever delivered our own state back to us
         self._name = name
-        self._rival: State | None = None  # the last heard from another producer
+        self._rival: State | None = None  # the last live state of another producer
 
     @property
     def error(self) -> NameInUse:
@@ -25,34 +30,36 @@ class Lease:
             f"another producer is playing '{self._name}': stop it, or choose another --name"
         )
 
-    def listen(self, now: float) -> None:
-        """The broker has replayed its state, which may be a live producer's: wait and hear."""
-        if self.status in ("unheard", "listening"):
+    def start_listening(self, now: float) -> None:
+        """Call it once the retained state has arrived. Its producer may still be alive."""
+        if self.status in ("unconnected", "listening"):
             self.status = "listening"
-            self.free_at = now + SILENCE if self.left and self.left.holds_name else now
+            self.free_at = now + SILENCE if self.old_state and self.old_state.holds_name else now
 
-    def take(self, now: float, wall_time: float) -> bool:
+    def acquire(self, now: float, wall_time: float) -> bool:
         if self.status == "listening" and now >= self.free_at:
             self.status, self.started_at = "held", wall_time
         return self.status == "held"
 
-    def hear(self, state: State, stored: bool) -> None:
+    def on_state(self, state: State, stored: bool) -> None:
         if state.producer == self.producer:
             self.echoed = True
         elif stored or not state.holds_name:
-            self.left = state
-        elif self._is_repeat(state):
+            self.old_state = state
+        elif self._is_duplicate(state):
             pass
-        elif self.status != "held" or self._is_outranked_by(state):
+        elif self.status != "held" or self._must_give_way_to(state):
             self.status = "lost"
 
-    def _is_repeat(self, state: State) -> bool:
-        left = self.left
-        return left is not None and left.producer == state.producer and state.sent_at < left.sent_at
+    def _is_duplicate(self, state: State) -> bool:
+        """Whether it is a late copy of a heartbeat that the old state has superseded."""
+        old = self.old_state
+        return old is not None and old.producer == state.producer and state.sent_at < old.sent_at
 
-    def _is_outranked_by(self, state: State) -> bool:
+    def _must_give_way_to(self, state: State) -> bool:
         before, self._rival = self._rival, state
-        # A state from before our time is a repeat, or a slow clock's: then the next one tells.
+        # A state from before we started is a late duplicate, or comes from a slow clock. Only in
+        # the second case does a later one follow.
         is_alive = state.sent_at >= self.started_at - SILENCE or (
             before is not None
             and before.producer == state.producer

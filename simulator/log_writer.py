@@ -1,53 +1,62 @@
-"""Keeps a run's log on the broker: writes each page, reads it back, and mends what is wrong."""
+"""Keeps a run's log on the broker correct.
+
+The log is the rounds played so far, in retained pages of 500. A PUBACK does not prove that the
+broker retained a page, and a restart can lose all of them. So each page is unverified until it has
+been fetched back and found right, and a wrong or missing page is written again.
+
+A page beyond the last round written is right only if it is absent. The same check therefore
+removes what an earlier run left. Absence is slow to establish (see `rps_core.subscriptions`), so
+that check starts with the run, and goes on while the rounds are played.
+"""
 
 import math
 from collections.abc import Iterable
 
-from rps_core.cursor import AHEAD, Fetcher, pages_for
+from rps_core.cursor import PAGES_PER_FETCH, Fetcher, pages_for
 from rps_core.messages import PAGE, Page
 from rps_core.role import Connection, Effect, Event, Fetched
 from rps_core.topics import Envelope, page_channel
 from simulator.guide import Guide
 
-BLIND = 4000  # old pages removed unseen, which fits the link's buffer; checking finds the rest
+MAX_BLIND_REMOVALS = 4000  # old pages removed without a look; more would fill the link's buffer
+REMOVALS_PER_FETCH = 1000  # these are checked in large batches, since they should send nothing
 
 
 class LogWriter:
-    """A page past the last round written is right only if it is absent, so old runs go too."""
-
     def __init__(self, name: str, run: str, guide: Guide, written: int = 0) -> None:
         self.written = written  # rounds
-        self.removed: set[int] = set()
+        self.removed: set[int] = set()  # old pages that it found and removed
         self._name, self._run, self._guide = name, run, guide
         self._fetcher = Fetcher(name)
-        self._doubted: set[int] = set()
-        self._expected: dict[int, Page | None] = {}  # of the fetch under way
+        self._unverified: set[int] = set()
+        self._expected: dict[int, Page | None] = {}  # by the pending fetch
         self._found: dict[int, Page] = {}
-        self.doubt_all()
+        self.mark_all_unverified()
 
     @property
-    def whole(self) -> bool:
-        return not self._doubted
+    def verified(self) -> bool:
+        return not self._unverified
 
     @property
     def refused(self) -> bool:
-        """Whether the broker has failed to keep a page, however often it was written."""
+        """Whether the broker keeps failing to store a page, however often it is written."""
         return self._fetcher.exhausted
 
     @property
     def wake_at(self) -> float:
-        return math.inf if self.whole else self._fetcher.due_at
+        return math.inf if self.verified else self._fetcher.due_at
 
-    def doubt(self, numbers: Iterable[int]) -> None:
-        self._doubted.update(numbers)
+    def mark_unverified(self, numbers: Iterable[int]) -> None:
+        self._unverified.update(numbers)
 
-    def doubt_all(self) -> None:
-        self.doubt(range(pages_for(self.written) + 1))
+    def mark_all_unverified(self) -> None:
+        """Check every page written, the one after those, and the one after the guide's end."""
+        self.mark_unverified([*range(pages_for(self.written) + 1), pages_for(len(self._guide))])
 
     def remove_old(self, rounds: int) -> list[Envelope]:
         """Remove the pages of an earlier run that sent this many rounds."""
-        count = min(pages_for(rounds), BLIND)
-        self.doubt([count])  # its last state may have told of fewer than it wrote
+        count = min(pages_for(rounds), MAX_BLIND_REMOVALS)
+        self.mark_unverified([count])  # it may have written more than its last state says
         return [self._envelope(number) for number in range(count)]
 
     def write(self, rounds: int) -> list[Envelope]:
@@ -56,46 +65,60 @@ class LogWriter:
             return []
         numbers = range(self.written // PAGE, pages_for(rounds))
         self.written = rounds
-        self.doubt(numbers)
-        if rounds == len(self._guide):
-            self.doubt_all()  # it is about to be left alone for good
+        self.mark_unverified(numbers)
+        if rounds == len(self._guide):  # nobody can repair the log after this run ends
+            self.mark_unverified(range(pages_for(rounds)))
         return [self._envelope(number) for number in numbers]
 
-    def rewrite_doubted(self) -> list[Envelope]:
-        """For when there is no time left to check."""
-        return [self._envelope(number) for number in sorted(self._doubted) if self._page(number)]
+    def rewrite_unverified(self) -> list[Envelope]:
+        """Write the unverified pages once more, for a run that ends with no time to check them."""
+        return [self._envelope(number) for number in sorted(self._unverified) if self._page(number)]
 
     def receive(self, event: Event, now: float) -> list[Envelope]:
         match event:
-            case Envelope(message=Page() as page, stored=True) if page.number in self._doubted:
+            case Envelope(message=Page() as page, stored=True) if page.number in self._unverified:
                 self._found[page.number] = page
-            case Fetched(fetch) if fetch == self._fetcher.pending:
-                return self._mend(now)
-            case Connection(up=True):  # perhaps to a broker that has forgotten everything
-                self._fetcher.settle(False, now)  # or to one that hangs up on each page
+            case Envelope(message=Page() as page, stored=True) if not self._page(page.number):
+                self.mark_unverified([page.number])  # an old page, later than the quiet period
+            case Fetched(fetch) if fetch is self._fetcher.pending:
+                return self._repair()
+            case Connection(up=True):
+                # The broker may have lost everything. It may also hang up on each page, so the
+                # interrupted fetch counts as a failure.
+                self._fetcher.finish(succeeded=False)
                 self._found.clear()
-                self.doubt_all()
+                self.mark_all_unverified()
         return []
 
     def tick(self, now: float) -> list[Effect]:
         if now < self.wake_at:
             return []
-        numbers = sorted(self._doubted)
-        fetch = self._fetcher.ask(numbers)
+        numbers = sorted(n for n in self._unverified if n not in self.removed or self._page(n))
+        if numbers:
+            fetch = self._fetcher.start(numbers, now)
+        else:
+            numbers = sorted(self._unverified)
+            fetch = self._fetcher.start(numbers, now, REMOVALS_PER_FETCH)
         self._expected = {each: self._page(each) for each in numbers[: len(fetch.channels)]}
         return [fetch]
 
-    def _mend(self, now: float) -> list[Envelope]:
-        wrong = []
+    def _repair(self) -> list[Envelope]:
+        """Compare what the fetch delivered with the guide, and write the wrong pages again."""
+        wrong, first_removals = [], []
         for number, expected in self._expected.items():
-            if self._found.pop(number, None) != expected:
+            found, current = self._found.pop(number, None), self._page(number)
+            if found == current:
+                self._unverified.remove(number)
+            elif found != expected:  # otherwise it was right, but has grown since
                 wrong.append(number)
-            elif expected == self._page(number):  # or it has grown since
-                self._doubted.remove(number)
-        self._fetcher.settle(min(self._expected) not in wrong, now)
-        if wrong:  # what befell these may have befallen those that follow
-            self.doubt(range(wrong[-1], wrong[-1] + AHEAD))
-        self.removed.update(number for number in wrong if self._page(number) is None)
+                if current is None and number not in self.removed:
+                    first_removals.append(number)
+        self.removed.update(first_removals)
+        first = min(self._expected)
+        self._fetcher.finish(succeeded=first not in wrong or first in first_removals)
+        if wrong:  # losses and old pages come in runs, so check the next pages too
+            following = range(wrong[-1] + 1, wrong[-1] + 1 + PAGES_PER_FETCH)
+            self.mark_unverified(n for n in following if first_removals or self._page(n))
         return [self._envelope(number) for number in wrong]
 
     def _page(self, number: int) -> Page | None:

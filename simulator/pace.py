@@ -5,7 +5,7 @@ from typing import assert_never
 
 from rps_core.messages import Control, Rate
 
-CATCH_UP = 0.25  # seconds; a shorter delay is jitter and is made up, a longer one is an outage
+CATCH_UP = 0.25  # seconds; a shorter delay is made up for, and a longer one counts as an outage
 
 
 class Pace:
@@ -13,22 +13,28 @@ class Pace:
         self.rate = rate
         self.paused = paused
         self.skip_to = skip_to
-        self._ticked_at = -math.inf  # when the previous round was due, so lateness never adds up
+        self._last_step = 0  # the round that the latest step plays
+        self._last_due_at = -math.inf  # counting from this, and not from now, avoids drift
 
     def restart(self, now: float) -> None:
-        """Count from now, and owe nothing for the time before."""
-        self._ticked_at = now
+        """Count from now, so that no burst makes up for the time before."""
+        self._last_due_at = now
+
+    def cancel_skip(self) -> None:
+        self.skip_to = self._last_step = 0
 
     def obey(self, control: Control, sent: int, now: float) -> None:
         match control.action:
             case "pause":
-                self.paused, self.skip_to = True, 0
+                self.paused = True
+                self.cancel_skip()
             case "resume":
                 if self.paused:
                     self.paused = False
                     self.restart(now)
             case "step":
-                self.skip_to = max(sent, self.skip_to if self.paused else 0) + 1
+                # Steps that are still to be played add up, but a step ends a skip.
+                self.skip_to = self._last_step = max(sent, self._last_step) + 1
                 self.paused = True
             case "rate":
                 if control.value is not None and control.value != self.rate:
@@ -36,9 +42,9 @@ class Pace:
                     self.restart(now)
             case "skip-to":
                 if isinstance(control.value, float) and control.value > sent:
-                    self.skip_to = int(control.value)
+                    self.skip_to, self._last_step = int(control.value), 0
             case "stop":
-                pass  # that ends the run, and is the producer's to do
+                pass  # the producer ends the run
             case _:
                 assert_never(control.action)
 
@@ -48,12 +54,12 @@ class Pace:
             return -math.inf
         if self.paused:
             return math.inf
-        return -math.inf if self.rate == "max" else self._ticked_at + 1 / self.rate
+        return -math.inf if self.rate == "max" else self._last_due_at + 1 / self.rate
 
     def take(self, number: int, now: float) -> bool:
-        """Whether this round may be sent now. If so, the clock moves on to the one after."""
+        """Whether this round may be sent now. If so, it counts as sent."""
         due_at = self.due_at(number)
         if due_at > now:
             return False
-        self._ticked_at = due_at if now - due_at <= CATCH_UP else now
+        self._last_due_at = due_at if now - due_at <= CATCH_UP else now
         return True

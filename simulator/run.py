@@ -1,78 +1,197 @@
-"""One playing of a guide: its stream at its pace, its log, and the phase that they add up to."""
+"""The stage in which a producer plays one run: from the first heartbeat to the result."""
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 
-from rps_core.messages import PAGE, Phase, RoleName, Score
-from rps_core.role import Effect
+from rps_core.errors import RpsError, Unfinished
+from rps_core.messages import PAGE, ROLES, Control, Phase, Result, RoleName, Score, State
+from rps_core.role import Connection, Effect, Event, Invalid
+from rps_core.text import count_of, printable
 from rps_core.topics import Envelope
+from simulator.checker import Checker, Mismatch
+from simulator.heartbeat import SOON
 from simulator.log_writer import LogWriter
-from simulator.pace import Pace
+from simulator.stage import Context, Stage
 from simulator.stream import Stream
 
+STOPPED_BY_CONTROL = "stopped by a control"
+NO_ECHO = "the broker does not pass our messages on; does its ACL allow them?"
 NO_LOG = "the broker does not keep the log; does it allow log/+, and packets of 1 KiB?"
+WRITERS: dict[str, RoleName] = {"move": "move", "outcome": "outcome", "result": "reporter"}
 
 log = logging.getLogger("rps")
 
 
-class Run:
-    def __init__(self, name: str, stream: Stream, pace: Pace) -> None:
+class Run(Stage):
+    def __init__(self, context: Context, stream: Stream, old_rounds: int = 0) -> None:
+        """`old_rounds` is the length of the log that an earlier run left under the name."""
+        super().__init__(context)
         self.stream = stream
-        self.log_writer = LogWriter(name, stream.run, stream.guide, stream.sent)
-        self._name, self._pace = name, pace
-        self._warned = False
+        self._pace = context.controls.pace
+        self._log_writer = LogWriter(context.name, stream.run, stream.guide, stream.sent)
+        self._checker = Checker(stream.guide)
+        self._old_rounds: int | None = old_rounds  # None once the old run has been replaced
+        self._warned_of_log = False
+        context.heartbeat.send_by(-math.inf)
+        context.watchdog.reset()
 
     @property
     def phase(self) -> Phase:
-        # The reporter waits for `ended`, so no result is ever published ahead of its log.
-        if self.stream.all_sent and (self.log_writer.whole or self.log_writer.refused):
+        # The reporter waits for `ended`, so a result comes only after the last check of the log.
+        if self.stream.all_sent and (self._log_writer.verified or self._log_writer.refused):
             return "ended"
         if self._pace.paused and not self.stream.all_sent:
             return "paused"
         return "playing" if self.stream.started else "waiting"
 
-    @property
-    def awaited(self) -> tuple[RoleName, ...]:
-        """The roles that owe it its next step. The broker's faults are not theirs."""
-        awaited = self.stream.awaited()
-        return () if awaited == ("reporter",) and self.phase != "ended" else awaited
+    def advance_clock(self, now: float) -> None:
+        watchdog, paused = self.context.watchdog, self.phase == "paused"
+        held_up = not paused and (watchdog.outage is not None or bool(self._awaited()))
+        seconds = watchdog.advance(now, held_up)
+        if not paused or self.stream.scored < self._pace.skip_to:
+            self.stream.add_time(seconds)
 
-    @property
-    def lacks_log(self) -> bool:
-        return self.log_writer.refused and self.stream.needs_log
+    def receive(self, event: Event, now: float) -> Sequence[Effect]:
+        match event:
+            case Envelope(message=Score() as score, stored=False) if score.run == self.stream.run:
+                return self._on_score(score, now)
+            case Envelope(message=Result() as result):
+                return self._on_result(result, now)
+            case Envelope(message=Control() as control, stored=False):
+                return self._on_control(control, now)
+            case Envelope(message=State() as state) if (
+                state.producer == self.context.lease.producer
+            ):
+                pass
+            case Envelope(channel="state"):
+                # A rival producer or `rps control clear` has replaced our state, and perhaps our
+                # pages too. An early heartbeat makes either of them stop.
+                self.context.heartbeat.send_by(now + SOON)
+                self._log_writer.mark_all_unverified()
+            case Invalid(topic, reason) if role := WRITERS.get(topic.rpartition("/")[2]):
+                problem = f"the messages of {ROLES[role]} are being refused: {printable(reason)}"
+                self.context.watchdog.note_problem(role, problem)
+            case Connection(up=True):  # the broker may have lost, or restored, the last result
+                return self._move_last_result() + self._log_writer.receive(event, now)
+        return self._log_writer.receive(event, now)
 
-    @property
-    def wake_at(self) -> float:
-        stream = self.stream
-        due_at = self._pace.due_at(stream.sent + 1) if stream.has_room else math.inf
-        return min(due_at, self.log_writer.wake_at)
-
-    def count(self, seconds: float) -> None:
-        """Add to the time played, unless it was a pause."""
-        stream = self.stream
-        moving = self.phase != "paused" or stream.scored < self._pace.skip_to
-        if moving and stream.started and stream.scored < len(stream.guide):
-            stream.elapsed += seconds
-
-    def play(self, now: float, wall_clock: Callable[[], float]) -> list[Effect]:
-        """Send the rounds that are due, and the pages that they fill."""
-        stream, out = self.stream, list[Effect]()
-        while stream.has_room and self._pace.take(stream.sent + 1, now):
-            out.append(Envelope(self._name, "rounds", stream.next_round(wall_clock())))
-        out += self.log_writer.write(stream.sent if stream.all_sent else stream.sent // PAGE * PAGE)
-        if self.log_writer.refused and not self._warned:
-            self._warned = True
+    def tick(self, now: float) -> Sequence[Effect]:
+        stream, log_writer, heartbeat = self.stream, self._log_writer, self.context.heartbeat
+        out: list[Effect] = [*self._replace_old_run(now)]
+        room = 0 if self._checker.suspect else stream.room(self.context.window())
+        while room and self._pace.take(stream.sent + 1, now):
+            room -= 1
+            next_round = stream.next_round(self.context.wall_clock())
+            out.append(Envelope(self.context.name, "rounds", next_round))
+        out += log_writer.write(stream.sent if stream.all_sent else stream.sent // PAGE * PAGE)
+        if log_writer.refused and not self._warned_of_log:
+            self._warned_of_log = True
             log.warning("%s Without it, no round can be read back.", NO_LOG)
-        return out + self.log_writer.tick(now)
+        if heartbeat.take_if_due(self.phase, stream.started, now):
+            blamed = self.context.watchdog.blame(() if self._lacks_log() else self._awaited())
+            out += self._state(self.phase, *blamed)
+        out += log_writer.tick(now)
+        next_round_at = self._pace.due_at(stream.sent + 1) if room else math.inf
+        self.wake_at = min(next_round_at, log_writer.wake_at, heartbeat.due_at)
+        return out
 
-    def acknowledge(self, score: Score, now: float) -> list[Envelope]:
-        """Note where a scorer stands, and see to the page that it needs if it is behind."""
-        was_started = self.stream.started
-        self.stream.acknowledge(score)
-        if self.stream.started and not was_started:
+    def stop(self, reason: str) -> list[Envelope]:
+        progress = f"{self.stream.sent:,} of {count_of(len(self.stream.guide), 'round')}"
+        return self._end("stopped", Unfinished(f"{reason} after {progress}"))
+
+    def give_up(self) -> list[Envelope]:
+        fault = NO_ECHO if not self.context.lease.echoed else NO_LOG if self._lacks_log() else None
+        return self._end("failed", self.context.watchdog.error(fault, self._awaited()))
+
+    def _replace_old_run(self, now: float) -> list[Envelope]:
+        """The first messages. The state goes before the removals, so readers see their cause."""
+        old_rounds, self._old_rounds = self._old_rounds, None
+        if old_rounds is None:
+            return []
+        self.context.heartbeat.take_if_due(self.phase, self.stream.started, now)
+        state = self._state(self.phase, (), None)
+        return self._move_last_result() + state + self._log_writer.remove_old(old_rounds)
+
+    def _on_score(self, score: Score, now: float) -> list[Envelope]:
+        stream, watchdog = self.stream, self.context.watchdog
+        if mismatch := self._checker.check_score(score):
+            return self._on_mismatch(mismatch, now)
+        watchdog.note_problem(score.interpretation, _stall_of(score) if score.behind else None)
+        was_started, scored_before = stream.started, stream.scored
+        stream.acknowledge(score)
+        if stream.started and not was_started:
             self._pace.restart(now)
+        if (stream.started, stream.scored) > (was_started, scored_before):
+            watchdog.reset()
+            if stream.scored in (len(stream.guide), self._pace.skip_to):
+                self.context.heartbeat.send_by(now)  # the reporter or a control waits for this
         if not score.behind:
             return []
-        self.log_writer.doubt([score.round // PAGE])
-        return self.log_writer.write(self.stream.sent)
+        self._log_writer.mark_unverified([score.round // PAGE])  # the page that it needs next
+        return self._log_writer.write(stream.sent)
+
+    def _on_result(self, result: Result, now: float) -> list[Envelope]:
+        if result.run != self.stream.run:  # it must not pass for this run's result
+            self.context.last_result = self.context.last_result or result
+            return self._move_last_result()
+        if mismatch := self._checker.check_result(result):
+            return [Envelope(self.context.name, "result", None), *self._on_mismatch(mismatch, now)]
+        if self.phase != "ended":
+            return []
+        self.context.last_result = result
+        self.stream.acknowledge_all()
+        return self._end("finished", result)
+
+    def _on_mismatch(self, mismatch: Mismatch, now: float) -> list[Envelope]:
+        if self._checker.confirmed:
+            return self._end("failed", Unfinished(str(self._checker.confirmed)))
+        self.context.junk.note(self.context.name, str(mismatch), now)
+        self.context.watchdog.note_problem(mismatch.role, str(mismatch))
+        self.context.heartbeat.send_by(now + SOON)  # the role answers it, rightly or wrongly
+        return []
+
+    def _on_control(self, control: Control, now: float) -> Sequence[Effect]:
+        heartbeat = self.context.heartbeat
+        if not self.context.controls.accept(control, self.stream, now, heartbeat.read_clock(now)):
+            return []
+        if control.action == "stop":
+            return self.stop(STOPPED_BY_CONTROL)
+        heartbeat.send_by(now)
+        return self.tick(now)  # a state confirms one control, so each needs its own
+
+    def _awaited(self) -> tuple[RoleName, ...]:
+        if suspect := self._checker.suspect:
+            return (suspect.role,)
+        awaited = self.stream.awaited()
+        # Until the log is verified, the run is waiting for the broker and not for the reporter.
+        return () if awaited == ("reporter",) and self.phase != "ended" else awaited
+
+    def _lacks_log(self) -> bool:
+        return self._log_writer.refused and self.stream.needs_log
+
+    def _move_last_result(self) -> list[Envelope]:
+        name, result = self.context.name, self.context.last_result
+        return (
+            [Envelope(name, "previous", result), Envelope(name, "result", None)] if result else []
+        )
+
+    def _end(self, phase: Phase, ending: Result | RpsError) -> list[Envelope]:
+        self.ending = ending
+        reason = str(ending) if isinstance(ending, RpsError) else None
+        return self._state(phase, (), reason) + self._log_writer.rewrite_unverified()
+
+    def _state(
+        self, phase: Phase, waiting_for: tuple[RoleName, ...], reason: str | None
+    ) -> list[Envelope]:
+        """A state, preceded by the open page, so that the log holds every round that it counts."""
+        state = self.context.heartbeat.next_state(self.stream, phase, waiting_for, reason)
+        pages = self._log_writer.write(self.stream.sent)
+        return [*pages, Envelope(self.context.name, "state", state)]
+
+
+def _stall_of(score: Score) -> str:
+    return (
+        f"{ROLES[score.interpretation]} is running, but has missed round {score.round + 1} and "
+        "does not read it from the log (a scorer of 0.1.0 cannot)"
+    )

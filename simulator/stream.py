@@ -1,4 +1,4 @@
-"""One run's rounds on their way to the scorers, within a window."""
+"""One run's rounds on their way to the scorers, with a sliding window for backpressure."""
 
 from rps_core.messages import RoleName, Round, Score
 from rps_core.rules import INTERPRETATIONS, LETTERS, Interpretation
@@ -7,22 +7,18 @@ from simulator.guide import Guide
 
 
 class Stream:
-    def __init__(self, guide: Guide, run: str, sent: int = 0) -> None:
+    def __init__(self, guide: Guide, run: str, sent: int = 0, elapsed: float = 0.0) -> None:
         self.guide = guide
         self.run = run
         self.sent = sent
-        self.scored = 0  # by the slower scorer
-        self.window = WINDOW
-        self.elapsed = 0.0  # seconds of play
-        self._scores: dict[Interpretation, Score] = {}  # of the scorers that have answered
+        self.scored = 0  # rounds that both scorers have acknowledged
+        self.elapsed = elapsed  # seconds of play
+        self.scores: dict[Interpretation, Score] = {}  # the latest of each scorer
 
     @property
     def started(self) -> bool:
-        return len(self._scores) == len(INTERPRETATIONS)
-
-    @property
-    def has_room(self) -> bool:
-        return self.started and self.sent < min(len(self.guide), self.scored + self.window)
+        """Whether both scorers have answered."""
+        return len(self.scores) == len(INTERPRETATIONS)
 
     @property
     def all_sent(self) -> bool:
@@ -30,16 +26,19 @@ class Stream:
 
     @property
     def needs_log(self) -> bool:
-        return any(score.behind for score in self._scores.values())
+        return any(score.behind for score in self.scores.values())
+
+    def room(self, window: int = WINDOW) -> int:
+        """How many rounds may be sent before the next acknowledgement."""
+        limit = min(len(self.guide), self.scored + window) if self.started else 0
+        return max(0, limit - self.sent)
 
     def awaited(self) -> tuple[RoleName, ...]:
-        """The roles that owe the run its next step."""
+        """The roles whose message the run needs next."""
         if not self.started:
-            return tuple(each for each in INTERPRETATIONS if each not in self._scores)
+            return tuple(each for each in INTERPRETATIONS if each not in self.scores)
         if self.scored < self.sent:
-            return tuple(
-                each for each in INTERPRETATIONS if self._scores[each].round == self.scored
-            )
+            return tuple(each for each in INTERPRETATIONS if self.scores[each].round == self.scored)
         return ("reporter",) if self.scored == len(self.guide) else ()
 
     def next_round(self, sent_at: float) -> Round:
@@ -54,11 +53,16 @@ class Stream:
             sent_at=sent_at,
         )
 
-    def fits(self, score: Score) -> bool:
-        return score.round <= len(self.guide) and score.checksum == self.guide.checksum(score.round)
-
     def acknowledge(self, score: Score) -> None:
-        self._scores[score.interpretation] = score  # its round falls if the scorer lost its tally
-        self.sent = max(self.sent, score.round)  # a producer before us may have sent more
+        self.scores[score.interpretation] = score  # its round falls if the scorer lost its tally
+        self.sent = max(self.sent, score.round)  # the producer before us may have sent more
         if self.started:
-            self.scored = min(each.round for each in self._scores.values())
+            self.scored = min(each.round for each in self.scores.values())
+
+    def acknowledge_all(self) -> None:
+        """A result shows that every round was scored, even if we missed the last scores."""
+        self.scored = len(self.guide)
+
+    def add_time(self, seconds: float) -> None:
+        if self.started and self.scored < len(self.guide):
+            self.elapsed += seconds

@@ -12,6 +12,8 @@ from rps_core.messages import Delivery, Reception, Result, Score, State
 from rps_core.topics import decode
 
 LINES = random_lines(200)
+QOS = {"qos": True}  # newer than the seal, and no total depends on it
+UNSEALED = {"started_at": True, "delivery": QOS | {"move": QOS, "outcome": QOS}}
 STORED = json.loads((Path(__file__).parents[1] / "stored/0.2.0.json").read_text())
 
 
@@ -20,7 +22,7 @@ def test_any_one_digit_changed_is_refused_or_changes_nothing_that_counts(channel
     sim, topic = Simulation(), f"rps/default/{channel}"
     sim.finish(sim.producer(LINES, rate=100), LINES)
     payload, refused = sim.retained[topic], 0
-    true = sim.stored(channel).model_dump(exclude={"started_at"})
+    true = sim.stored(channel).model_dump(exclude=UNSEALED)
     for place in (place for place, byte in enumerate(payload) if chr(byte).isdigit()):
         for digit in set(b"0123456789") - {payload[place]}:
             changed = payload[:place] + bytes([digit]) + payload[place + 1 :]
@@ -29,7 +31,7 @@ def test_any_one_digit_changed_is_refused_or_changes_nothing_that_counts(channel
             except ValueError:
                 refused += 1
             else:
-                assert message.model_dump(exclude={"started_at"}) == true
+                assert message.model_dump(exclude=UNSEALED) == true
     assert refused > 200
 
 

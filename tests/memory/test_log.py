@@ -4,7 +4,7 @@ import pytest
 from oracle import EXAMPLE, codes, random_lines, true_rows
 from simulation import Simulation
 
-from rps_core.cursor import AHEAD
+from rps_core.cursor import PAGES_PER_FETCH
 from rps_core.errors import NoConnection
 from rps_core.messages import Page, Round
 from rps_core.role import Listen
@@ -65,7 +65,7 @@ def test_a_log_that_the_broker_forgot_is_written_again():
     assert sim.stored_log()[0] == codes(LINES[:1200])
 
 
-def test_a_resumed_run_mends_its_log():
+def test_a_resumed_run_repairs_its_log():
     sim = Simulation()
     sim.kill(paused_at(sim, 1200))
     del sim.retained["rps/default/log/1"]
@@ -78,7 +78,7 @@ def test_a_resumed_run_mends_its_log():
 
 @pytest.mark.parametrize("state_survives", [True, False])
 def test_a_new_run_removes_the_pages_left_over(monkeypatch, state_survives):
-    monkeypatch.setattr("simulator.log_writer.BLIND", 2)
+    monkeypatch.setattr("simulator.log_writer.MAX_BLIND_REMOVALS", 2)
     sim = Simulation()
     sim.finish(sim.producer(LINES), LINES)
     if not state_survives:
@@ -87,7 +87,7 @@ def test_a_new_run_removes_the_pages_left_over(monkeypatch, state_survives):
     assert sim.stored_log() == (codes(EXAMPLE), {result.run})
 
 
-def test_clear_removes_pages_of_which_the_state_does_not_tell():
+def test_clear_removes_pages_that_the_state_does_not_count():
     sim = Simulation()
     producer = sim.producer(LINES)
     sim.run(1, until=lambda: "rps/default/log/2" in sim.retained)
@@ -114,7 +114,10 @@ def test_a_reader_fetches_a_bounded_number_of_pages_and_each_once():
     before, reader = len(sim.published), sim.reader()
     assert sim.run(1, until=lambda: reader.done)
     assert (reader.error, reader.rows) == (None, true_rows(lines))
-    assert [len(fetch.channels) for role, fetch in sim.fetches if role is reader] == [AHEAD, 10]
+    assert [len(fetch.channels) for role, fetch in sim.fetches if role is reader] == [
+        PAGES_PER_FETCH,
+        10,
+    ]
     assert len(sim.published) == before
 
 
@@ -123,10 +126,10 @@ def test_a_reader_listens_to_a_slow_stream_and_not_to_a_fast_one():
     producer, reader = sim.producer(LINES, rate=10.0), sim.reader()
     sim.run(1.25)
     assert len(reader.rows) == len(sim.messages("rounds")) == 12  # it waited for no heartbeat
-    assert sim.connected[reader] == {("default", "rounds")}
+    assert sim.extra_subscriptions(reader) == {"rps/default/rounds"}
     sim.control("rate", 1000)
     sim.run(0.1)
-    assert sim.connected[reader] == set()
+    assert sim.extra_subscriptions(reader) == set()
     sim.finish(producer, LINES)
     assert (reader.done, reader.error, reader.rows) == (True, None, true_rows(LINES))
     assert not any(isinstance(each, Listen) for each in reader.tick(sim.now))

@@ -120,47 +120,47 @@ def test_a_loop_plays_a_new_run_and_keeps_the_rate():
 
 
 @pytest.mark.parametrize("lost", ["control", "state"])
-def test_an_order_repeats_a_lost_step_and_it_counts_once(lost):
+def test_a_pending_control_repeats_a_lost_step_and_it_counts_once(lost):
     sim = Simulation()
     sim.producer(LINES, paused=True)
     sim.run(1.1)
     sim.lose_once(lambda envelope, to: envelope.channel == lost)
-    order = sim.order("step")
+    pending = sim.confirmed_control("step")
     sim.run(6)
-    assert (len(sim.lost), order.done, order.error, sent(sim)) == (1, True, None, 1)
+    assert (len(sim.lost), pending.done, pending.error, sent(sim)) == (1, True, None, 1)
 
 
-def test_an_order_refuses_to_skip_back():
+def test_a_pending_control_refuses_to_skip_back():
     sim = Simulation()
     sim.producer(LINES, rate=100.0)
     sim.run(1)
-    order = sim.order("skip-to", 5)
+    pending = sim.confirmed_control("skip-to", 5)
     sim.run(1)
-    assert isinstance(order.error, BadInput)
+    assert isinstance(pending.error, BadInput)
 
 
-def test_an_order_is_not_fooled_by_a_dead_producers_state():
+def test_a_pending_control_is_not_fooled_by_a_dead_producers_state():
     sim = Simulation()
     producer = sim.producer(LINES, paused=True)
     sim.run(1)
     sim.kill(producer)
-    order = sim.order("pause")
+    pending = sim.confirmed_control("pause")
     sim.run(6)
-    assert isinstance(order.error, Unfinished)
-    assert "nothing is playing" in str(order.error)
+    assert isinstance(pending.error, Unfinished)
+    assert "nothing is playing" in str(pending.error)
 
 
-def test_an_order_does_not_confirm_what_came_too_late():
+def test_a_pending_control_does_not_confirm_what_came_too_late():
     sim = Simulation()
     producer = sim.producer(EXAMPLE, rate=10.0)
     sim.run(0.1)
     sim.carry = lambda envelope, payload, to: (
         [] if envelope.channel == "control" else [(0.001, payload)]
     )
-    order = sim.order("pause")
+    pending = sim.confirmed_control("pause")
     sim.finish(producer, EXAMPLE)
     sim.run(6)
-    assert "nothing is playing" in str(order.error)
+    assert "nothing is playing" in str(pending.error)
 
 
 def test_a_control_before_the_name_is_taken_is_ignored():
@@ -177,9 +177,9 @@ def test_stop_between_the_runs_of_a_loop_ends_it_and_keeps_the_result():
     result = sim.finish(producer, EXAMPLE)
     producer.play_again(sim.now)
     sim.start(producer)
-    order = sim.order("stop")
+    pending = sim.confirmed_control("stop")
     sim.run(10)
-    assert (order.done, order.error, producer.done) == (True, None, True)
+    assert (pending.done, pending.error, producer.done) == (True, None, True)
     assert (sim.stored("state").phase, sim.stored("result")) == ("finished", result)
 
 
@@ -191,7 +191,7 @@ def test_a_paused_producer_without_scorers_settles_to_its_heartbeat():
 
 
 @pytest.mark.parametrize("held_up", ["producer", "broker"])
-def test_an_order_that_was_reported_as_not_done_is_never_obeyed(held_up):
+def test_a_pending_control_that_was_reported_as_not_done_is_never_obeyed(held_up):
     sim = Simulation()
     producer = sim.producer(LINES, rate=10.0, wall_clock=sim.clock(ahead=-3600))
     sim.run(1)
@@ -202,30 +202,30 @@ def test_an_order_that_was_reported_as_not_done_is_never_obeyed(held_up):
         sim.carry = lambda envelope, payload, to: [
             (5 if envelope.channel == "control" and to else 0.001, payload)
         ]
-    order = sim.order("stop")
+    pending = sim.confirmed_control("stop")
     sim.run(15)
-    assert isinstance(order.error, Unfinished)
+    assert isinstance(pending.error, Unfinished)
     assert sim.stored("state").phase == "playing"
 
 
-def test_an_order_for_one_producer_never_reaches_the_next():
+def test_a_pending_control_for_one_producer_never_reaches_the_next():
     sim = Simulation()
     first = sim.producer(EXAMPLE)
     sim.finish(first, EXAMPLE)
     second = sim.producer(LINES, rate=100.0)
     sim.run(1)
     sim.control("stop", producer=first.id)
-    order = sim.order("stop", producer=first.id)
+    pending = sim.confirmed_control("stop", producer=first.id)
     sim.finish(second, LINES)
-    assert "no longer the one that is playing" in str(order.error)
+    assert "no longer the one that is playing" in str(pending.error)
 
 
 @pytest.mark.parametrize(("action", "phase"), [("pause", "paused"), ("stop", "stopped")])
-def test_two_orders_at_once_are_both_confirmed(action, phase):
+def test_two_controls_at_once_are_both_confirmed(action, phase):
     sim = Simulation()
     sim.producer(LINES, rate=10.0)
     sim.run(1)
-    orders = [sim.order(action), sim.order(action)]
+    controls = [sim.confirmed_control(action), sim.confirmed_control(action)]
     sim.run(1)
-    assert [(each.done, each.error) for each in orders] == [(True, None)] * 2
+    assert [(each.done, each.error) for each in controls] == [(True, None)] * 2
     assert sim.stored("state").phase == phase

@@ -1,10 +1,10 @@
-"""Awkward cases, one named scenario each, with the real roles on the in-memory network."""
+"""One named scenario for each awkward case, with the real roles on the in-memory network."""
 
 import pytest
 from oracle import EXAMPLE, random_lines
 from simulation import Simulation
 
-from consumers import runs
+from consumers import run_table
 from rps_core.errors import NameInUse, NoConnection, Unfinished
 from rps_core.messages import Result, Round, Score, State
 from rps_core.timing import WINDOW
@@ -17,7 +17,7 @@ def is_round(envelope, number):
     return isinstance(envelope.message, Round) and envelope.message.round == number
 
 
-def half_played(sim):
+def play_half(sim):
     producer = sim.producer(LINES, rate=100.0)
     sim.run(1)
     return producer
@@ -46,7 +46,7 @@ def test_each_round_has_its_own_score_up_to_100_a_second(rate, each_round):
     assert scored == set(range(201)) if each_round else len(scored) < 50
 
 
-def test_duplicate():
+def test_a_duplicate_round_is_counted_and_ignored():
     sim = Simulation()
     sim.carry = lambda envelope, payload, to: (
         [(0.001, payload)] * (2 if to and is_round(envelope, 7) else 1)
@@ -73,7 +73,7 @@ def test_a_gap_is_filled_from_the_log_by_that_scorer_alone():
     ],
     ids=["round", "score", "state", "result"],
 )
-def test_losing_the_last(lost):
+def test_a_run_survives_losing_its_last(lost):
     sim = Simulation()
     sim.lose_once(lambda envelope, to: lost(envelope.message))
     result = sim.finish(sim.producer(LINES), LINES)
@@ -113,7 +113,7 @@ def test_the_producer_stays_within_a_window_of_the_slower_scorer():
 
 def test_restart_resumes_from_the_retained_score():
     sim = Simulation()
-    producer = half_played(sim)
+    producer = play_half(sim)
     reached, before = sim.stored("score/move").round, len(sim.messages("score/move"))
     sim.restart("move")
     sim.finish(producer, LINES)
@@ -121,7 +121,7 @@ def test_restart_resumes_from_the_retained_score():
 
 
 def test_restart_from_nothing_catches_up_in_chunks(monkeypatch):
-    monkeypatch.setattr("rps_core.cursor.AHEAD", 2)
+    monkeypatch.setattr("rps_core.cursor.PAGES_PER_FETCH", 2)
     sim, lines = Simulation(), random_lines(3000)
     producer = sim.producer(lines, paused=True)
     sim.control("skip-to", 2400)
@@ -140,7 +140,7 @@ def test_restart_from_nothing_catches_up_in_chunks(monkeypatch):
 @pytest.mark.parametrize("scores_survive", [True, False])
 def test_nobody_answers_a_stored_state(scores_survive):
     sim = Simulation()
-    sim.kill(half_played(sim))
+    sim.kill(play_half(sim))
     sim.run(1)
     if not scores_survive:
         del sim.retained["rps/default/score/move"]
@@ -151,7 +151,7 @@ def test_nobody_answers_a_stored_state(scores_survive):
     assert len(sim.published) == before
 
 
-def test_stale_run():
+def test_messages_of_an_earlier_run_change_nothing():
     sim = Simulation()
     first = sim.finish(sim.producer(LINES), LINES)
     stale = [each for each in sim.published if each.channel in ("rounds", "result", "score/move")]
@@ -170,17 +170,17 @@ def test_stale_run():
 def test_a_repeat_of_an_earlier_producers_heartbeat_is_no_rival():
     sim = Simulation()
     sim.finish(sim.producer(EXAMPLE), EXAMPLE)
-    ghost = sim.published[0]
+    old_heartbeat = sim.published[0]
     sim.run(10)
-    producer = half_played(sim)
-    sim.publish(ghost)
-    assert not ghost.message.final
+    producer = play_half(sim)
+    sim.publish(old_heartbeat)
+    assert not old_heartbeat.message.final
     sim.finish(producer, LINES)
 
 
 def test_the_same_guide_resumes_its_run():
     sim = Simulation()
-    first = half_played(sim)
+    first = play_half(sim)
     sim.kill(first)
     result = sim.finish(sim.producer(LINES, rate=100.0), LINES)
     assert result.run == first.state.run
@@ -189,14 +189,14 @@ def test_the_same_guide_resumes_its_run():
 
 def test_another_guide_starts_a_new_run():
     sim, other = Simulation(), random_lines(200, seed=1)
-    first = half_played(sim)
+    first = play_half(sim)
     sim.kill(first)
     assert sim.finish(sim.producer(other), other).run != first.state.run
 
 
 def test_a_stopped_run_is_not_resumed():
     sim = Simulation()
-    first = half_played(sim)
+    first = play_half(sim)
     sim.control("stop")
     sim.run(0.1)
     assert isinstance(first.ending, Unfinished)
@@ -227,7 +227,7 @@ def test_a_second_producer_is_refused(head_start):
 @pytest.mark.parametrize(
     ("absent", "words"), [("move", "move scorer"), ("reporter", "the reporter")]
 )
-def test_it_gives_up_and_says_for_whom_it_waited(absent, words):
+def test_it_gives_up_and_says_which_role_it_waited_for(absent, words):
     sim = Simulation()
     sim.kill(sim.roles[absent])
     producer = sim.producer(EXAMPLE, timeout=10)
@@ -242,7 +242,7 @@ def test_it_gives_up_and_says_for_whom_it_waited(absent, words):
 
 def test_it_gives_up_on_a_broker_that_stays_away():
     sim = Simulation()
-    producer = half_played(sim)
+    producer = play_half(sim)
     sim.cut(producer)
     assert sim.run(31, until=lambda: producer.done)
     assert isinstance(producer.ending, NoConnection)
@@ -274,16 +274,16 @@ def test_the_reporter_refuses_a_score_with_another_checksum():
 def test_consumers_forget_finished_and_abandoned_runs():
     sim = Simulation()
     sim.finish(sim.producer(EXAMPLE, name="finished"), EXAMPLE)
-    sim.kill(half_played(sim))
+    sim.kill(play_half(sim))
     sim.producer(LINES, paused=True, name="paused")
     sim.run(1)
     assert [len(role.runs) for role in sim.roles.values()] == [3, 3, 3]
-    sim.run(2 * runs.FORGET_AFTER)
+    sim.run(2 * run_table.FORGET_AFTER)
     assert [len(role.runs) for role in sim.roles.values()] == [1, 1, 1]
 
 
 def test_consumers_keep_a_bounded_number_of_runs(monkeypatch):
-    monkeypatch.setattr(runs, "MOST_RUNS", 5)
+    monkeypatch.setattr(run_table, "MAX_RUNS", 5)
     sim = Simulation()
     for _ in range(8):
         sim.finish(sim.producer(EXAMPLE), EXAMPLE)
@@ -293,7 +293,7 @@ def test_consumers_keep_a_bounded_number_of_runs(monkeypatch):
 @pytest.mark.parametrize("ending", ["finished", "stopped"])
 def test_a_run_that_was_over_is_resumed_from_a_broker_that_lost_its_end(ending):
     sim = Simulation()
-    first = half_played(sim)
+    first = play_half(sim)
     saved = dict(sim.retained)
     if ending == "stopped":
         sim.control("stop")

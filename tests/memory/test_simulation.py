@@ -18,7 +18,7 @@ PARTS = 4
 
 def simulate(seed):
     sim = FaultySimulation(seed)
-    result = sim.play_out()
+    result = sim.play_until_result()
     states = [each.message for each in sim.published if isinstance(each.message, State)]
     guides = {state.run: tuple(sim.guides[state.producer]) for state in states}
     truth = functools.cache(running)
@@ -34,17 +34,17 @@ def simulate(seed):
 
     late = sim.reader()
     assert sim.run(10, until=lambda: all(each.done for each in [late, *sim.readers]))
-    assert (late.error, late.reading.state.run) == (None, result.run)
+    assert (late.error, late.log.state.run) == (None, result.run)
     for reader in [late, *sim.readers]:
-        rows, every_row = reader.rows, true_rows(guides[reader.reading.state.run])
+        rows, every_row = reader.rows, true_rows(guides[reader.log.state.run])
         assert rows == (every_row[: len(rows)] if reader.error else every_row), "a false row"
 
-    for order in sim.orders:
-        assert order.done
-        if obeyed := [each for each in states if each.control == order.control.id]:
-            assert sim.told_at[obeyed[0].producer, obeyed[0].sent_at] <= order.deadline
+    for pending in sim.controls:
+        assert pending.done
+        if obeyed := [each for each in states if each.control == pending.control.id]:
+            assert sim.published_at[obeyed[0].producer, obeyed[0].sent_at] <= pending.deadline
         else:
-            assert order.error or order.state.phase == "stopped", "confirmed, but not obeyed"
+            assert pending.error or pending.state.phase == "stopped", "confirmed, but not obeyed"
     assert sim.fired, "no fault met a running producer"
     return sim
 
@@ -83,13 +83,19 @@ def test_it_fails_without_deduplication(monkeypatch):
 
 
 def test_it_fails_without_the_log(monkeypatch):
-    monkeypatch.setattr(log.Cursor, "fetch", lambda self, now: self.fetcher.settle(0, now) or [])
+    monkeypatch.setattr(
+        log.Cursor,
+        "fetch",
+        lambda self, now: (
+            [self.fetcher.start([10**6], now)] if self.behind and now >= self.fetcher.due_at else []
+        ),
+    )
     fails("no good reason|has no log")
 
 
-def test_it_fails_without_mending(monkeypatch):
-    mend = LogWriter._mend
-    monkeypatch.setattr(LogWriter, "_mend", lambda *arguments: mend(*arguments)[:0])
+def test_it_fails_without_repairing(monkeypatch):
+    mend = LogWriter._repair
+    monkeypatch.setattr(LogWriter, "_repair", lambda *arguments: mend(*arguments)[:0])
     fails("the log is not whole|no good reason")
 
 

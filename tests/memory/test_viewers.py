@@ -1,4 +1,4 @@
-"""What viewers make of the messages: the current run only, in bounded memory."""
+"""What viewers derive from the messages: the current run only, in bounded memory."""
 
 import itertools
 import json
@@ -27,48 +27,48 @@ def stored(sim):
     ]
 
 
-def test_stored_messages_in_any_order_give_the_same_standing():
+def test_stored_messages_in_any_order_give_the_same_view():
     sim = Simulation()
     result = sim.finish(sim.producer(EXAMPLE), EXAMPLE)
     for order in itertools.permutations(stored(sim)):
-        standing = TournamentView()
+        view = TournamentView()
         for envelope in order:
-            standing.apply(envelope)
-        assert (standing.result, standing.score("move").total, standing.progress) == (result, 15, 3)
+            view.apply(envelope)
+        assert (view.result, view.score("move").total, view.progress) == (result, 15, 3)
 
 
 def test_an_old_result_is_never_shown_as_the_new_one():
-    sim, standing = Simulation(), TournamentView()
+    sim, view = Simulation(), TournamentView()
     sim.finish(sim.producer(EXAMPLE), EXAMPLE)
     old = stored(sim)
     sim.producer(EXAMPLE, paused=True)
     sim.run(1)
     for envelope in [*old, *stored(sim), *(each for each in old if each.channel != "state")]:
-        standing.apply(envelope)
-    assert (standing.result, standing.phase, standing.progress) == (None, "unknown", 0)
-    assert (standing.state.phase, standing.score("move").round) == ("paused", 0)
+        view.apply(envelope)
+    assert (view.result, view.phase, view.progress) == (None, "unknown", 0)
+    assert (view.state.phase, view.score("move").round) == ("paused", 0)
 
 
 def test_a_role_is_away_only_if_no_copy_is_online():
-    sim, standing = Simulation(), TournamentView()
+    sim, view = Simulation(), TournamentView()
     sim.producer(EXAMPLE, paused=True)
     sim.run(1)
-    standing.apply(Envelope("default", "state", sim.stored("state")))
-    standing.apply(Envelope("default", "status/move", Status(role="move", status="offline")))
-    assert standing.away == ["the move scorer"]
-    standing.apply(Envelope("@all", "status/move", Status(role="move", status="online")))
-    assert standing.away == []
+    view.apply(Envelope("default", "state", sim.stored("state")))
+    view.apply(Envelope("default", "status/move", Status(role="move", status="offline")))
+    assert view.away == ["the move scorer"]
+    view.apply(Envelope("@all", "status/move", Status(role="move", status="online")))
+    assert view.away == []
 
 
 @pytest.mark.parametrize("rate", [100.0, 900.0, "max"])
 def test_the_chart_and_the_last_rounds_are_whole_true_and_bounded(rate):
     sim, truth = Simulation(), running(LINES, "outcome")
-    viewer, standing = sim.viewer()
+    viewer, view = sim.viewer()
     producer = sim.producer(LINES, rate=rate)
-    assert sim.run(20, until=lambda: standing.progress > 1000)
+    assert sim.run(20, until=lambda: view.progress > 1000)
     history = viewer.read("default", History)
     sim.finish(producer, LINES)
-    board = views.board("default", standing, history)
+    board = views.board("default", view, history)
     assert board["leads"]["outcome"] == [
         (number, truth[number][0] - truth[number][1]) for number in range(0, 3001, 3000 // POINTS)
     ]
@@ -116,31 +116,31 @@ def test_only_heartbeats_make_a_run_live():
     saved = dict(sim.retained)  # it says `playing` and `online`
     sim.kill(producer)
     sim.restart_broker(saved)
-    viewer, standing = sim.viewer()
-    assert (standing.phase, len(status_line(standing))) == ("unknown", 1)
+    viewer, view = sim.viewer()
+    assert (view.phase, len(status_line(view))) == ("unknown", 1)
     sim.run(2)
-    assert (standing.phase, standing.live, len(status_line(standing))) == ("interrupted", False, 1)
-    assert "No word from the producer" in notice(standing, viewer.connection)
+    assert (view.phase, view.live, len(status_line(view))) == ("interrupted", False, 1)
+    assert "No word from the producer" in notice(view, viewer.connection)
     sim.producer(LINES, rate=25.0)
     sim.run(2)
-    assert (standing.phase, status_line(standing)[1]) == ("playing", "25 rounds/s")
-    assert notice(standing, viewer.connection) == ""
+    assert (view.phase, status_line(view)[1]) == ("playing", "25 rounds/s")
+    assert notice(view, viewer.connection) == ""
 
 
 @pytest.mark.parametrize("ahead", [0, -3600])
 @pytest.mark.parametrize("joins_late", [False, True])
 def test_an_older_run_never_displaces_the_live_one(ahead, joins_late):
     sim = Simulation()
-    _, standing = sim.viewer()
+    _, view = sim.viewer()
     sim.finish(sim.producer(EXAMPLE), EXAMPLE)
     old = [each for each in sim.published if each.channel == "state"]
     producer = sim.producer(LINES, rate=25.0, wall_clock=sim.clock(ahead))
     sim.run(3)
-    standing = sim.viewer()[1] if joins_late else standing
+    view = sim.viewer()[1] if joins_late else view
     sim.run(1)
     for envelope in [*old, *(each._replace(stored=True) for each in old)]:
-        standing.apply(envelope, sim.now)
-        assert (standing.state.run, standing.phase) == (producer.state.run, "playing")
+        view.apply(envelope, sim.now)
+        assert (view.state.run, view.phase) == (producer.state.run, "playing")
 
 
 def test_a_restored_state_does_not_displace_a_run_whose_producer_is_reconnecting():
@@ -148,36 +148,36 @@ def test_a_restored_state_does_not_displace_a_run_whose_producer_is_reconnecting
     sim.finish(sim.producer(EXAMPLE), EXAMPLE)
     saved, producer = dict(sim.retained), sim.producer(LINES, rate=25.0)
     sim.run(1)
-    viewer, standing = sim.viewer()
+    viewer, view = sim.viewer()
     sim.run(1)
     sim.cut(producer)
     sim.restart_broker(saved)
     sim.run(10)
     assert viewer.connection.up
-    assert standing.state.run == producer.state.run
+    assert view.state.run == producer.state.run
 
 
 def test_a_skip_says_that_it_is_one_with_its_real_time_left():
     sim, lines = Simulation(), random_lines(20_000)
     sim.carry = lambda envelope, payload, to: [(0.125, payload)]  # so 1,000 rounds a second
-    _, standing = sim.viewer()
+    _, view = sim.viewer()
     sim.producer(lines, rate=1.0)
     sim.run(2)
-    assert status_line(standing)[1:] == ["1 rounds/s", clock(20_000 - standing.progress) + " left"]
+    assert status_line(view)[1:] == ["1 round/s", clock(20_000 - view.progress) + " left"]
     sim.control("skip-to", 15_000)
     sim.run(5.1)
-    assert status_line(standing)[1:] == ["skipping to round 15,000", "0:11 left"]
+    assert status_line(view)[1:] == ["skipping to round 15,000", "0:11 left"]
 
 
-def test_nothing_is_promised_while_a_scorer_is_away():
+def test_no_time_left_is_shown_while_a_scorer_is_away():
     sim = Simulation()
-    viewer, standing = sim.viewer()
+    viewer, view = sim.viewer()
     sim.producer(LINES, rate=25.0, loop=True)
     sim.run(1)
     sim.kill(sim.roles["move"])
     sim.run(0.1)
-    assert status_line(standing)[1:] == ["loops"]
-    assert notice(standing, viewer.connection) == "Waiting for the move scorer."
+    assert status_line(view)[1:] == ["loops"]
+    assert notice(view, viewer.connection) == "Waiting for the move scorer."
 
 
 def test_long_times_have_hours():
@@ -190,7 +190,7 @@ def test_long_times_have_hours():
     ]
 
 
-def test_keys():
+def test_each_key_gives_its_control():
     sim, keys = Simulation(), Keys()
     sim.producer(random_lines(200), rate=25.0, paused=True)
     sim.run(1)

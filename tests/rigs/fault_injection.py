@@ -1,9 +1,9 @@
-"""One seed's faults, and a user who keeps playing through them."""
+"""A simulation with one seed's random faults, and a user who plays again after each failure."""
 
 import random
 import re
 
-from network import LATENCY
+from network import LATENCY, Replay
 from oracle import random_lines
 from simulation import Simulation
 
@@ -11,8 +11,8 @@ from rps_core.errors import NameInUse, NoConnection, Unfinished
 from rps_core.messages import Result, State
 from simulator.cleaner import Cleaner
 
-STORM = 8.0  # simulated seconds of faults
-CALM = STORM + 4  # by then every delayed message has arrived, and every role is back
+FAULTS_UNTIL = 8.0  # simulated seconds
+RECOVERED_AT = FAULTS_UNTIL + 4  # by then every delayed message has arrived, and every role is back
 FAULTS = [
     *("crash", "crash_producer", "wipe", "restore", "cut_one", "copy", "freeze_one"),
     *("steer", "stop", "rival", "clear"),
@@ -22,18 +22,18 @@ FAULTS = [
 class FaultySimulation(Simulation):
     def __init__(self, seed):
         self.chance = chance = random.Random(seed)
-        super().__init__()
+        super().__init__(replay=random_replay(chance, lambda: self.now < FAULTS_UNTIL))
         self.lines = random_lines(chance.choice([1, 2, 3, 40, 40, 200, 200, 500, 1200]), seed)
         self.rate = chance.choice(["max", 1000.0, len(self.lines) / 4])
         self.drop, self.repeat, self.delay, self.damage = (
             chance.choice([0, 0.02, 0.3]) for _ in range(4)
         )
-        self.carry = self.carry_badly
+        self.carry = self.carry_with_faults
         self.fired = []  # the faults that met a running producer
         self.guides = {}  # by producer
-        self.rivals, self.readers, self.orders, self.saves = [], [], [], [{}]
-        self.endings, self.told_at = [], {}
-        self.excuses = set()  # the errors that the faults so far may rightly lead to
+        self.rivals, self.readers, self.controls, self.saves = [], [], [], [{}]
+        self.endings, self.published_at = [], {}
+        self.allowed_errors = set()  # the errors that the faults so far can cause
         self.replays = chance.randrange(3)
         self._first_fault_at = chance.randrange(3, 6 + len(self.lines))  # in messages
         self.current = self.play(self.lines)
@@ -42,51 +42,53 @@ class FaultySimulation(Simulation):
         for _ in range(3):
             self.after(self.moment(), lambda: self.saves.append(dict(self.retained)))
             self.after(self.moment(), lambda: self.readers.append(self.reader()))
-        self.after(0.6, self.first_fault)  # if so many messages take long
-        self.after(CALM, self.calm_down)
+        self.after(0.6, self.first_fault)  # in case that many messages take long
+        self.after(RECOVERED_AT, self.recover)
 
     def moment(self):
-        return self.chance.choice([0.02, 1, STORM]) * self.chance.random()
+        return self.chance.choice([0.02, 1, FAULTS_UNTIL]) * self.chance.random()
 
     def play(self, lines, connect=True):
-        chance, wild = self.chance, self.now < STORM
-        impatient = wild and chance.random() < 0.15
-        self.excuses |= {Unfinished, NoConnection} if impatient else set()
+        chance, is_early = self.chance, self.now < FAULTS_UNTIL
+        impatient = is_early and chance.random() < 0.15
+        self.allowed_errors |= {Unfinished, NoConnection} if impatient else set()
         producer = self.producer(
             lines,
             self.rate,
             connect=connect,
             timeout=0.7 if impatient else 30,
-            loop=wild and chance.random() < 0.15,
+            loop=is_early and chance.random() < 0.15,
             wall_clock=self.clock(ahead=chance.choice([0, 0, 0.3, -0.3, 3600, -3600])),
         )
         self.guides[producer.id], self.began_at = lines, self.now
         return producer
 
-    def play_out(self):
-        """Until a run that began in the calm, or that lasted into it, has its result."""
-        while self.run(STORM + 60, until=lambda: self.current.done):
+    def play_until_result(self):
+        """Play again and again, until a run finishes after the faults are over."""
+        while self.run(FAULTS_UNTIL + 60, until=lambda: self.current.done):
             producer, ending = self.current, self.current.ending
             self.endings.append(ending)
-            if isinstance(ending, Result) and producer.loop and self.now < STORM:
+            if isinstance(ending, Result) and producer.loop and self.now < FAULTS_UNTIL:
                 producer.play_again(self.now)
                 self.start(producer)
                 continue
             self.kill(producer)
-            if isinstance(ending, Result) and self.now > CALM:
+            if isinstance(ending, Result) and self.now > RECOVERED_AT:
                 return self.run(0.1) or ending
             if not isinstance(ending, Result):
-                assert type(ending) in self.excuses, f"it ended for no good reason: {ending}"
-                # An order from the storm's last moment is tried for five seconds.
-                assert self.began_at < STORM + 5, f"no result, even in the calm: {ending}"
+                assert type(ending) in self.allowed_errors, f"it ended for no good reason: {ending}"
+                # A stop from the last moment of the faults is repeated for five seconds.
+                assert self.began_at < FAULTS_UNTIL + 5, f"no result, even without faults: {ending}"
             self.replays -= 1
-            self.run(self.chance.random() if self.replays >= 0 else max(0, CALM - self.now) + 0.1)
-            if self.delay and self.now < CALM:
-                self.excuses.add(NameInUse)  # its delayed heartbeats look like a rival's
+            self.run(
+                self.chance.random() if self.replays >= 0 else max(0, RECOVERED_AT - self.now) + 0.1
+            )
+            if self.delay and self.now < RECOVERED_AT:
+                self.allowed_errors.add(NameInUse)  # its delayed heartbeats look like a rival's
             self.current = self.play(self.lines)
         return None
 
-    def calm_down(self):
+    def recover(self):
         for rival in self.rivals:
             self.kill(rival)
         for delay in (0, 3):  # a producer that resumes a paused run listens first
@@ -96,13 +98,13 @@ class FaultySimulation(Simulation):
     def publish(self, envelope):
         super().publish(envelope)
         if isinstance(state := envelope.message, State):
-            self.told_at[state.producer, state.sent_at] = self.now
+            self.published_at[state.producer, state.sent_at] = self.now
         if len(self.published) == self._first_fault_at:
             self.after(0, self.first_fault)
 
-    def carry_badly(self, envelope, payload, to):
+    def carry_with_faults(self, envelope, payload, to):
         chance = self.chance
-        if self.now > STORM:
+        if self.now > FAULTS_UNTIL:
             return [(LATENCY, payload)]
         if payload and chance.random() < self.damage / 3:
             payload = damaged(payload, chance)
@@ -117,7 +119,7 @@ class FaultySimulation(Simulation):
             self.fault()
 
     def fault(self):
-        if self.now < STORM:
+        if self.now < FAULTS_UNTIL:
             name = self.chance.choice(FAULTS)
             self.fired += [name] if self.is_running(self.current) else []
             getattr(self, name)()
@@ -132,7 +134,7 @@ class FaultySimulation(Simulation):
 
     def crash_producer(self):
         if self.is_running(self.current):
-            self.excuses.add(NameInUse)  # as when it ends by itself
+            self.allowed_errors.add(NameInUse)  # as when it ends by itself
             self.kill(self.current)
             self.current = self.play(self.lines, connect=False)
             self.after(self.chance.random(), self.connect, self.current)
@@ -159,24 +161,37 @@ class FaultySimulation(Simulation):
         self.after(self.chance.uniform(0, 20), self.kill, twin)
 
     def steer(self):
-        orders = [("pause",), ("resume",), ("step",), ("rate", 500), ("skip-to", len(self.lines))]
+        actions = [("pause",), ("resume",), ("step",), ("rate", 500), ("skip-to", len(self.lines))]
         if self.chance.random() < 0.5:
-            self.control(*self.chance.choice(orders))
+            self.control(*self.chance.choice(actions))
         else:
-            self.orders.append(self.order(*self.chance.choice(orders)))
+            self.controls.append(self.confirmed_control(*self.chance.choice(actions)))
 
     def stop(self):
-        self.excuses.add(Unfinished)
-        self.orders.append(self.order("stop"))
+        self.allowed_errors.add(Unfinished)
+        self.controls.append(self.confirmed_control("stop"))
 
     def rival(self):
-        self.excuses.add(NameInUse)
+        self.allowed_errors.add(NameInUse)
         current, other = self.began_at, random_lines(self.chance.choice([2, 40]), len(self.rivals))
         self.rivals.append(self.play(self.chance.choice([self.lines, other])))
         self.began_at = current
 
     def clear(self):
         self.after(2, self.kill, self.start(Cleaner("default", timeout=1)))
+
+
+def random_replay(chance, is_faulty):
+    """Half of the brokers are like the embedded one. The rest replay up to 200 ms late."""
+    if chance.random() < 0.5:
+        return Replay()
+    latest, suback_loss = chance.choice([0, 0.02, 0.2]), chance.choice([0, 0, 0.05])
+    return Replay(
+        sends_marker=False,
+        delay=chance.choice([lambda: latest, lambda: latest * chance.random()]),
+        cancelled_by_unsubscribe=chance.random() < 0.5,
+        drops_suback=lambda: is_faulty() and chance.random() < suback_loss,
+    )
 
 
 def damaged(payload, chance):

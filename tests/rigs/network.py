@@ -1,31 +1,68 @@
-"""An in-memory broker and clock, on which the real roles exchange really encoded messages."""
+"""An in-memory broker and clock, on which the real roles exchange really encoded messages.
 
+Each connection runs the real `Subscriptions`. The broker never answers an UNSUBSCRIBE, and fails
+the test on a packet with more than 8 filters.
+"""
+
+import functools
 import heapq
 import itertools
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from paho.mqtt.client import topic_matches_sub
 
 from rps_core.messages import Status
-from rps_core.role import Connection, Fetch, Fetched, Listen
-from rps_core.topics import EVERY, Envelope, decode, encode
+from rps_core.role import Connection, Fetch, Invalid
+from rps_core.subscriptions import Subscribe, Subscriptions, Unsubscribe
+from rps_core.topics import EVERY, Envelope, decode, encode, filters_for
 
-LATENCY = 0.001
+LATENCY = 0.001  # seconds, each way
+MARKER = "rps/@all/end-of-replay"
+
+matches = functools.cache(topic_matches_sub)
+
+
+@dataclass(frozen=True)
+class Replay:
+    """How the broker replays retained messages. By default, as the embedded one does."""
+
+    sends_marker: bool = True
+    delay: Callable[[], float] = lambda: 0.0  # of each message, after the SUBACK
+    cancelled_by_unsubscribe: bool = False
+    drops_suback: Callable[[], bool] = lambda: False
 
 
 def name_of(role):
-    return getattr(role, "_name", None)
+    return getattr(role, "name", None) or getattr(role, "_name", None)
+
+
+class Client:
+    """One connection of a role."""
+
+    def __init__(self, role):
+        self.role, self.up, self.alarm = role, False, math.inf
+        self.own_filters = filters_for("rps", name_of(role), role.channels)
+        self.subscriptions = Subscriptions("rps", self.own_filters, MARKER, 2 * LATENCY)
+        self.topics, self.wildcards = set(), set()  # as the broker has them
+
+    def is_subscribed(self, topic):
+        return topic in self.topics or any(matches(each, topic) for each in self.wildcards)
 
 
 class Network:
-    def __init__(self):
+    def __init__(self, replay=None):
         self.now = 0.0
+        self.replay = replay or Replay()
         self.retained = {}
         self.published = []  # every envelope that a role returned
         self.fetches = []  # (role, fetch)
-        self.connected = {}  # each role's further subscriptions, in a set that is new each time
-        self.frozen = {}  # each role's events that wait for it to thaw
+        self.connected = {}  # each role's Client
+        self.frozen = {}  # each frozen role's waiting events
         # Returns the (delay, payload) copies of a message that reach a role, or the broker (None).
         self.carry = lambda envelope, payload, to: [(LATENCY, payload)]
-        self._alarms = {}  # of the running roles
+        self._alarms = {}  # when each running role needs a tick
         self._agenda = []
         self._order = itertools.count()
 
@@ -33,7 +70,7 @@ class Network:
         heapq.heappush(self._agenda, (self.now + delay, next(self._order), action, arguments))
 
     def run(self, seconds, until=lambda: False):
-        """Let that much time pass, or less; returns whether `until` came true."""
+        """Let that much time pass, or less if `until` becomes true. Return whether it did."""
         end = self.now + seconds
         while self._agenda and self._agenda[0][0] <= end:
             self.now, _, action, arguments = heapq.heappop(self._agenda)
@@ -68,14 +105,10 @@ class Network:
             self._tick(role)
 
     def connect(self, role):
-        if role not in self._alarms or role in self.connected:
-            return
-        for topic, payload in list(self.retained.items()):
-            if self._subscribes(role, topic):
-                self._arrive(role, topic, payload, stored=True)
-        self.connected[role] = set()
-        self._tell_status(role, "online")
-        self._feed(role, Connection())
+        """On a broker that sends the marker, the role is up by the time this returns."""
+        if role in self._alarms and role not in self.connected:
+            client = self.connected[role] = Client(role)
+            self._carry_out(client, client.subscriptions.open(role.qos or 0, self.now))
 
     def cut(self, role):
         if self._disconnect(role):
@@ -95,65 +128,133 @@ class Network:
         return decode("rps", topic, self.retained.get(topic, b""), True).message
 
     def stored_log(self, name="default"):
-        """The codes on all the pages that the broker holds, and the runs that they are of."""
+        """The codes on all the pages that the broker holds, and the runs that they belong to."""
         start = f"rps/{name}/log/"
         numbers = sorted(int(each[len(start) :]) for each in self.retained if start in each)
         pages = [self.stored(f"log/{number}", name) for number in numbers]
         return "".join(page.codes for page in pages).encode(), {page.run for page in pages}
 
-    def _disconnect(self, role):
-        was_connected = self.connected.pop(role, None) is not None
-        if was_connected:
-            self._tell_status(role, "offline")  # its last will
-        return was_connected
+    def extra_subscriptions(self, role):
+        client = self.connected[role]
+        return client.topics - set(client.own_filters)
 
-    def _tell_status(self, role, status):
-        if role.title:
-            message = Status(role=role.title, status=status)
-            envelope = Envelope(name_of(role) or EVERY, f"status/{role.title}", message)
-            topic, payload = encode("rps", envelope)
-            self._route(envelope, topic, payload.encode())
-
-    def _subscribes(self, role, topic):
-        _, name, channel = topic.split("/", 2)
-        if channel.startswith("status/"):
-            return "status/+" in role.channels and name in (name_of(role) or name, EVERY)
-        asked = (name, channel) in self.connected.get(role, ())
-        return asked or (channel in role.channels and name_of(role) in (None, name))
+    # The broker.
 
     def _route(self, envelope, topic, payload):
         if envelope.retain:
             self.retained[topic] = payload
             if not payload:
                 del self.retained[topic]
-        for role in self.connected:
-            if self._subscribes(role, topic):
-                self._dispatch(role, envelope, topic, payload, stored=False)
+        for client in self.connected.values():
+            if client.is_subscribed(topic):
+                for delay, copy in self.carry(envelope, payload, client.role):
+                    self._later(delay, client, self._on_message, topic, copy, False)
 
-    def _replay(self, role, connection, fetch):
-        if self.connected.get(role) is connection:
-            for channel in fetch.channels:
-                if payload := self.retained.get(topic := f"rps/{fetch.name}/{channel}"):
-                    self._dispatch(role, Envelope(fetch.name, channel, None), topic, payload, True)
-            self.after(LATENCY, self._over, role, connection, self._feed, Fetched(fetch))
+    def _subscribe(self, client, packet):
+        if packet.topics == (MARKER,):
+            if self.replay.sends_marker:
+                self._transmit(client, self._on_message, MARKER, b"", True)
+            return
+        if not self.replay.drops_suback():
+            self._transmit(client, self._on_suback, packet)
+        for each in packet.topics:
+            (client.wildcards if "+" in each else client.topics).add(each)
+            found = [t for t in self.retained if matches(each, t)] if "+" in each else [each]
+            for topic in found:
+                if payload := self.retained.get(topic):
+                    self._replay(client, topic, payload)
 
-    def _dispatch(self, role, envelope, topic, payload, stored):
-        for delay, copy in self.carry(envelope, payload, role):
-            self.after(
-                delay, self._over, role, self.connected[role], self._arrive, topic, copy, stored
-            )
+    def _replay(self, client, topic, payload):
+        """The replay at connection is never lost. That of a fetch is carried like any message."""
+        copies = [(0.0 if self.replay.sends_marker else LATENCY, payload)]
+        if client.up:
+            _, name, channel = topic.split("/", 2)
+            copies = self.carry(Envelope(name, channel, None), payload, client.role)
+        for delay, copy in copies:
+            self._later(delay + self.replay.delay(), client, self._on_replayed, topic, copy)
 
-    def _over(self, role, connection, action, *arguments):
-        if self.connected.get(role) is connection:
-            action(role, *arguments)
+    def _on_replayed(self, client, topic, payload):
+        if client.is_subscribed(topic) or not self.replay.cancelled_by_unsubscribe:
+            self._on_message(client, topic, payload, True)
 
-    def _arrive(self, role, topic, payload, stored):
-        try:
-            envelope = decode("rps", topic, payload, stored)
-        except ValueError as why:
-            role.junk.note(topic, str(why), self.now)
-        else:
-            self._feed(role, envelope)
+    def _unsubscribe(self, client, packet):
+        client.topics -= set(packet.topics)
+
+    def _disconnect(self, role):
+        was_connected = self.connected.pop(role, None) is not None
+        if was_connected:
+            self._publish_status(role, "offline")  # its last will
+        return was_connected
+
+    # The wire.
+
+    def _transmit(self, client, action, *arguments):
+        instant = self.replay.sends_marker and not client.up
+        self._later(0.0 if instant else LATENCY, client, action, *arguments)
+
+    def _later(self, delay, client, action, *arguments):
+        if delay:
+            self.after(delay, self._later, 0.0, client, action, *arguments)
+        elif self.connected.get(client.role) is client:
+            action(client, *arguments)
+
+    # The link.
+
+    def _carry_out(self, client, outputs):
+        for output in outputs:
+            if isinstance(output, Subscribe | Unsubscribe):
+                assert len(output.topics) <= 8
+                handle = self._subscribe if isinstance(output, Subscribe) else self._unsubscribe
+                self._transmit(client, handle, output)
+                continue
+            if isinstance(output, Connection):
+                client.up = True
+                self._publish_status(client.role, "online")
+            self._feed(client.role, output)
+        if (wake_at := client.subscriptions.wake_at) < client.alarm:
+            client.alarm = wake_at
+            self._later(max(wake_at - self.now, 1e-6), client, self._on_alarm, wake_at)
+
+    def _on_alarm(self, client, alarm):
+        if client.alarm == alarm:
+            client.alarm = math.inf
+            self._carry_out(client, client.subscriptions.tick(self.now))
+
+    def _on_suback(self, client, packet):
+        codes = [packet.qos] * len(packet.topics)
+        self._carry_out(client, client.subscriptions.on_suback(packet, codes, self.now))
+
+    def _on_message(self, client, topic, payload, retained):
+        role, subscriptions = client.role, client.subscriptions
+        if topic != MARKER and not subscriptions.is_outdated(topic, retained):
+            try:
+                event = decode("rps", topic, payload, retained)
+            except ValueError as why:
+                role.junk.note(topic, str(why), self.now)
+                event = None if retained else Invalid(topic, str(why))
+            if event:
+                self._feed(role, event)
+        if outputs := subscriptions.on_message(topic, retained, self.now):
+            self._carry_out(client, outputs)
+
+    def _publish_status(self, role, status):
+        if role.title:
+            message = Status(role=role.title, status=status)
+            envelope = Envelope(name_of(role) or EVERY, f"status/{role.title}", message)
+            topic, payload = encode("rps", envelope)
+            self._route(envelope, topic, payload.encode())
+
+    def _send(self, role, effects):
+        if (client := self.connected.get(role)) and client.up:
+            for effect in effects:
+                if isinstance(effect, Envelope):
+                    self.publish(effect)
+                    continue
+                if isinstance(effect, Fetch):
+                    self.fetches.append((role, effect))
+                self._carry_out(client, client.subscriptions.request(effect, self.now))
+
+    # The driver.
 
     def _feed(self, role, event):
         if role in self.frozen:
@@ -174,16 +275,3 @@ class Network:
         if self._alarms.get(role) == alarm:
             self._alarms[role] = math.inf
             self._tick(role)
-
-    def _send(self, role, effects):
-        if (connection := self.connected.get(role)) is None:
-            return
-        for effect in effects:
-            match effect:
-                case Fetch():
-                    self.fetches.append((role, effect))
-                    self.after(LATENCY, self._replay, role, connection, effect)
-                case Listen(name, channel, on):
-                    (connection.add if on else connection.discard)((name, channel))
-                case _:
-                    self.publish(effect)

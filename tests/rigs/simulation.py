@@ -1,4 +1,4 @@
-"""Puts the real roles on the in-memory network."""
+"""The real roles on the in-memory network, with shorthands for scenarios."""
 
 import itertools
 
@@ -10,10 +10,8 @@ from consumers.scorer import Scorer
 from rps_core.errors import Unfinished
 from rps_core.messages import Control, Result
 from rps_core.topics import Envelope
-from rps_live.log_reader import LogReader
 from rps_live.pending_control import PendingControl
-from rps_live.readback import CHANNELS
-from rps_live.rows import RunningTotals
+from rps_live.readback import RowReader
 from rps_live.viewer import Viewer
 from simulator.guide import Guide
 from simulator.pace import Pace
@@ -22,33 +20,30 @@ from simulator.producer import Producer
 EPOCH = 10_000  # so that a slow clock is still positive
 
 
-class Reader(Viewer):
-    """Reads as `rps_live.rounds` does, without the asyncio around it."""
+class Reader(RowReader):
+    """Runs the real read loop of `rps_live.rounds`, and collects its rows and its error."""
 
-    def __init__(self, now, new=False):
-        super().__init__("default", CHANNELS, new=new)
-        self.standing = self.look_up("default", now)
-        self.reading = self.error = None
+    def __init__(self, now, **options):
+        super().__init__("default", **options)
+        self.look_up("default", now)
+        self.rows, self.error = [], None
+        self._batches = self.batches()
 
     def tick(self, now):
-        standing = self.standing
-        if not self.reading and self.connection.up and standing.state and not standing.stale:
-            self.reading = self.read("default", LogReader)
         effects = super().tick(now)
         try:
-            self.done = self.reading is not None and self.reading.is_complete()
+            while not self.done and (batch := next(self._batches)) is not None:
+                self.rows += [brief(row._asdict()) for row in batch]
+        except StopIteration:
+            self.done = True
         except Unfinished as error:
             self.done, self.error = True, error
         return effects
 
-    @property
-    def rows(self):
-        return [brief(row._asdict()) for row in RunningTotals().rows("", self.reading.codes)]
-
 
 class Simulation(Network):
-    def __init__(self, consumers=("move", "outcome", "reporter")):
-        super().__init__()
+    def __init__(self, consumers=("move", "outcome", "reporter"), replay=None):
+        super().__init__(replay)
         self._ids = (f"id{number}" for number in itertools.count())
         self.roles = {title: self.consumer(title) for title in consumers}
 
@@ -73,28 +68,28 @@ class Simulation(Network):
             Producer(Guide(codes(lines)), name, Pace(rate, paused), **options), connect
         )
 
-    def reader(self, new=False):
-        return self.start(Reader(self.now, new))
+    def reader(self, **options):
+        return self.start(Reader(self.now, **options))
 
     def viewer(self):
-        """A viewer of the default tournament, and its standing."""
+        """A viewer of the default tournament, and its view."""
         viewer = Viewer("default")
-        standing = viewer.look_up("default", self.now)
-        return self.start(viewer), standing
+        view = viewer.look_up("default", self.now)
+        return self.start(viewer), view
 
     def control(self, action, value=None, **more):
         self.publish(Envelope("default", "control", Control(action=action, value=value, **more)))
 
-    def order(self, action, value=None, **more):
-        """As `rps control` gives it."""
+    def confirmed_control(self, action, value=None, **more):
+        """A control that is repeated until it is confirmed, as `rps control` sends it."""
         control = Control(action=action, value=value, **more)
-        viewer, order = (
+        viewer, pending = (
             Viewer("default"),
-            PendingControl("default", control, self.now, 5, see_through=True),
+            PendingControl("default", control, self.now, 5, wait_for_scorers=True),
         )
-        viewer.pending_controls.append(order)
+        viewer.pending_controls.append(pending)
         self.after(20, self.kill, self.start(viewer))
-        return order
+        return pending
 
     def restart_broker(self, retained):
         roles = list(self.connected)
