@@ -10,45 +10,60 @@ from oracle import EXAMPLE, assert_exact
 from rig import RPS, until
 
 
-@pytest.fixture(params=["closed pipe", "full pipe", "closed terminal"])
-def broken_output(request):
-    theirs, ours = pty.openpty() if "terminal" in request.param else os.pipe()
-    if request.param == "full pipe":
-        os.set_blocking(ours, False)
-        with suppress(BlockingIOError):
-            while True:
-                os.write(ours, b"x")
-        os.set_blocking(ours, True)
-        yield ours
-        os.close(theirs)
-    else:
-        os.close(theirs)
-        yield ours
-    os.close(ours)
+@pytest.fixture
+def broken_outputs():
+    """File descriptors that cannot be written to, by what is wrong with them."""
+    ends = {"closed-pipe": os.pipe(), "full-pipe": os.pipe(), "closed-terminal": pty.openpty()}
+    os.close(ends["closed-pipe"][0])
+    os.close(ends["closed-terminal"][0])
+    unread, full = ends["full-pipe"]
+    os.set_blocking(full, False)
+    with suppress(BlockingIOError):
+        while True:
+            os.write(full, b"x")
+    os.set_blocking(full, True)
+    outputs = {kind: writer for kind, (_, writer) in ends.items()}
+    yield outputs
+    for descriptor in (unread, *outputs.values()):
+        os.close(descriptor)
 
 
-def test_consumers_with_broken_output_keep_working_and_obey_sigterm(mosquitto, broken_output):
-    commands = [["consume", "move"], ["consume", "outcome"], ["report"]]
-    roles = [mosquitto.rps(*each, stdout=broken_output, stderr=broken_output) for each in commands]
+def test_consumers_with_broken_output_keep_working_and_obey_sigterm(mosquitto, broken_outputs):
+    """Each kind of output has a tournament of its own, so that they can be tested together."""
+    roles = [
+        mosquitto.rps(*command, "--name", kind, stdout=output, stderr=output)
+        for kind, output in broken_outputs.items()
+        for command in (["consume", "move"], ["consume", "outcome"], ["report"])
+    ]
     for _ in range(3):
-        assert_exact(mosquitto.produce(EXAMPLE).result(), EXAMPLE)
-    for role in roles:
-        role.signal(signal.SIGTERM).ends(0)
+        for producer in [mosquitto.produce(EXAMPLE, "--name", kind) for kind in broken_outputs]:
+            assert_exact(producer.result(), EXAMPLE)
+    for role in [role.signal(signal.SIGTERM) for role in roles]:
+        role.ends(0)
 
 
-def test_a_producer_with_broken_stderr_prints_its_result(rig, mosquitto, broken_output):
-    guide = rig.guide(EXAMPLE)
-    tap, producer = mosquitto.tap(), mosquitto.rps("produce", guide, "--json", stderr=broken_output)
-    tap.sees("state", lambda state: state["waiting_for"])  # by now it has tried to log that
+def test_a_producer_with_broken_stderr_prints_its_result(rig, mosquitto, broken_outputs):
+    guide, tap = rig.guide(EXAMPLE), mosquitto.tap()
+    producers = [
+        mosquitto.rps("produce", guide, "--json", "--name", kind, stderr=output)
+        for kind, output in broken_outputs.items()
+    ]
+    for kind in broken_outputs:
+        tap.sees("state", lambda state: state["waiting_for"], kind)  # it has tried to log that
     mosquitto.consumers()
-    assert until(lambda: producer.out).count('"total":15') == 1
+    until(lambda: all(producer.out for producer in producers))
+    assert [producer.out.count('"total":15') for producer in producers] == [1, 1, 1]
 
 
-@pytest.mark.parametrize("closing", ["<&-", "2>&-", "<&- >&- 2>&-"])
-def test_a_stream_that_is_closed_from_the_start(rig, mosquitto, closing):
-    guide = rig.guide(["them,me", *EXAMPLE])
-    rig.start("sh", "-c", f"exec {RPS} play {guide} --broker {mosquitto.url} {closing}").ends(0)
-    assert_exact(mosquitto.retained()["rps/default/result"], EXAMPLE)
+def test_a_stream_that_is_closed_from_the_start(rig, mosquitto):
+    play = f"{RPS} play {rig.guide(['them,me', *EXAMPLE])} --broker {mosquitto.url}"
+    closings = {"stdin": "<&-", "stderr": "2>&-", "all": "<&- >&- 2>&-"}
+    commands = [f"exec {play} --name {name} {closing}" for name, closing in closings.items()]
+    for process in [rig.start("sh", "-c", command) for command in commands]:
+        process.ends(0)
+    retained = mosquitto.retained()
+    for name in closings:
+        assert_exact(retained[f"rps/{name}/result"], EXAMPLE)
 
 
 def test_a_loop_ends_when_stdout_closes_and_publishes_that(mosquitto):
