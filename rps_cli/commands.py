@@ -1,7 +1,6 @@
 """The commands and their options. Each imports what it runs, so that the others start quickly."""
 
 import logging
-import math
 import secrets
 import sys
 from typing import Annotated, Literal
@@ -119,13 +118,15 @@ def consume(
     interpretation: Annotated[
         Interpretation, Argument(metavar="move|outcome", help="How to read column 2.")
     ],
+    qos: options.Qos = None,
     as_json: options.Json = False,
     health_file: options.HealthFile = None,
 ) -> None:
     """Run the scorer for one interpretation: move or outcome."""
     from rps_cli import lifetime, services
 
-    lifetime.run(services.consume(settings, interpretation, as_json, health_file), service=True)
+    scoring = services.consume(settings, interpretation, parse_qos(qos), as_json, health_file)
+    lifetime.run(scoring, service=True)
 
 
 @app.command()
@@ -175,7 +176,7 @@ def watch(
     from rps_cli import lifetime, watch
     from rps_live import Subscriber
 
-    limit = timeout if exit_at_end else math.inf
+    limit = timeout if exit_at_end else None
     subscriber = Subscriber(settings.broker, name, settings.prefix, limit, new=new)
     lifetime.run(watch.watch(subscriber, settings, as_json, exit_at_end), service=not exit_at_end)
 
@@ -186,6 +187,10 @@ def rounds(
     settings: Settings,
     name: options.Name = DEFAULT_NAME,
     start: Annotated[str, Option("--from", metavar="ROUND", help="The first row.")] = "1",
+    run: Annotated[
+        str | None,
+        Option(metavar="ID", help="Apply --from to this run only. Any other starts at round 1."),
+    ] = None,
     as_json: options.Json = False,
     new: options.New = False,
     timeout: options.Timeout = DEFAULT_TIMEOUT,
@@ -194,7 +199,8 @@ def rounds(
     from rps_cli import lifetime, tables
     from rps_live.readback import batches
 
-    source = batches(settings.broker, name, parse_round(start), settings.prefix, new, timeout)
+    first = parse_round(start)
+    source = batches(settings.broker, name, first, settings.prefix, new, timeout, run)
     lifetime.run(tables.rounds(source, as_json))
 
 

@@ -8,7 +8,7 @@ from rps_core.errors import BadInput
 from rps_core.messages import Action, Control
 from rps_core.settings import Settings
 from rps_core.shell import drive, link_for
-from rps_core.text import parse_rate, parse_round, printable
+from rps_core.text import count_of, parse_rate, parse_round, printable
 from rps_live.pending_control import PendingControl
 from rps_live.status_line import rate_words
 from rps_live.viewer import Viewer
@@ -52,6 +52,6 @@ async def clear(settings: Settings, name: str, timeout: float, as_json: bool) ->
     if cleaner.error:
         raise cleaner.error
     pages = len(cleaner.log_writer.removed)
-    text = f"{name}: cleared {cleaner.cleared} retained messages"
-    text += f", and {pages:,} page{'s' * (pages > 1)} of the log" if pages else ""
+    text = f"{name}: cleared {count_of(cleaner.cleared, 'retained message')}"
+    text += f", and {count_of(pages, 'page')} of the log" if pages else ""
     write(json.dumps({"cleared": cleaner.cleared}) if as_json else text)

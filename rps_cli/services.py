@@ -23,12 +23,16 @@ log = logging.getLogger("rps")
 
 
 async def consume(
-    settings: Settings, interpretation: Interpretation, as_json: bool, health_file: Path | None
+    settings: Settings,
+    interpretation: Interpretation,
+    qos: int | None,
+    as_json: bool,
+    health_file: Path | None,
 ) -> None:
     def show(name: str, score: Score) -> None:
         announce(score.model_dump_json() if as_json else f"{name}: {score_line(score)}")
 
-    async with running(Scorer(interpretation, show), settings) as link:
+    async with running(Scorer(interpretation, show, qos=qos), settings) as link:
         await _run_until_stopped(link, ROLES[interpretation], settings, health_file)
 
 

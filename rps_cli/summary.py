@@ -1,31 +1,27 @@
 """Formats messages as plain text, for stdout and for logs."""
 
-from rps_core.messages import Result, Score, State, Verdict
+from rps_core.messages import Reception, Result, Score, State, Verdict
 from rps_core.rules import Final
-from rps_core.text import printable
+from rps_core.text import count_of, printable
 
 
 def summary(verdict: Verdict) -> str:
     """Format both totals as a table. A `Result` also gets a table of delivery statistics."""
-    rounds = f"{verdict.rounds} round{'s' * (verdict.rounds > 1)}"
     lines = [
         table(
-            [rounds, "total", "opponent", "wins", "draws", "losses", "winner"],
+            [_rounds(verdict.rounds), "total", "opponent", "wins", "draws", "losses", "winner"],
             _row("move", verdict.move),
             _row("outcome", verdict.outcome),
         )
     ]
     if isinstance(verdict, Result):
         delivery = verdict.delivery
-        rows = [
-            [label, each.resent, each.duplicates, _ms(each.p50_ms), _ms(each.p99_ms)]
-            for label, each in (("move", delivery.move), ("outcome", delivery.outcome))
-        ]
+        rows = [_delivery_row("move", delivery.move), _delivery_row("outcome", delivery.outcome)]
         rate = f"{delivery.rate:,.0f}" if delivery.rate >= 100 else f"{delivery.rate:.3g}"
         lines += [
             "",
-            table(["delivery", "resent", "duplicates", "p50 latency", "p99 latency"], *rows),
-            f"{rate} rounds/s over {delivery.seconds:.2f} s",
+            table(["delivery", "resent", "duplicates", "p50 latency", "p99 latency", "QoS"], *rows),
+            f"{rate} {'round' if rate == '1' else 'rounds'}/s over {delivery.seconds:.2f} s",
         ]
     return "\n".join(lines)
 
@@ -41,8 +37,13 @@ def score_line(score: Score) -> str:
 
 
 def state_line(state: State) -> str:
-    line = f"run {state.run}: {state.phase}, {state.scored} of {state.rounds} rounds scored"
+    line = f"run {state.run}: {state.phase}, {state.scored} of {_rounds(state.rounds)} scored"
     return f"{line}: {printable(state.reason)}" if state.reason else line
+
+
+def _rounds(number: int) -> str:
+    """Without thousands separators, like every other number here, since scripts read this text."""
+    return count_of(number, "round").replace(",", "")
 
 
 def _row(label: str, final: Final) -> list[object]:
@@ -55,6 +56,12 @@ def _row(label: str, final: Final) -> list[object]:
         final.losses,
         final.winner,
     ]
+
+
+def _delivery_row(label: str, reception: Reception) -> list[object]:
+    latencies = _ms(reception.p50_ms), _ms(reception.p99_ms)
+    qos = "-" if reception.qos is None else reception.qos
+    return [label, reception.resent, reception.duplicates, *latencies, qos]
 
 
 def _ms(milliseconds: float | None) -> str:

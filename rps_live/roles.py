@@ -26,7 +26,7 @@ def make_consumers(without: Iterable[str] = (), qos: Literal[0, 1] | None = None
     from consumers.reporter import Reporter
     from consumers.scorer import Scorer
 
-    roles: dict[str, Role] = {each: Scorer(each) for each in INTERPRETATIONS}
+    roles: dict[str, Role] = {each: Scorer(each, qos=qos) for each in INTERPRETATIONS}
     roles["reporter"] = Reporter()
     left_out = set(map(str, without))
     if unknown := left_out - roles.keys():

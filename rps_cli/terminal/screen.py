@@ -12,6 +12,7 @@ from rich.live import Live
 
 from rps_cli.terminal import board
 from rps_cli.terminal.keys import Keys, keyboard
+from rps_core.errors import BadInput
 from rps_core.tasks import side_tasks
 from rps_live import Subscriber
 from rps_live.pending_control import PendingControl
@@ -44,7 +45,9 @@ async def live_board(
             return ""
         warning = notice(view, subscriber.connection)
         if pending and pending.error and time.monotonic() < pending.deadline + ERROR_SECONDS:
-            warning = f"Not done: {pending.error}"
+            # A control that was sent may have been obeyed, unless it was seen to be refused.
+            unsure = pending.sent and not isinstance(pending.error, BadInput)
+            warning = f"{'Not confirmed' if unsure else 'Not done'}: {pending.error}"
         hint = keys.hint(view.live) if listening else ""
         return board.draw(subscriber.name, view, warning, hint, console.size)
 

@@ -12,7 +12,7 @@ import functools
 import re
 from collections.abc import Iterator
 
-from rps_core.text import printable
+from rps_core.text import count_of, printable
 from simulator.parser.lines import EXPECTED, FENCE, Line, read_line
 from simulator.parser.rounds_csv import RoundsCsv
 
@@ -127,7 +127,7 @@ class GuideParser:
         problems = [f"line {number}: found {_quote(text)}: {why}" for number, text, why in faults]
         if hidden:
             at_least = "at least " if self.fault_count >= FAULTS_COUNTED else ""
-            problems.append(f"and {at_least}{hidden:,} more bad line{'s' * (hidden > 1)}")
+            problems.append(f"and {at_least}{count_of(hidden, 'more bad line')}")
         return problems
 
 

@@ -9,7 +9,7 @@ import sys
 
 import psutil
 import pytest
-from oracle import EXAMPLE, POINTS, assert_exact, random_lines, row, running
+from oracle import EXAMPLE, POINTS, assert_exact, random_lines, row, running, true_rows
 from rig import ROOT, RPS, Port, free_port, is_listening, need, until
 
 LINES = random_lines(2500)
@@ -28,6 +28,7 @@ def test_the_example_on_the_embedded_broker(rig):
         ["outcome", "12", "15", "1", "1", "1", "opponent"],
     ]
     assert rows[4][:4] == ["delivery", "resent", "duplicates", "p50"]
+    assert rows[4][-1] == "QoS"
     assert "rounds/s" in play.out
     assert "-t 'rps/default/score/#'" in play.err
 
@@ -143,6 +144,20 @@ def test_what_an_outside_subscriber_sees(rig, broker):
     retained = broker.retained()
     assert retained["rps/default/result"] == result
     assert retained["rps/default/state"]["phase"] == "finished"
+
+
+def test_qos_and_run_options_and_a_guide_of_one_round(rig, mosquitto):
+    mosquitto.consumer("move", "--qos", 0)
+    play = mosquitto.rps("play", rig.guide(["A Y"]), "--without", "move", "--qos", 1).ends()
+    rows = [line.split() for line in play.out.splitlines()]
+    assert [(row[0], row[-1]) for row in rows[5:7]] == [("move", "0"), ("outcome", "1")]
+    run = mosquitto.retained()["rps/default/result"]["run"]
+    same, other = (mosquitto.rps("rounds", "--from", 2, "--run", each) for each in (run, "older"))
+    watch = mosquitto.rps("watch", "--exit")
+    assert same.rows() == []
+    assert other.rows() == true_rows(["A Y"])
+    assert "1 of 1 round scored" in watch.ends().out
+    assert "1 rounds" not in watch.out.partition("delivery")[0]
 
 
 def test_options_come_from_variables(rig, mosquitto):

@@ -112,6 +112,8 @@ def test_a_small_window_shows_the_totals_the_prompt_and_a_dead_producer(mosquitt
     small.type("g1\n")
     small.shows("Not done: cannot skip back from round 2")
     producer.kill()
+    small.type("n")  # it is sent, because the last state says that the run is playing
+    small.shows("Not confirmed: ")
     small.type("g77")
     frame = until(
         lambda: "interrupted" in "".join(lines := small.frame) and "77" in lines[-1] and lines
