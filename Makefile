@@ -4,13 +4,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test test-cluster test-compose lint bench asyncapi
+.PHONY: demo test test-quick test-cluster test-compose lint bench asyncapi
 
 demo: $(VENV)/.product
 	@$(BIN)/rps play examples/guide.txt --rate 250
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n 2
+
+test-quick: $(VENV)/.dev
+	$(BIN)/pytest -n 2 tests/memory -m 'not slow'
 
 test-cluster: $(VENV)/.dev
 	$(BIN)/pytest -m cluster

@@ -243,5 +243,6 @@ class Viewer(Role):
     def _is_in_use(self, name: str) -> bool:
         return name in self._held or name in self._looked_up
 
-    def _priority(self, name: str, view: TournamentView) -> tuple[bool, bool, float]:
-        return self._is_in_use(name), view.live, view.state.started_at if view.state else -math.inf
+    def _priority(self, name: str, view: TournamentView) -> tuple[bool, bool, bool, float]:
+        started_at = view.state.started_at if view.state else -math.inf
+        return name in self._held, name in self._looked_up, view.live, started_at

@@ -159,3 +159,34 @@ def test_previous_holds_the_result_that_was_displaced():
     producer.play_again(sim.now)
     sim.finish(sim.start(producer), EXAMPLE)
     assert sim.stored("previous") == second
+
+
+def test_the_whole_log_is_checked_once_more_at_the_end():
+    sim = Simulation()
+    producer = paused_at(sim, 1200)
+    del sim.retained["rps/default/log/0"]  # after it was verified, and with no sign of it
+    sim.control("resume")
+    result = sim.finish(producer, LINES)
+    assert sim.stored_log() == (codes(LINES), {result.run})
+
+
+@pytest.mark.parametrize("is_same_run", [True, False])
+def test_a_checkpoint_applies_only_to_its_own_run(is_same_run):
+    sim = Simulation()
+    result = sim.finish(sim.producer(LINES), LINES)
+    reader = sim.reader(start=301, run=result.run if is_same_run else "earlier")
+    assert sim.run(1, until=lambda: reader.done)
+    assert reader.rows == true_rows(LINES)[300 if is_same_run else 0 :]
+
+
+def test_a_reader_does_not_call_a_restored_run_newer():
+    sim = Simulation()
+    sim.finish(sim.producer(EXAMPLE), EXAMPLE)
+    saved = dict(sim.retained)
+    sim.finish(sim.producer(LINES), LINES)
+    sim.lose(lambda envelope, to: is_page(envelope))
+    reader = sim.reader()
+    sim.run(0.1)
+    sim.restart_broker(saved)
+    assert sim.run(1, until=lambda: reader.done)
+    assert "the broker now holds another run" in str(reader.error)

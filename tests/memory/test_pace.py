@@ -229,3 +229,55 @@ def test_two_controls_at_once_are_both_confirmed(action, phase):
     sim.run(1)
     assert [(each.done, each.error) for each in controls] == [(True, None)] * 2
     assert sim.stored("state").phase == phase
+
+
+def test_a_step_ends_a_paused_skip():
+    sim = Simulation()
+    sim.producer(LINES, paused=True, window=lambda: 10)
+    sim.control("skip-to", 900)
+    sim.run(0.2)
+    before = sent(sim)
+    sim.control("step")
+    sim.run(5)
+    assert 0 < before < sent(sim) <= before + 11
+
+
+def test_a_control_expires_although_the_producers_clock_was_set_back():
+    sim, ahead = Simulation(), [0]
+    sim.producer(LINES, rate=10.0, wall_clock=lambda: sim.clock(ahead[0])())
+    sim.run(1)
+    ahead[0] = -60
+    sim.carry = lambda envelope, payload, to: [
+        (10 if envelope.channel == "control" and to else 0.001, payload)
+    ]
+    pending = sim.confirmed_control("stop")
+    sim.run(20)
+    assert isinstance(pending.error, Unfinished)
+    assert sim.stored("state").phase == "playing"
+
+
+def test_a_control_for_one_run_of_a_loop_never_reaches_the_next():
+    sim = Simulation()
+    producer = sim.producer(EXAMPLE, rate=1.0, loop=True)
+    first = sim.finish(producer, EXAMPLE)
+    producer.play_again(sim.now)
+    sim.start(producer)
+    assert sim.run(5, until=lambda: producer.state.run != first.run)
+    sim.run(0.1)
+    sim.control("stop", run=first.run)
+    pending = sim.confirmed_control("stop", run=first.run)
+    sim.finish(producer, EXAMPLE)
+    assert (pending.sent, "no longer the one" in str(pending.error)) == (False, True)
+
+
+@pytest.mark.parametrize("lost_before", ["broker", "producer"])
+def test_the_login_is_suspected_only_if_the_broker_drops_the_control(lost_before):
+    sim = Simulation()
+    producer = sim.producer(LINES, paused=True)
+    recipient = producer if lost_before == "producer" else None
+    sim.lose(lambda envelope, to: envelope.channel == "control" and to is recipient)
+    pending = sim.confirmed_control("step")
+    sim.run(6)
+    assert pending.sent
+    assert "did not confirm" in str(pending.error)
+    assert ("login" in str(pending.error)) == (lost_before == "broker")

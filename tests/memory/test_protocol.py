@@ -1,7 +1,7 @@
 """One named scenario for each awkward case, with the real roles on the in-memory network."""
 
 import pytest
-from oracle import EXAMPLE, random_lines
+from oracle import EXAMPLE, codes, random_lines
 from simulation import Simulation
 
 from consumers import run_table
@@ -9,6 +9,7 @@ from rps_core.errors import NameInUse, NoConnection, Unfinished
 from rps_core.messages import Result, Round, Score, State
 from rps_core.timing import WINDOW
 from rps_core.topics import Envelope
+from simulator.cleaner import Cleaner
 
 LINES = random_lines(200)
 
@@ -328,3 +329,27 @@ def test_a_producer_keeps_to_a_narrower_window_that_it_is_given():
     producer = sim.producer(LINES, window=lambda: 30)
     sim.finish(producer, LINES, within=1)
     assert max(state.sent - state.scored for state in sim.messages("state")) == 30
+
+
+def test_the_lease_ignores_a_repeat_of_a_heartbeat_that_the_retained_state_has_superseded():
+    sim = Simulation()
+    sim.kill(play_half(sim))
+    old_heartbeat = next(each for each in sim.published if each.channel == "state")
+    producer = sim.producer(LINES)
+    sim.run(0.1)  # it is still listening for the old producer
+    sim.publish(old_heartbeat)
+    sim.finish(producer, LINES)
+
+
+def test_a_frozen_producer_whose_tournament_was_cleared_writes_its_log_again():
+    sim, lines = Simulation(), random_lines(1700)
+    producer = sim.producer(lines, paused=True)
+    sim.control("skip-to", 1200)
+    sim.run(1)
+    sim.freeze(producer)
+    cleaner = sim.start(Cleaner("default", timeout=5))
+    assert sim.run(5, until=lambda: cleaner.done)
+    assert (cleaner.error, sim.stored_log()[0]) == (None, b"")
+    sim.thaw(producer)
+    sim.run(1)
+    assert sim.stored_log()[0] == codes(lines[:1200])

@@ -7,13 +7,14 @@ import pytest
 from fault_injection import FAULTS, FaultySimulation
 from oracle import assert_exact, codes, row, running, true_rows
 
-from rps_core import cursor as log
+from rps_core import cursor
 from rps_core.errors import NameInUse, NoConnection, Unfinished
 from rps_core.messages import Result, Round, Score, State
 from simulator.log_writer import LogWriter
 
+pytestmark = pytest.mark.slow
 SEEDS = int(os.environ.get("RPS_TEST_SEEDS", 300))
-PARTS = 4
+PARTS = 6
 
 
 def simulate(seed):
@@ -64,13 +65,13 @@ def test_every_score_and_row_is_true_and_every_run_finishes(part):
     assert endings >= {Result, Unfinished, NameInUse, NoConnection}
 
 
-def fails(words):
+def assert_some_seed_fails(words):
     with pytest.raises(AssertionError, match=words):
         list(map(simulate, range(300)))
 
 
 def test_it_fails_without_deduplication(monkeypatch):
-    take = log.Cursor.take
+    take = cursor.Cursor.take
 
     def take_repeats_too(self, message, now):
         if isinstance(message, Round) and message.round <= self.round:
@@ -78,36 +79,36 @@ def test_it_fails_without_deduplication(monkeypatch):
             return codes([f"{message.opponent} {message.advice}"])
         return take(self, message, now)
 
-    monkeypatch.setattr(log.Cursor, "take", take_repeats_too)
-    fails("a false score|no good reason")
+    monkeypatch.setattr(cursor.Cursor, "take", take_repeats_too)
+    assert_some_seed_fails("a false score|no good reason")
 
 
 def test_it_fails_without_the_log(monkeypatch):
     monkeypatch.setattr(
-        log.Cursor,
+        cursor.Cursor,
         "fetch",
         lambda self, now: (
             [self.fetcher.start([10**6], now)] if self.behind and now >= self.fetcher.due_at else []
         ),
     )
-    fails("no good reason|has no log")
+    assert_some_seed_fails("no good reason|has no log")
 
 
 def test_it_fails_without_repairing(monkeypatch):
-    mend = LogWriter._repair
-    monkeypatch.setattr(LogWriter, "_repair", lambda *arguments: mend(*arguments)[:0])
-    fails("the log is not whole|no good reason")
+    repair = LogWriter._repair
+    monkeypatch.setattr(LogWriter, "_repair", lambda *arguments: repair(*arguments)[:0])
+    assert_some_seed_fails("the log is not whole|no good reason")
 
 
 def test_it_fails_without_the_checksum(monkeypatch):
-    class Agreeable(int):
+    class EqualToAll(int):
         def __ne__(self, other):
             return False
 
-    monkeypatch.setattr(log, "checksum", lambda codes, before: Agreeable())
-    fails("a false")
+    monkeypatch.setattr(cursor, "checksum", lambda codes, before: EqualToAll())
+    assert_some_seed_fails("a false")
 
 
 def test_it_fails_without_the_seal(monkeypatch):
     monkeypatch.setattr(Score, "SEALED_FIELDS", {})
-    fails("a false score|move|outcome")
+    assert_some_seed_fails("a false score|move|outcome")

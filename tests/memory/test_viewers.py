@@ -4,6 +4,7 @@ import itertools
 import json
 
 import pytest
+from network import Replay
 from oracle import EXAMPLE, random_lines, running
 from simulation import Simulation
 
@@ -205,3 +206,67 @@ def test_each_key_gives_its_control():
         ("skip-to", 12),
         ("stop", None),
     ]
+
+
+def test_a_viewers_scores_never_go_backwards():
+    sim = Simulation()
+    _, view = sim.viewer()
+    sim.producer(LINES, rate=100.0)
+    sim.run(1)
+    sim.control("pause")
+    sim.run(0.1)
+    latest = view.score("move")
+    for score in sim.messages("score/move"):  # as from a scorer that starts again from nothing
+        view.apply(Envelope("default", "score/move", score), sim.now)
+        assert view.score("move") == latest
+    assert latest.round > 90
+
+
+def test_the_previous_result_is_the_last_one_although_the_broker_lost_it():
+    sim = Simulation()
+    _, view = sim.viewer()
+    sim.finish(sim.producer(EXAMPLE), EXAMPLE)
+    second = sim.finish(sim.producer(EXAMPLE), EXAMPLE)
+    sim.restart_broker({})
+    sim.producer(EXAMPLE, paused=True)
+    sim.run(1)
+    assert (view.result, view.previous, view.last_result) == (None, second, second)
+
+
+def test_a_silent_broker_is_not_blamed_on_the_producer():
+    sim = Simulation()
+    viewer, view = sim.viewer()
+    sim.producer(LINES, rate=25.0)
+    sim.run(1)
+    sim.lose(lambda envelope, to: True)
+    sim.replay = Replay(sends_marker=False, drops_suback=lambda: True)
+    assert sim.run(2, until=lambda: view.phase == "interrupted")
+    assert notice(view, viewer.connection) == "The broker does not answer."
+
+
+def test_a_tournament_that_is_held_is_never_evicted(monkeypatch):
+    monkeypatch.setattr("rps_live.viewer.MAX_CACHED_LOGS", 1)
+    sim = Simulation()
+    viewer = sim.start(Viewer(None, most=2))
+    sim.finish(sim.producer(EXAMPLE, name="held"), EXAMPLE)
+    with viewer.hold("held", sim.now) as view:
+        reader = viewer.read("held", History)
+        assert not viewer.overflowed
+        for name in "abc":
+            sim.finish(sim.producer(EXAMPLE, name=name), EXAMPLE)
+            viewer.look_up(name, sim.now)
+        sim.run(1)
+        assert (viewer.tournaments["held"], viewer.log_readers["held"]) == (view, reader)
+    sim.run(1)
+    assert viewer.overflowed
+    assert "held" not in viewer.log_readers
+
+
+def test_names_are_looked_up_concurrently():
+    sim = Simulation(replay=Replay(sends_marker=False))
+    viewer, names = sim.start(Viewer(None)), [f"cup-{number}" for number in range(60)]
+    sim.run(1)
+    for name in names:
+        viewer.look_up(name, sim.now)
+    assert not any(map(viewer.knows, names))
+    assert sim.run(0.5, until=lambda: all(map(viewer.knows, names)))

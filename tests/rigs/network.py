@@ -65,6 +65,7 @@ class Network:
         self._alarms = {}  # when each running role needs a tick
         self._agenda = []
         self._order = itertools.count()
+        self._decode = functools.lru_cache(16)(decode)  # several roles get each message
 
     def after(self, delay, action, *arguments):
         heapq.heappush(self._agenda, (self.now + delay, next(self._order), action, arguments))
@@ -228,7 +229,7 @@ class Network:
         role, subscriptions = client.role, client.subscriptions
         if topic != MARKER and not subscriptions.is_outdated(topic, retained):
             try:
-                event = decode("rps", topic, payload, retained)
+                event = self._decode("rps", topic, payload, retained)
             except ValueError as why:
                 role.junk.note(topic, str(why), self.now)
                 event = None if retained else Invalid(topic, str(why))

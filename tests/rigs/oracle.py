@@ -32,8 +32,9 @@ def running(lines, interpretation):
     rows = [(0, 0, 0, 0, 0)]
     for line in lines:
         yours, theirs = POINTS[interpretation][line]
-        step = yours, theirs, yours > theirs, yours == theirs, yours < theirs
-        rows.append(tuple(a + b for a, b in zip(rows[-1], step, strict=True)))
+        total, opponent, wins, draws, losses = rows[-1]
+        outcomes = wins + (yours > theirs), draws + (yours == theirs), losses + (yours < theirs)
+        rows.append((total + yours, opponent + theirs, *outcomes))
     return rows
 
 
