@@ -65,9 +65,10 @@ def check_data_folder(options: WebOptions) -> None:
     """Refuse a bad `--data` folder before any file is created or any process is started."""
     from rps_live.embedded_broker.persistence import BROKER_FILE
     from rps_live.storage import check_folder
+    from rps_web.guide_store import GUIDES_FILE
 
     if options.data is not None:
-        check_folder(options.data, *([BROKER_FILE] if options.embedded else []))
+        check_folder(options.data, GUIDES_FILE, *([BROKER_FILE] if options.embedded else []))
 
 
 def scoreboard(settings: Settings, options: WebOptions) -> AbstractAsyncContextManager[Link]:

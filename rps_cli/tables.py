@@ -2,21 +2,23 @@
 
 import json
 import logging
-import sys
 import time
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterator, Mapping
 from contextlib import aclosing
 from datetime import datetime
-from typing import Any
 
 from rps_cli.output import write_all
 from rps_cli.summary import table
 from rps_core.errors import NoConnection
 from rps_core.settings import Settings
 from rps_core.shell import drive, link_for
-from rps_live.leaderboard import entries, result_sum
+from rps_live.leaderboard import LIMIT_NOTICE, Leaderboard, entries, points_per_round, result_sum
 from rps_live.rows import Row, Table
-from rps_live.viewer import VIEWED, Viewer
+from rps_live.tournament_view import TournamentView
+from rps_live.viewer import Viewer
+
+COLUMNS = ["name", "rank", "phase", "rounds", "move", "outcome", "sum", "finished"]
+OPTIONAL_COLUMNS = ["points/round", "current run"]  # each is shown only if some row has a value
 
 log = logging.getLogger("rps")
 
@@ -30,35 +32,71 @@ async def rounds(source: AsyncGenerator[Iterator[Row], None], as_json: bool) -> 
 
 
 async def standings(settings: Settings, timeout: float, as_json: bool) -> None:
-    viewer, deadline = Viewer(settings.name, VIEWED, most=sys.maxsize), time.monotonic() + timeout
+    viewer, deadline = Viewer(settings.name), time.monotonic() + timeout
+    version, connection = viewer.version, viewer.connection
 
-    def is_out_of_reach() -> bool:
+    def is_unreachable() -> bool:
+        nonlocal deadline, version, connection
+        if viewer.version != version and viewer.connection is connection:
+            deadline = time.monotonic() + timeout  # a long replay is still arriving
+        version, connection = viewer.version, viewer.connection
         return not viewer.connection.up and time.monotonic() > deadline
 
     async with link_for(viewer, settings) as link:
-        await drive(viewer, link, until=lambda: viewer.knows_all() or is_out_of_reach())
+        await drive(viewer, link, until=lambda: viewer.knows_all() or is_unreachable())
     if not viewer.connection.up:
         raise NoConnection(f"gave up after {timeout:g} s: {viewer.connection.reason}")
-    if not (found := entries(viewer.tournaments)):
-        log.info("the broker tells of no tournament")
+    if not any(view.state for view in viewer.tournaments.values()):
+        log.info("no tournaments found on the broker")
     elif as_json:
-        await write_all("\n".join(json.dumps(each, separators=(",", ":")) for each in found))
+        lines = (json.dumps(each, separators=(",", ":")) for each in entries(viewer.tournaments))
+        await write_all("\n".join(lines))
     else:
-        await write_all(as_table(found))
+        await _write_table(viewer.tournaments)
+    if viewer.overflowed:
+        log.warning("%s", LIMIT_NOTICE)
 
 
-def as_table(found: list[dict[str, Any]]) -> str:
-    rows: list[list[object]] = [
-        ["name", "rank", "phase", "rounds", "move", "outcome", "sum", "finished"]
-    ]
-    for each in found:
-        result = each["result"] or {}
-        at = result.get("finished_at")
-        cells = [
-            *(each["name"], each["rank"], each["phase"]),
-            each["rounds"] if result else f"{each['scored']}/{each['rounds']}",
-            *(each["move_total"], each["outcome_total"], result_sum(each) or None),
-            at and f"{datetime.fromtimestamp(at):%Y-%m-%d %H:%M:%S}",
-        ]
-        rows.append(["-" if cell is None else cell for cell in cells])
-    return table(*rows)
+async def _write_table(tournaments: Mapping[str, TournamentView]) -> None:
+    leaderboard = Leaderboard(tournaments)
+    rows = [_row(leaderboard, name, tournaments[name]) for name in leaderboard.names]
+    columns = COLUMNS + [each for each in OPTIONAL_COLUMNS if any(each in row for row in rows)]
+    cells = [[_cell(row.get(each, "")) for each in columns] for row in rows]
+    await write_all("\n".join(line.rstrip() for line in table(columns, *cells).splitlines()))
+    if leaderboard.mixed_lengths:
+        log.info("the guides differ in length, and ranks go by the sum, which favours longer ones")
+
+
+def _row(leaderboard: Leaderboard, name: str, view: TournamentView) -> dict[str, object]:
+    """The figures are those of the name's last result, or of its current run if it has none."""
+    entry, last = leaderboard.entry(name, view), view.last_result
+    progress = f"{entry['scored']}/{entry['rounds']}"
+    row: dict[str, object] = {"name": name, "rank": entry["last_rank"], "phase": entry["phase"]}
+    if last is None:
+        totals = {"move": entry["move_total"], "outcome": entry["outcome_total"]}
+        return row | totals | {"rounds": progress, "sum": None, "finished": None}
+    row |= {
+        "rounds": last.rounds,
+        "move": last.move.total,
+        "outcome": last.outcome.total,
+        "sum": result_sum(last),
+        "finished": _local_time(last.finished_at),
+    }
+    if leaderboard.mixed_lengths:
+        row["points/round"] = f"{points_per_round(last):.2f}"
+    if view.result is None:
+        row["current run"] = progress
+    return row
+
+
+def _cell(value: object) -> object:
+    return "-" if value is None else value
+
+
+def _local_time(seconds: float | None) -> str | None:
+    if seconds is None:
+        return None
+    try:
+        return f"{datetime.fromtimestamp(seconds):%Y-%m-%d %H:%M:%S}"
+    except (ValueError, OverflowError, OSError):  # not a date: milliseconds, for example
+        return None

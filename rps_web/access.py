@@ -1,4 +1,9 @@
-"""Keeps other sites from steering or playing through a visitor's browser."""
+"""Decides who may steer, play and remove tournaments.
+
+The scoreboard has no login, so the danger is another site that acts through a visitor's browser.
+It could send a cross-site request, or point a host name of its own at this server (DNS rebinding).
+So a request must come from the scoreboard itself, at an address that no other site can own.
+"""
 
 import ipaddress
 from contextlib import suppress
@@ -6,35 +11,70 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
-
-def why_refused(request: web.Request, content_type: str) -> str | None:
-    """`content_type` must be one that no form can send, so that a browser asks us first."""
-    origin = request.headers.get("Origin", f"http://{request.host}")
-    site = request.headers.get("Sec-Fetch-Site")
-    if site not in (None, "same-origin"):
-        return "requests from other sites are refused"
-    if not (_cannot_be_rebound(origin) and _cannot_be_rebound(f"//{request.host}")):
-        return "this works only from this page, opened at localhost or an IP address"
-    # Behind a proxy the two can differ, and then only the browser's word makes up for it.
-    if site is None and origin.partition("://")[2] != request.host:
-        return (
-            "the request's Origin is not its Host; "
-            "a proxy must pass the Host on (nginx: proxy_set_header Host $http_host)"
-        )
-    if request.content_type != content_type or "Content-Type" not in request.headers:
-        return f"the request's Content-Type must be {content_type}"
-    return None
+from rps_web.options import WebOptions
 
 
-def address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+class Access:
+    def __init__(self, options: WebOptions) -> None:
+        self.controls = _is_loopback(options.host) if options.controls is None else options.controls
+        self._host_names = {"localhost", *(each.lower() for each in options.allow_hosts)}
+
+    def notice(self, request: web.Request) -> str:
+        """Why the scoreboard that sent this GET may not steer, or "" if it may."""
+        # A GET has no Origin. If a proxy has rewritten the Host, only the Referer has the address.
+        return self._address_refusal(request, request.headers.get("Referer"))
+
+    def check(self, request: web.Request, content_type: str | None) -> None:
+        """Raise 403 unless this request may change something.
+
+        A browser asks for our permission before it sends another site's DELETE, or its POST with a
+        type that no form can send. So `content_type` must be such a type, or None for a DELETE.
+        """
+        if reason := self._refusal(request, content_type):
+            raise web.HTTPForbidden(text=reason)
+
+    def _refusal(self, request: web.Request, content_type: str | None) -> str:
+        origin, fetch_site = request.headers.get("Origin"), request.headers.get("Sec-Fetch-Site")
+        if fetch_site not in (None, "same-origin"):
+            return "requests from other sites are refused"
+        if reason := self._address_refusal(request, origin):
+            return reason
+        # Behind a proxy the two can differ. That is safe only if the browser says "same-origin".
+        if origin and fetch_site is None and origin.partition("://")[2] != request.host:
+            return (
+                "the request's Origin is not its Host; "
+                "a proxy must pass the Host on (nginx: proxy_set_header Host $http_host)"
+            )
+        if content_type and not (
+            "Content-Type" in request.headers and request.content_type == content_type
+        ):
+            return f"the request's Content-Type must be {content_type}"
+        return ""
+
+    def _address_refusal(self, request: web.Request, opened_at: str | None) -> str:
+        if not self.controls:
+            return "controls are off; start the server with --controls"
+        urls = [f"//{request.host}"] if opened_at is None else [f"//{request.host}", opened_at]
+        for host in map(_host_of, urls):
+            if host not in self._host_names and ip_address(host) is None:
+                return (
+                    "controls work only from this page, opened at localhost or an IP address, "
+                    f"unless the server is started with --allow-host {host or 'NAME'}"
+                )
+        return ""
+
+
+def ip_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     with suppress(ValueError):
         return ipaddress.ip_address(host)
     return None
 
 
-def _cannot_be_rebound(url: str) -> bool:
-    """Another site can point its own host name at us, but not these."""
+def _is_loopback(host: str) -> bool:
+    return host == "localhost" or getattr(ip_address(host), "is_loopback", False)
+
+
+def _host_of(url: str) -> str:
     with suppress(ValueError):
-        host = urlsplit(url).hostname or ""
-        return host == "localhost" or address(host) is not None
-    return False
+        return urlsplit(url).hostname or ""
+    return ""

@@ -1,4 +1,4 @@
-"""A run's rounds from its log, with the totals at enough places to chart it and look into it."""
+"""A run's rounds from its log, with checkpoints of the totals for the chart and for look-ups."""
 
 from rps_core.junk import Junk
 from rps_core.messages import State
@@ -10,32 +10,34 @@ POINTS = 500  # in one line of the chart, however long the guide
 
 
 class History(LogReader):
-    """It keeps a byte for each round."""
+    """A log reader that keeps every round, at a byte each."""
 
     LISTENS_UP_TO = 1000  # the server is near its broker, and the chart should move smoothly
 
     def __init__(self, name: str, state: State, junk: Junk) -> None:
         super().__init__(name, state, junk)
-        self._stride = -(-state.rounds // POINTS)
-        self._marks = [RunningTotals()]
+        self._stride = -(-state.rounds // POINTS)  # rounds between checkpoints
+        self._checkpoints = [RunningTotals()]
 
     def rows(self, first: int, last: int) -> list[Row]:
-        return list(self._mark(first - 1).rows(self.state.run, self.codes[first - 1 : last]))
+        before = self._totals_after(first - 1)
+        return list(before.rows(self.state.run, self.codes[first - 1 : last]))
 
     def leads(self, last: int) -> dict[Interpretation, list[tuple[int, int]]]:
         """The chart up to that round, as (round, lead)."""
-        end = self._mark(last)
-        marks = [*self._marks[: -(-last // self._stride)], end]
+        end = self._totals_after(last)
+        points = [*self._checkpoints[: -(-last // self._stride)], end]
         return {
-            each: [(mark.round, _lead(getattr(mark, each))) for mark in marks]
+            each: [(point.round, _lead(getattr(point, each))) for point in points]
             for each in INTERPRETATIONS
         }
 
-    def _mark(self, number: int) -> RunningTotals:
-        while (mark := self._marks[-1]).round + self._stride <= number:
-            self._marks.append(mark.after(self.codes[mark.round : mark.round + self._stride]))
-        mark = self._marks[number // self._stride]
-        return mark.after(self.codes[mark.round : number])
+    def _totals_after(self, number: int) -> RunningTotals:
+        while (latest := self._checkpoints[-1]).round + self._stride <= number:
+            codes = self.codes[latest.round : latest.round + self._stride]
+            self._checkpoints.append(latest.after(codes))
+        nearest = self._checkpoints[number // self._stride]
+        return nearest.after(self.codes[nearest.round : number])
 
 
 def _lead(totals: Totals) -> int:

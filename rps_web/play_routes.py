@@ -1,135 +1,137 @@
-"""Plays the guides that are brought to the page, each with a producer in the server's process."""
+"""The routes that play a guide (uploaded, generated or played before) and remove a tournament."""
 
 import asyncio
 import io
-import logging
 import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 
 from aiohttp import web
+from pydantic import TypeAdapter, ValidationError
 
-from rps_core.errors import BadInput, NameInUse, NoConnection, RpsError
-from rps_core.link import Link
+from rps_core.errors import BadInput
 from rps_core.settings import Settings
-from rps_core.shell import drive
-from rps_core.tasks import Start
-from rps_core.text import parse_rate
-from rps_core.timing import DEFAULT_TIMEOUT, WINDOW
-from rps_live.roles import producing
+from rps_core.shell import drive, link_for
+from rps_core.text import parse_rate, printable
 from rps_live.tournament_view import TournamentView
-from rps_web.server import UPLOAD_LIMIT
-from rps_web.view_routes import ViewRoutes
+from rps_web.access import Access
+from rps_web.bodies import Uploads, check_size, decompress
+from rps_web.guide_store import GuideStore, guide_id
+from rps_web.runs import Runs
+from rps_web.tournaments import Tournaments, no_such_tournament
 from simulator import generator, reader
+from simulator.cleaner import Cleaner
 from simulator.guide import Guide
 from simulator.pace import Pace
-from simulator.producer import Producer
 
-AT_ONCE = 16  # tournaments, counting those whose guide is still arriving
-UPLOAD_TIME = 60.0  # seconds
-START_TIME = 5.0  # seconds for the first heartbeat to come back from the broker
-GENERATED = 2500  # rounds
+AT_ONCE = 16  # tournaments that this server plays
+GENERATED_ROUNDS = 2500
+REMOVE_TIMEOUT = 5.0  # seconds without progress before a removal gives up
 
-Source = Callable[[web.Request, str, list[str]], Awaitable[Guide]]  # it adds its notes to the list
-
-log = logging.getLogger("rps")
+# Gets the guide for a request. It returns the parser's notes too.
+Source = Callable[[web.Request, str, TournamentView], Awaitable[tuple[Guide, list[str]]]]
 
 
 class PlayRoutes:
-    def __init__(self, site: ViewRoutes, link: Link, settings: Settings, start: Start) -> None:
+    def __init__(
+        self,
+        tournaments: Tournaments,
+        access: Access,
+        store: GuideStore,
+        runs: Runs,
+        settings: Settings,
+        on_change: Callable[[], None],
+    ) -> None:
         self.routes = [
             web.post("/api/tournaments/{name}", partial(self._play, self._uploaded)),
             web.post("/generated/{name}", partial(self._play, _generated)),
-            web.post("/again/{name}", partial(self._play, self._logged)),
+            web.post("/again/{name}", partial(self._play, self._played_before)),
+            web.delete("/api/tournaments/{name}", self._remove),
         ]
-        self._site, self._link, self._settings, self._start = site, link, settings, start
-        self._tasks: dict[str, asyncio.Task[object] | None] = {}  # None until the guide is read
-        self._producers: set[Producer] = set()
-        self._reading = asyncio.Lock()  # guides are parsed one at a time
-
-    async def close(self) -> None:
-        if tasks := [task for task in self._tasks.values() if task and task.cancel()]:
-            await asyncio.wait(tasks)
+        self._tournaments, self._access, self._store, self._runs = tournaments, access, store, runs
+        self._settings, self._on_change = settings, on_change
+        self._uploads = Uploads()
+        self._parsing = asyncio.Lock()  # guides are decompressed and parsed one at a time
 
     async def _play(self, source: Source, request: web.Request) -> web.Response:
-        self._site.admit(request, "application/octet-stream")
-        name = self._site.name_in(request)
-        paused = request.query.get("paused", "false") not in ("false", "0")
-        pace = Pace(parse_rate(request.query.get("rate", "max")), paused)
-        if (request.content_length or 0) > UPLOAD_LIMIT:
-            raise web.HTTPRequestEntityTooLarge(UPLOAD_LIMIT, request.content_length or 0)
-        standing, notes = await self._site.standing(name), list[str]()
-        await self._reserve(name, standing)
-        try:
-            guide = await source(request, name, notes)
-        except BaseException:
-            del self._tasks[name]
-            raise
-        producer = Producer(guide, name, pace, timeout=DEFAULT_TIMEOUT, window=self._window)
-        task = self._tasks[name] = self._start(self._produce(producer, name))
+        self._access.check(request, "application/octet-stream")
+        name, pace = self._tournaments.name_in(request), _pace_in(request)
+        check_size(request.content_length or 0)
+        async with self._tournaments.open(name) as view:
+            # The name is reserved only once its guide is here, so a stalled upload blocks nobody.
+            # Checking before as well spares the client an upload that would be refused.
+            await self._check_can_play(request, name, view)
+            guide, notes = await source(request, name, view)
+            await self._check_can_play(request, name, view)
+            with self._runs.reserve(name):
+                state = await self._runs.play(name, view, guide, pace)
+        self._on_change()
+        return web.json_response({"run": state.run, "notes": notes}, status=202)
 
-        def is_seen() -> bool:
-            state = self._site.look_up(name).state
-            return state is not None and state.producer == producer.id
-
-        await self._link.wait_until(
-            lambda: is_seen() or isinstance(producer.ending, RpsError), START_TIME
-        )
-        if isinstance(producer.ending, RpsError):
-            raise producer.ending
-        if not is_seen():
-            task.cancel()
-            raise NoConnection("the broker did not pass the run on; may this login publish?")
-        assert producer.state is not None
-        return web.json_response({"run": producer.state.run, "notes": notes}, status=202)
-
-    async def _reserve(self, name: str, standing: TournamentView) -> None:
-        def is_free() -> bool:
-            return not standing.live and name not in self._tasks
-
-        # The producer of a run that has just ended needs a moment to leave.
-        if not await self._link.wait_until(is_free, timeout=1.0 if standing.over else 0.0):
-            raise NameInUse(f"'{name}' is still playing: stop it, or choose another name")
-        if len(self._tasks) >= AT_ONCE:
+    async def _check_can_play(self, request: web.Request, name: str, view: TournamentView) -> None:
+        is_taken = view.state is not None or name in self._runs.busy_names
+        if is_taken and request.headers.get("If-None-Match") == "*":
+            raise web.HTTPPreconditionFailed(text=f"the name '{name}' is taken")
+        await self._runs.wait_until_free(name, view, "stop it, or choose another name")
+        if len(self._runs.busy_names) >= AT_ONCE:
             text = f"this server plays {AT_ONCE} tournaments at once: wait for one, or stop one"
             raise web.HTTPTooManyRequests(text=text)
-        self._tasks[name] = None
 
-    def _window(self) -> int:
-        """They share one, so that many at full speed keep no viewer and no control waiting."""
-        states = [producer.state for producer in self._producers if producer.state]
-        return WINDOW // max(1, sum(state.phase == "playing" for state in states))
+    async def _remove(self, request: web.Request) -> web.Response:
+        self._access.check(request, None)
+        name = self._tournaments.name_in(request)
+        async with self._tournaments.open(name) as view:
+            await self._runs.wait_until_free(name, view, "stop it first")
+            if not (view.state or view.last_result or self._store.finished_runs(name)):
+                raise no_such_tournament(name)
+            with self._runs.reserve(name):
+                cleaner = Cleaner(name, REMOVE_TIMEOUT)
+                async with link_for(cleaner, replace(self._settings, name=name)) as link:
+                    await drive(cleaner, link)
+                if cleaner.error:
+                    raise cleaner.error
+                self._runs.forget(name)
+                await self._tournaments.link.wait_until(lambda: not view.state, REMOVE_TIMEOUT)
+        self._on_change()
+        return web.Response(status=204)
 
-    async def _produce(self, producer: Producer, name: str) -> None:
-        self._producers.add(producer)
-        try:
-            settings = replace(self._settings, name=name)
-            async with producing(producer, settings, "the server stopped") as link:
-                await drive(producer, link)
-        except RpsError as error:  # one tournament's trouble is not the server's
-            producer.ending = error
-        finally:
-            self._producers.remove(producer)
-            del self._tasks[name]
-        if isinstance(producer.ending, RpsError):
-            log.warning("%s: %s", name, producer.ending)
+    async def _uploaded(
+        self, request: web.Request, name: str, view: TournamentView
+    ) -> tuple[Guide, list[str]]:
+        async with self._uploads.receive(request) as body, self._parsing:
+            return await asyncio.to_thread(lambda: _parse(decompress(request, body), name))
 
-    async def _uploaded(self, request: web.Request, name: str, notes: list[str]) -> Guide:
-        try:
-            body = await asyncio.wait_for(request.read(), UPLOAD_TIME)
-        except TimeoutError:
-            raise BadInput(f"the guide did not arrive within {UPLOAD_TIME:g} s") from None
-        async with self._reading:
-            return await asyncio.to_thread(reader.read, io.BytesIO(body), name, notes.append)
-
-    async def _logged(self, request: web.Request, name: str, notes: list[str]) -> Guide:
-        history = await self._site.history(name)
+    async def _played_before(
+        self, request: web.Request, name: str, view: TournamentView
+    ) -> tuple[Guide, list[str]]:
+        if view.state is None:
+            raise no_such_tournament(name)
+        if guide := self._store.load(name, guide_id(view.state)):
+            return guide, []
+        history = await self._tournaments.read_log(name, view)
         if len(history.codes) < history.state.rounds:
-            raise BadInput("this run was cut short, so its log lacks the rest of the guide")
-        return Guide(history.codes)
+            raise BadInput(
+                "this run was cut short, so its log lacks the rest of the guide: upload it again"
+            )
+        return Guide(bytes(history.codes)), []
 
 
-async def _generated(request: web.Request, name: str, notes: list[str]) -> Guide:
-    text = "".join(generator.generate(GENERATED, secrets.randbits(32)))
-    return reader.read(io.BytesIO(text.encode()), name)
+async def _generated(
+    request: web.Request, name: str, view: TournamentView
+) -> tuple[Guide, list[str]]:
+    text = "".join(generator.generate(GENERATED_ROUNDS, secrets.randbits(32)))
+    return _parse(text.encode(), name)
+
+
+def _parse(text: bytes, name: str) -> tuple[Guide, list[str]]:
+    notes: list[str] = []
+    return reader.read(io.BytesIO(text), name, notes.append), notes
+
+
+def _pace_in(request: web.Request) -> Pace:
+    rate, paused = request.query.get("rate", "max"), request.query.get("paused", "false")
+    try:
+        return Pace(parse_rate(rate), TypeAdapter(bool).validate_python(paused))
+    except ValidationError:
+        raise BadInput(f"bad paused '{printable(paused)}': expected true or false") from None

@@ -13,11 +13,11 @@ from aiohttp.typedefs import Handler
 
 from rps_core.errors import BadInput, NameInUse, NoConnection, RpsError, Unfinished
 from rps_core.text import printable
-from rps_web.access import address
+from rps_web.access import ip_address
+from rps_web.guide_store import StorageError
 
-UPLOAD_LIMIT = 8 * 2**20  # bytes
 STATIC = Path(__file__).parent / "static"
-STATUSES = {BadInput: 400, NameInUse: 409, Unfinished: 409, NoConnection: 503}
+STATUSES = {BadInput: 400, NameInUse: 409, Unfinished: 409, NoConnection: 503, StorageError: 507}
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'"
@@ -27,36 +27,35 @@ HEADERS = {
 }
 
 
-def is_loopback(host: str) -> bool:
-    return host == "localhost" or getattr(address(host), "is_loopback", False)
-
-
 @asynccontextmanager
 async def serve(routes: list[web.RouteDef], host: str, port: int) -> AsyncIterator[str]:
-    """Serve until the block ends, and yield the page's URL."""
-    app = web.Application(client_max_size=UPLOAD_LIMIT, middlewares=[_explain])
+    """Serve until the block ends, and yield the scoreboard's URL."""
+    app = web.Application(middlewares=[_answer_errors])
     app.add_routes([*routes, web.static("/static", STATIC)])
     app.on_response_prepare.append(_add_headers)
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2)
+    # `bodies.decompress` takes the place of aiohttp's decompression.
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2, auto_decompress=False)
     await runner.setup()
     try:
         await _listen(runner, host, port)
-        shown = "localhost" if getattr(address(host), "is_unspecified", False) else host
+        shown = "localhost" if getattr(ip_address(host), "is_unspecified", False) else host
         yield f"http://{f'[{shown}]' if ':' in shown else shown}:{runner.addresses[0][1]}/"
     finally:
         await runner.cleanup()
 
 
+def error_response(error: RpsError) -> web.Response:
+    status = next(status for kind, status in STATUSES.items() if isinstance(error, kind))
+    return web.Response(status=status, text=str(error))
+
+
 @web.middleware
-async def _explain(request: web.Request, handler: Handler) -> web.StreamResponse:
+async def _answer_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
-    except web.HTTPRequestEntityTooLarge:
-        text = f"larger than this server's limit of {UPLOAD_LIMIT // 2**20} MiB; use `rps produce`"
-        return web.Response(status=413, text=text)
     except RpsError as error:
-        return web.Response(status=STATUSES[type(error)], text=str(error))
+        return error_response(error)
 
 
 async def _listen(runner: web.AppRunner, host: str, port: int) -> None:
@@ -76,4 +75,4 @@ async def _add_headers(request: web.Request, response: web.StreamResponse) -> No
 def _is_our_fault(record: logging.LogRecord) -> bool:
     """A malformed or abandoned request needs no traceback in the log."""
     error = record.exc_info[1] if record.exc_info else None
-    return not isinstance(error, HttpProcessingError | ConnectionError)
+    return not isinstance(error, HttpProcessingError | web.RequestPayloadError | ConnectionError)

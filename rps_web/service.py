@@ -1,18 +1,25 @@
-"""Assembles the web scoreboard: a viewer on the broker, the routes, and the HTTP server."""
+"""Assembles the web scoreboard: a viewer on the broker, the kept guides, and the HTTP routes."""
 
 import logging
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, closing
 
 from rps_core.link import Link
 from rps_core.settings import Settings
 from rps_core.tasks import side_tasks
 from rps_live.roles import running
+from rps_live.storage import open_database
 from rps_live.viewer import Viewer
-from rps_web import server
+from rps_web import guide_store, server
+from rps_web.access import Access
+from rps_web.api_routes import ApiRoutes
+from rps_web.control_routes import ControlRoutes
+from rps_web.last_results import LastResults
 from rps_web.options import WebOptions
 from rps_web.play_routes import PlayRoutes
+from rps_web.runs import Runs
+from rps_web.tournaments import Tournaments
 from rps_web.view_routes import ViewRoutes
 
 log = logging.getLogger("rps")
@@ -24,15 +31,47 @@ async def scoreboard(settings: Settings, options: WebOptions) -> AsyncIterator[L
     # Uploaded guides are parsed in a thread. At Python's default of 5 ms, that thread would delay
     # each turn of the event loop. The setting is process-wide, and this server owns its process.
     sys.setswitchinterval(0.0002)
-    viewer = Viewer(settings.name)
-    controls = server.is_loopback(options.host) if options.controls is None else options.controls
-    async with running(viewer, settings) as link, side_tasks() as start:
-        viewing = ViewRoutes(viewer, link, settings.name, controls)
-        playing = PlayRoutes(viewing, link, settings, start)
-        async with server.serve(viewing.routes + playing.routes, options.host, options.port) as url:
-            log.info("the scoreboard is at %s", url)
-            try:
-                yield link
-            finally:
-                await playing.close()
-                await viewing.close()
+    viewer, access = Viewer(settings.name), Access(options)
+    storage_notice = _storage_notice(options, access)
+    async with AsyncExitStack() as stack:
+        database = stack.enter_context(
+            closing(open_database(options.data, guide_store.GUIDES_FILE))
+        )
+        store = guide_store.GuideStore(database, settings.prefix)
+        link = await stack.enter_async_context(running(viewer, settings))
+        start_task = await stack.enter_async_context(side_tasks())
+
+        tournaments, last_results = Tournaments(viewer, link, settings.name), LastResults(store)
+        runs = Runs(tournaments, store, settings, options, start_task)
+        viewing = ViewRoutes(tournaments, access, store, last_results, storage_notice)
+        routes = [
+            *viewing.routes,
+            *ApiRoutes(tournaments, last_results).routes,
+            *ControlRoutes(tournaments, access, viewing.refresh).routes,
+            *PlayRoutes(tournaments, access, store, runs, settings, viewing.refresh).routes,
+        ]
+        url = await stack.enter_async_context(server.serve(routes, options.host, options.port))
+        # These run in reverse: the runs end first, so that open scoreboards can show how they did.
+        stack.push_async_callback(viewing.close)
+        stack.push_async_callback(runs.close)
+        start_task(runs.keep_resuming())
+        log.info("the scoreboard is at %s", url)
+        if storage_notice:
+            log.info("%s", storage_notice)
+        yield link
+
+
+def _storage_notice(options: WebOptions, access: Access) -> str:
+    if options.data:
+        return ""
+    if options.embedded:
+        return (
+            "Results and guides are not kept when this server stops. "
+            "To keep them, use `rps serve --data DIR`."
+        )
+    if access.controls:
+        return (
+            "Uploaded guides are not kept when this server stops, and their runs stop too. "
+            "To keep them, use --data DIR. Results stay on the broker."
+        )
+    return ""

@@ -1,222 +1,158 @@
-"""The routes: the page and its data, its controls, and the JSON API."""
+"""The routes that serve the scoreboard: its HTML, and the view that it polls for."""
 
 import asyncio
 import json
 import math
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack
+from typing import Any
 
 from aiohttp import web
-from pydantic import ValidationError
 
-from rps_core.errors import BadInput, NoConnection
-from rps_core.link import Link
-from rps_core.messages import Control
-from rps_core.text import parse_round
-from rps_core.topics import NAME, Envelope, explain
-from rps_live.leaderboard import entries
-from rps_live.pending_control import PendingControl
-from rps_live.rows import Table
+from rps_core.errors import BadInput
+from rps_live.leaderboard import LIMIT_NOTICE
 from rps_live.status_line import notice
 from rps_live.tournament_view import TournamentView
-from rps_live.viewer import Viewer
 from rps_web import views
-from rps_web.access import why_refused
+from rps_web.access import Access
+from rps_web.bodies import send
+from rps_web.guide_store import GuideStore, guide_id
 from rps_web.history import History
+from rps_web.last_results import LastResults, wants_last_result
 from rps_web.server import STATIC
+from rps_web.tournaments import Tournaments
 
-FRAME = 0.1  # seconds for which one view serves everyone who asks
-ANSWER = 3.0  # seconds that a request waits for the broker
-LOG_TIME = 60.0  # and for a whole log
-STALL = 10.0  # a client that takes nothing for this long is dropped
-LINGER = 0.5  # seconds at the end, for open pages to get their last view
+FRAME = 0.1  # seconds for which one view serves everyone who asks for it
+LINGER = 0.5  # seconds at shutdown, for open scoreboards to get their last view
+OPEN_FOR = 5.0  # seconds after its last poll for which a tournament counts as in use
+MAX_OPEN = 1000  # tournaments in use at once; a poll for one more gets 429
+NO_GUIDE = "This server does not have the guide. To play it again, upload it or run `rps produce`."
 
 
 class ViewRoutes:
-    def __init__(self, viewer: Viewer, link: Link, name: str | None, controls: bool) -> None:
+    def __init__(
+        self,
+        tournaments: Tournaments,
+        access: Access,
+        store: GuideStore,
+        last_results: LastResults,
+        storage_notice: str,
+    ) -> None:
         self.routes = [
-            web.get("/", self._page),
+            web.get("/", self._html),
             web.get("/view", self._view),
             web.get("/events", self._events, allow_head=False),
-            web.get("/round/{name}/{round}", self._round),
-            web.post("/control", self._control),
-            web.get("/api/tournaments", self._tournaments),
-            web.get("/api/tournaments/{name}", self._tournament),
-            web.get("/api/tournaments/{name}/rounds.csv", self._rounds),
         ]
-        self._viewer, self._link, self._name, self._controls = viewer, link, name, controls
-        self._frames: dict[str | None, str] = {}
+        self._tournaments, self._viewer, self._access = tournaments, tournaments.viewer, access
+        self._store, self._last_results, self._storage_notice = store, last_results, storage_notice
+        self._frames: dict[tuple[str | None, bool, str], str] = {}
         self._framed_at = -math.inf
+        self._open: dict[str, tuple[ExitStack, asyncio.TimerHandle]] = {}
+
+    def refresh(self) -> None:
+        """Drop the cached views, so that the next poll shows a change that was just confirmed."""
+        self._frames.clear()
 
     async def close(self) -> None:
         if time.monotonic() - self._framed_at < 2 * LINGER:
             await asyncio.sleep(LINGER)
+        for name in list(self._open):
+            self._release(name)
 
-    def admit(self, request: web.Request, content_type: str) -> None:
-        """Refuse a request that would change something, unless it may."""
-        if not self._controls:
-            raise web.HTTPForbidden(text="controls are off; start the server with --controls")
-        if why := why_refused(request, content_type):
-            raise web.HTTPForbidden(text=why)
-
-    def name_in(self, request: web.Request) -> str:
-        name = request.match_info.get("name") or request.query.get("name") or self._name or ""
-        if not NAME.fullmatch(name):
-            raise BadInput("a name has 1 to 64 letters, digits, - and _")
-        if self._name not in (None, name):
-            raise web.HTTPNotFound(text=f"this server shows only '{self._name}'")
-        return name
-
-    def look_up(self, name: str) -> TournamentView:
-        return self._viewer.look_up(name, time.monotonic())
-
-    async def standing(self, name: str) -> TournamentView:
-        """A tournament's standing, once it is certain."""
-        await self._await_broker(lambda: self.look_up(name) and self._viewer.knows(name))
-        return self.look_up(name)
-
-    async def history(self, name: str) -> History:
-        """A tournament's history, once it has every round that was sent so far."""
-        history = await self._history(name)
-        sent = max(history.state.sent, self.look_up(name).progress)
-
-        def is_hopeless() -> bool:
-            return history.missing or self._viewer.log_readers.get(name) is not history
-
-        await self._link.wait_until(lambda: len(history.codes) >= sent or is_hopeless(), LOG_TIME)
-        if len(history.codes) < sent:
-            raise web.HTTPNotFound(text=str(history.shortfall()))
-        return history
-
-    async def _page(self, request: web.Request) -> web.StreamResponse:
-        self._shown(request)  # refused here, a bad name does not look like an absent server
-        return web.FileResponse(STATIC / "index.html")
+    async def _html(self, request: web.Request) -> web.Response:
+        """A bad name gets the scoreboard too, which shows the cause and a way back."""
+        try:
+            self._name_in(request)
+            status = 200
+        except BadInput:
+            status = 400
+        except web.HTTPNotFound:
+            status = 404
+        html = (STATIC / "index.html").read_bytes()
+        return web.Response(body=html, status=status, content_type="text/html")
 
     async def _view(self, request: web.Request) -> web.Response:
-        """The page asks again and again. A stream would need a proxy's help, and use up one of the
-        six connections that a browser allows to all its tabs."""
+        """The scoreboard polls this. A stream would need a proxy's help, and would use up one of
+        the six connections that a browser shares among all its tabs."""
         name = None if "standings" in request.query else self._shown(request)
-        return web.json_response(text=self._frame(name))
+        return web.json_response(text=self._frame(request, name))
 
     async def _events(self, request: web.Request) -> web.StreamResponse:
         """The same views as server-sent events, for programs that were written against 0.1.0."""
-        self._shown(request)
         headers = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
         response = web.StreamResponse(headers=headers)
-        while await _send(request, response, f"data: {self._frame(self._shown(request))}\n\n"):
+        while True:
+            frame = self._frame(request, self._shown(request))
+            if not await send(request, response, f"data: {frame}\n\n"):
+                return response
             await asyncio.sleep(FRAME)
-        return response
 
-    async def _round(self, request: web.Request) -> web.Response:
-        name, number = self.name_in(request), parse_round(request.match_info["round"])
-        history = await self._history(name)
-        if number > len(history.codes):
-            raise web.HTTPNotFound(text="that round is not in the log")
-        return web.json_response(history.rows(number, number)[0]._asdict())
-
-    async def _control(self, request: web.Request) -> web.Response:
-        """One that names its producer, as the page's do, is answered when it is confirmed."""
-        self.admit(request, "application/json")
-        try:
-            control = Control.model_validate_json(await request.read())
-        except ValidationError as error:
-            raise BadInput(explain(error)) from None
-        name = self.name_in(request)
-        if not self._viewer.connection.up:
-            raise NoConnection("the broker was away")
-        if control.producer is None:
-            self._link.send([Envelope(name, "control", control)])
-            return web.Response(status=202)
-        state, target = self.look_up(name).state, control.value
-        if state and control.action == "skip-to" and float(target or 0) > state.rounds:
-            raise BadInput(f"the guide ends at round {state.rounds:,}")
-        self._viewer.pending_controls.append(
-            order := PendingControl(name, control, time.monotonic())
-        )
-        self._link.wake()
-        await self._link.wait_until(lambda: order.done)  # it has a deadline of its own
-        if order.error:
-            raise order.error
-        self._frames.clear()
-        return web.Response(text="confirmed")
-
-    async def _tournaments(self, request: web.Request) -> web.Response:
-        await self._await_broker(self._viewer.knows_all)
-        return web.json_response(entries(self._viewer.tournaments))
-
-    async def _tournament(self, request: web.Request) -> web.Response:
-        name = self.name_in(request)
-        standing = await self._known(name)
-        ranks = {each["name"]: each["rank"] for each in entries(self._viewer.tournaments)}
-        return web.json_response(views.details(name, standing) | {"rank": ranks.get(name)})
-
-    async def _rounds(self, request: web.Request) -> web.StreamResponse:
-        name = self.name_in(request)
-        history = await self.history(name)
-        download = f'attachment; filename="{name}.csv"'
-        headers = {"Content-Type": "text/csv", "Content-Disposition": download}
-        response = web.StreamResponse(headers=headers)
-        for block in Table(as_json=False).blocks(history.state.run, bytes(history.codes)):
-            if not await _send(request, response, block):
-                break
-            await asyncio.sleep(0)  # a long download must not keep the others waiting
-        return response
-
-    async def _await_broker(self, condition: Callable[[], object]) -> None:
-        if not await self._link.wait_until(condition, ANSWER):
-            raise NoConnection(self._viewer.connection.reason or "the broker does not answer")
-
-    async def _known(self, name: str) -> TournamentView:
-        standing = await self.standing(name)
-        if standing.state is None:
-            raise web.HTTPNotFound(text=f"there is no tournament named '{name}'")
-        return standing
-
-    async def _history(self, name: str) -> History:
-        await self._known(name)
-        return self._viewer.read(name, History)
+    def _name_in(self, request: web.Request) -> str | None:
+        if request.query.get("name") or self._tournaments.only:
+            return self._tournaments.name_in(request)
+        return None
 
     def _shown(self, request: web.Request) -> str | None:
         """The name that was asked for, or else the tournament that began last."""
-        if request.query.get("name") or self._name:
-            return self.name_in(request)
-        standings = self._viewer.tournaments.items()
-        began = {name: each.state.started_at for name, each in standings if each.state}
-        return max(began, key=began.__getitem__, default=None)
+        return self._name_in(request) or self._tournaments.leaderboard().newest
 
-    def _frame(self, name: str | None) -> str:
+    def _frame(self, request: web.Request, name: str | None) -> str:
         if time.monotonic() - self._framed_at >= FRAME:
             self._frames, self._framed_at = {}, time.monotonic()
-        if name not in self._frames:
-            viewer = self._viewer
-            standing = self.look_up(name) if name else TournamentView()
-            board = None
-            if name and standing.state:
-                board = views.board(name, standing, viewer.read(name, History))
-            view = {
-                "name": name,
-                "only": self._name,
-                "controls": self._controls,
-                "known": viewer.knows(name or ""),
-                "notice": notice(standing, viewer.connection),
-                "tournaments": sorted(
-                    key for key, each in viewer.tournaments.items() if each.state
-                ),
-                "board": board,
-                "standings": None if name else views.standings(viewer),
-            }
-            self._frames[name] = json.dumps(view, separators=(",", ":"))
-        return self._frames[name]
+        key = name, wants_last_result(request), self._access.notice(request)
+        if key not in self._frames:
+            self._frames[key] = json.dumps(self._build(*key), separators=(",", ":"))
+        return self._frames[key]
 
+    def _build(self, name: str | None, last_result: bool, controls_notice: str) -> dict[str, Any]:
+        viewer, leaderboard = self._viewer, self._tournaments.leaderboard()
+        view = self._hold(name) if name else TournamentView()
+        names = views.shown_names(leaderboard) | ({name} if name and view.state else set())
+        return {
+            "name": name,
+            "only": self._tournaments.only,
+            "controls": not controls_notice,
+            "controls_notice": controls_notice,
+            "storage_notice": self._storage_notice,
+            "limit_notice": LIMIT_NOTICE if viewer.overflowed else "",
+            "known": viewer.knows(name or ""),
+            "notice": notice(view, viewer.connection),
+            "total": len(leaderboard.names),
+            "tournaments": sorted(names),
+            "live": sorted(leaderboard.live),
+            "mixed_lengths": leaderboard.mixed_lengths,
+            "board": self._board(name, view, last_result) if name and view.state else None,
+            "standings": None if name else views.standings(leaderboard, viewer.tournaments),
+        }
 
-async def _send(request: web.Request, response: web.StreamResponse, text: str) -> bool:
-    """Whether the client took it. If not, it is cut off, so that it cannot take a part for all."""
-    with suppress(ConnectionError, TimeoutError):
-        async with asyncio.timeout(STALL):
-            await response.prepare(request)
-            await response.write(text.encode())
-        return True
-    if request.transport:
-        request.transport.abort()
-    return False
+    def _board(self, name: str, view: TournamentView, last_result: bool) -> dict[str, Any]:
+        assert view.state is not None
+        current, history = guide_id(view.state), self._viewer.read(name, History)
+        whole_in_log = views.logged_rounds(view) == current.rounds and not history.missing
+        can_replay = whole_in_log or current in self._store.finished_runs(name)
+        last_guide = self._last_results.guide_of(name, view)
+        if last_result and (finished := self._last_results.find(name, view)):
+            view, history = finished.view, finished.history
+            can_replay &= last_guide == current  # Play again plays the current run's guide
+        return views.board(name, view, history) | {
+            "can_replay": can_replay,
+            "replay_hint": "" if can_replay else NO_GUIDE,
+            "last_result_chart": last_guide is not None,
+        }
+
+    def _hold(self, name: str) -> TournamentView:
+        """Look a tournament up, and keep it and its log from being evicted between polls."""
+        if name not in self._open and len(self._open) >= MAX_OPEN:
+            raise web.HTTPTooManyRequests(text=f"{MAX_OPEN:,} tournaments are open: try again")
+        hold = ExitStack()
+        view = hold.enter_context(self._viewer.hold(name, time.monotonic()))
+        self._release(name)
+        timer = asyncio.get_running_loop().call_later(OPEN_FOR, self._release, name)
+        self._open[name] = hold, timer
+        return view
+
+    def _release(self, name: str) -> None:
+        if name in self._open:
+            hold, timer = self._open.pop(name)
+            timer.cancel()
+            hold.close()

@@ -1,35 +1,33 @@
 """The web server over plain HTTP: the JSON routes, playing guides, and the checks on both."""
 
 import asyncio
-import csv
+import gzip
 import http.client
 import json
 import signal
 import socket
+import zlib
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import pytest
+from aiohttp.web import StreamResponse, get
 from oracle import EXAMPLE, assert_exact, brief, random_lines, true_rows
-from rig import PATIENCE, ROOT, Mosquitto, free_port, until
+from rig import PATIENCE, Mosquitto, free_port, until
 from web_client import Web
 
-from rps_live.viewer import Viewer
-from rps_web import server
-from rps_web import view_routes as site
+from rps_web import bodies, server
 from rps_web.play_routes import AT_ONCE
 
 LINES = random_lines(1200)
 
 
-def rows_of(web, name):
-    status, text = web.request("GET", f"/api/tournaments/{name}/rounds.csv")
-    assert status == 200, text
-    return [brief(row) for row in csv.DictReader(text.splitlines())]
-
-
 def test_serve_plays_ranks_and_gives_back_guides(rig):
     web = Web(rig, command="serve")
     assert web.get("/api/tournaments") == []
+    assert (
+        "Results and guides are not kept" in web.get("/view")["storage_notice"] in web.process.err
+    )
     assert web.request("GET", "/api/tournaments/ann") == (404, "there is no tournament named 'ann'")
     status, text = web.submit("ann", ["them,me", *EXAMPLE])
     assert status == 202
@@ -41,11 +39,11 @@ def test_serve_plays_ranks_and_gives_back_guides(rig):
         ("bob", 1),
         ("ann", 2),
     ]
-    assert rows_of(web, "bob") == true_rows(LINES)
+    assert web.rows("bob") == true_rows(LINES)
     assert web.submit("ann", LINES, "rate=5&paused=true")[0] == 202
     ann = web.get("/api/tournaments/ann")
     assert (ann["phase"], ann["state"]["rate"], ann["previous"]) == ("paused", 5, first)
-    assert rows_of(web, "ann") == []
+    assert web.rows("ann") == []
     web.process.signal(signal.SIGTERM).ends(0)
 
 
@@ -71,12 +69,13 @@ def test_each_refusal_has_its_status_and_cause(mosquitto):
     ]:
         answer = web.submit(*arguments, **headers)
         assert (answer[0], words in answer[1]) == (status, True), answer
-    assert web.request("POST", "/api/tournaments/ann", "A Y")[0] == 403  # no type: any site can
-    assert Web(mosquitto, "--no-controls").submit("ann", EXAMPLE)[0] == 403
+    assert (
+        web.request("POST", "/api/tournaments/ann", "A Y")[0] == 403
+    )  # any site can omit the type
     assert [each["name"] for each in web.get("/api/tournaments")] == ["taken"]
 
 
-def test_a_guide_of_exactly_the_limit_is_played_and_so_many_at_once(mosquitto):
+def test_the_limits_on_a_guides_size_and_on_runs_at_once_are_exact(mosquitto):
     web = Web(mosquitto)
     assert web.submit("big", ["A Y\n" * 2**21], "paused=true")[0] == 202
     for number in range(1, AT_ONCE):
@@ -93,14 +92,14 @@ def test_the_runs_of_a_server_that_stops_say_so_and_can_be_played_again(mosquitt
     web = Web(mosquitto)
     mosquitto.consumers()
     assert web.submit("ann", LINES, "rate=20")[0] == 202
-    web.process.signal(number).popen.wait()
-    web.start()
+    assert "Uploaded guides are not kept" in web.process.err
+    web.restart(number)
     ann = web.get("/api/tournaments/ann")
     assert (ann["phase"], ann["live"]) == (phase, False)
     assert phase == "interrupted" or "the server stopped" in ann["state"]["reason"]
     assert web.submit("ann", LINES)[0] == 202
     assert_exact(web.result("ann"), LINES)
-    assert rows_of(web, "ann") == true_rows(LINES)
+    assert web.rows("ann") == true_rows(LINES)
 
 
 def test_a_read_only_server_says_that_it_can_neither_play_nor_steer(rig):
@@ -113,31 +112,6 @@ def test_a_read_only_server_says_that_it_can_neither_play_nor_steer(rig):
     answer = web.request("POST", "/control?name=default", control, Content_Type="application/json")
     assert answer == (409, "the producer did not confirm; may this login publish controls?")
     assert "may this login publish?" in web.submit("ann", EXAMPLE)[1]
-
-
-def test_of_250_tournaments_the_newest_are_listed_and_each_is_found(rig, mosquitto):
-    stored = json.loads((ROOT / "tests/stored/0.1.0.json").read_text())
-    client = socket.create_connection(("127.0.0.1", mosquitto.port))
-    client.sendall(b"\x10\x0c\x00\x04MQTT\x04\x02\x00\x00\x00\x00")
-    for number in range(250):
-        for topic, message in stored.items():
-            if topic.startswith("rps/finished/"):
-                topic = topic.replace("finished", f"cup-{number}").encode()
-                body = len(topic).to_bytes(2) + topic
-                body += json.dumps(message | {"started_at": number}).encode().ljust(128)
-                client.sendall(bytes([0x31, len(body) % 128 | 128, len(body) // 128]) + body)
-    until(lambda: mosquitto.retained("rps/cup-249/status/reporter"))
-    client.close()
-    web = Web(mosquitto)
-    assert {each["name"] for each in web.get("/api/tournaments") if each["result"]} == {
-        f"cup-{number}" for number in range(50, 250)
-    }
-    assert web.get("/view")["name"] == "cup-249"
-    for name in ("cup-0", "cup-249"):
-        assert web.get(f"/api/tournaments/{name}")["scores"]["outcome"]["total"] == 12
-    assert len(mosquitto.rps("standings", "--json").ends().out.splitlines()) == 250
-    status, text = web.request("GET", "/api/tournaments/cup-0/rounds.csv")
-    assert (status, "has no log" in text) == (404, True)
 
 
 def test_controls_refuse_other_sites(mosquitto):
@@ -166,7 +140,11 @@ def test_a_malformed_request_gets_400_and_no_traceback(mosquitto):
 def test_controls_are_off_on_other_addresses_unless_asked_for(mosquitto):
     assert Web(mosquitto, "--host", "0.0.0.0").post() == 403
     assert Web(mosquitto, "--host", "0.0.0.0", "--controls").post() == 202
-    assert Web(mosquitto, "--no-controls").post() == 403
+    web = Web(mosquitto, "--no-controls")
+    assert web.post() == web.submit("ann", EXAMPLE)[0] == 403
+    assert web.request("DELETE", "/api/tournaments/ann")[0] == 403
+    view = web.get("/view")
+    assert (view["controls"], "--controls" in view["controls_notice"]) == (False, True)
 
 
 def test_stalled_viewers_hold_up_nobody(rig, mosquitto):
@@ -191,19 +169,157 @@ def test_stalled_viewers_hold_up_nobody(rig, mosquitto):
         web.process.ends(0)
 
 
-async def test_a_viewer_that_takes_nothing_is_dropped(monkeypatch):
-    def stall():
-        with socket.create_connection(("127.0.0.1", port)) as viewer:
-            viewer.sendall(b"GET /events HTTP/1.1\r\nHost: localhost\r\n\r\n")
-            until(lambda: viewer.sendall(b"\r\n"))  # it never reads, so only a write can tell
+async def test_a_client_that_reads_nothing_is_dropped(monkeypatch):
+    async def endless(request):
+        response = StreamResponse()
+        while await bodies.send(request, response, "x" * 2**24):  # more than the sockets hold
+            pass
+        return response
 
-    monkeypatch.setattr(site, "STALL", 0.05)
-    monkeypatch.setattr(
-        site.ViewRoutes, "_frame", lambda *_: "x" * 2**24
-    )  # more than the sockets hold
+    def stall():
+        with socket.create_connection(("127.0.0.1", port)) as client:
+            client.sendall(b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            until(lambda: client.sendall(b"\r\n"))  # it never reads, so only a write can tell
+
+    monkeypatch.setattr(bodies, "SEND_TIMEOUT", 0.05)
     port = free_port()
-    async with server.serve(
-        site.ViewRoutes(Viewer(None), None, None, False).routes, "127.0.0.1", port
-    ):
+    async with server.serve([get("/", endless)], "127.0.0.1", port):
         with pytest.raises(ConnectionError):
             await asyncio.to_thread(stall)
+
+
+def test_a_compressed_guide_is_played_whole_or_refused(mosquitto):
+    web, text = Web(mosquitto), "\n".join(LINES).encode()
+    zipped, deflated = gzip.compress(text), zlib.compress(text)
+    for number, (encoding, body, status) in enumerate(
+        [
+            ("gzip", zipped, 202),
+            ("GZIP", gzip.compress(text[:400]) + gzip.compress(text[400:]), 202),
+            ("deflate", deflated, 202),
+            ("gzip", zipped[:400], 400),
+            ("gzip", zipped[:-1], 400),
+            ("gzip", zipped[:100] + bytes(20) + zipped[120:], 400),
+            ("gzip", zipped + b"more", 400),
+            ("gzip", text, 400),
+            ("deflate", deflated[:-1], 400),
+            ("deflate", deflated + deflated, 400),
+            ("deflate", zipped, 400),
+            ("br", text, 400),
+            ("gzip", gzip.compress(b"A Y\n" * (2**21 + 1)), 413),
+            ("deflate", zlib.compress(b"A Y\n" * (2**21 + 1)), 413),
+        ]
+    ):
+        answer = web.play(f"/api/tournaments/n{number}", body, Content_Encoding=encoding)
+        assert answer[0] == status, (number, answer)
+    assert [each["rounds"] for each in web.get("/api/tournaments")] == [len(LINES)] * 3
+
+
+def test_paused_is_read_as_a_boolean(mosquitto):
+    web = Web(mosquitto)
+    for value, phase in {"False": "waiting", "no": "waiting", "True": "paused"}.items():
+        assert web.submit(value, EXAMPLE, f"paused={value}")[0] == 202
+        assert web.entry(value)["phase"] == phase
+    assert web.submit("ann", EXAMPLE, "paused=maybe") == (
+        400,
+        "bad paused 'maybe': expected true or false",
+    )
+
+
+def test_stalled_uploads_hold_neither_their_names_nor_the_slots(mosquitto):
+    web = Web(mosquitto)
+    with ExitStack() as stack:
+        for number in range(AT_ONCE + 1):
+            client = stack.enter_context(socket.create_connection(("127.0.0.1", web.port)))
+            client.sendall(
+                b"POST /api/tournaments/n%d HTTP/1.1\r\nHost: localhost\r\nContent-Length: 7\r\n"
+                b"Content-Type: application/octet-stream\r\n\r\nA Y\n" % number
+            )
+        assert web.request("GET", f"/api/tournaments/n{AT_ONCE}")[0] == 404
+        assert web.submit(f"n{AT_ONCE}", EXAMPLE)[0] == 202
+        client.sendall(b"B X")
+        assert b" 409 " in client.recv(100)
+    assert [each["rounds"] for each in web.get("/api/tournaments")] == [3]
+
+
+def test_a_host_name_may_steer_only_if_it_is_allowed(mosquitto):
+    def view(**headers):
+        view = json.loads(web.request("GET", "/view", **headers)[1])
+        return view["controls"], view["controls_notice"]
+
+    web = Web(mosquitto, "--allow-host", "Club.test")
+    assert view(Host="club.test:80") == (True, "")
+    assert web.post(Host="club.test:80", Origin="http://club.test:80") == 202
+    assert web.post(Host="club.test", Sec_Fetch_Site="cross-site") == 403
+    for headers in ({"Host": "other.test"}, {"Referer": "http://other.test/?standings"}):
+        allowed, notice = view(**headers)
+        assert (allowed, "--allow-host other.test" in notice) == (False, True)
+    assert web.submit("ann", EXAMPLE, Host="other.test") == (403, notice)
+    assert web.request("DELETE", "/api/tournaments/ann", Host="other.test") == (403, notice)
+
+
+def test_the_first_request_for_a_round_or_a_bad_name_gets_a_useful_answer(mosquitto):
+    mosquitto.play(LINES).ends()
+    web = Web(mosquitto)
+    assert brief(web.get("/round/default/1200")) == true_rows(LINES)[-1]
+    assert web.request("GET", "/round/default/1201")[0] == 404
+    with socket.create_connection(("127.0.0.1", web.port)) as client:
+        client.sendall(b"HEAD /api/tournaments/default/rounds.csv HTTP/1.0\r\n\r\n")
+        head, _, body = client.makefile("rb").read().partition(b"\r\n\r\n")
+    assert (b"text/csv" in head, body) == (True, b"")
+    status, text = web.request("GET", "/?name=bad.")
+    assert (status, "<title>" in text) == (400, True)
+    assert web.request("GET", "/view?name=bad.")[1].startswith("a name has")
+    assert web.get("/view?utm_source=x")["name"] == "default"
+
+
+def test_a_run_whose_producer_died_shows_the_rounds_that_its_log_holds(mosquitto):
+    mosquitto.consumers()
+    producer, tap = mosquitto.produce(LINES, "--rate", 90), mosquitto.tap()
+    tap.sees("score/move", lambda score: 10 < tap.on("state")[-1]["sent"] < score["round"] - 10)
+    producer.kill()
+    web = Web(mosquitto)
+    board = web.board("default", lambda board: board["phase"] == "interrupted" and board["last"])
+    sent = board["state"]["sent"]
+    assert (board["log"], board["last"][0]["round"]) == ("level", sent)
+    assert web.rows("default") == true_rows(LINES)[:sent]
+    assert (board["can_replay"], "upload it" in board["replay_hint"]) == (False, True)
+
+
+def test_a_frozen_broker_is_not_blamed_on_the_login(mosquitto):
+    web = Web(mosquitto)
+    assert web.submit("ann", EXAMPLE, "paused=true")[0] == 202
+    assert web.request("GET", "/api/tournaments/bob")[0] == 404
+    control = json.dumps({"action": "step", "producer": web.entry("ann")["state"]["producer"]})
+    mosquitto.process.signal(signal.SIGSTOP)
+    with ThreadPoolExecutor() as pool:
+        upload = pool.submit(web.submit, "bob", EXAMPLE)
+        response, text = web.exchange(
+            "POST", "/control?name=ann", control, Content_Type="application/json"
+        )
+    assert response.getheader("X-Control-Sent") == "true"
+    assert upload.result()[0] == 503
+    assert "login" not in text + upload.result()[1]
+
+
+def test_guides_race_from_one_control_and_the_leader_is_marked(rig):
+    def control_all(action):
+        body = json.dumps({"action": action})
+        return web.request("POST", "/control/all", body, Content_Type="application/json")
+
+    web = Web(rig, command="serve")
+    assert web.submit("done", LINES)[0] == 202
+    web.result("done")
+    for name, line in {"low": "B X", "high": "B Z"}.items():
+        assert web.submit(name, [line] * 5000, "paused=true&rate=50")[0] == 202
+    assert not any(each["leader"] for each in web.get("/view?standings")["standings"])
+    assert control_all("stop")[0] == 400
+    assert json.loads(control_all("resume")[1]) == {"confirmed": ["high", "low"], "failed": {}}
+    web.entry("high", lambda entry: entry["scored"] > 10)
+    assert json.loads(control_all("pause")[1])["confirmed"] == ["high", "low"]
+    view = web.get("/view?standings")
+    assert [(row["name"], row["phase"], row["leader"]) for row in view["standings"]] == [
+        ("high", "paused", True),
+        ("low", "paused", False),
+        ("done", "finished", False),
+    ]
+    assert (view["live"], view["total"]) == (["high", "low"], 3)

@@ -1,0 +1,77 @@
+"""The routes that read tournaments and their rounds, as JSON or CSV."""
+
+import asyncio
+import json
+import math
+
+from aiohttp import web
+
+from rps_core.text import parse_round
+from rps_live.leaderboard import LIMIT_NOTICE, entries
+from rps_live.rows import Table
+from rps_web import views
+from rps_web.bodies import send
+from rps_web.history import History
+from rps_web.last_results import LastResults, wants_last_result
+from rps_web.tournaments import Tournaments
+
+ENTRIES_PER_TURN = 200  # of the event loop
+
+
+class ApiRoutes:
+    def __init__(self, tournaments: Tournaments, last_results: LastResults) -> None:
+        self.routes = [
+            web.get("/api/tournaments", self._list),
+            web.get("/api/tournaments/{name}", self._one),
+            web.get("/api/tournaments/{name}/rounds.csv", self._csv),
+            web.get("/round/{name}/{round}", self._round),
+        ]
+        self._tournaments, self._last_results = tournaments, last_results
+
+    async def _list(self, request: web.Request) -> web.Response:
+        viewer = self._tournaments.viewer
+        await self._tournaments.wait_for_broker(viewer.knows_all)
+        headers = {"X-Limit-Notice": LIMIT_NOTICE} if viewer.overflowed else {}
+        texts = []
+        for entry in entries(viewer.tournaments):
+            texts.append(json.dumps(entry))
+            if len(texts) % ENTRIES_PER_TURN == 0:
+                await asyncio.sleep(0)  # a long list must not delay the producers' heartbeats
+        return web.json_response(text=f"[{', '.join(texts)}]", headers=headers)
+
+    async def _one(self, request: web.Request) -> web.Response:
+        name = self._tournaments.name_in(request)
+        async with self._tournaments.open_existing(name) as view:
+            leaderboard = self._tournaments.leaderboard()
+            if not leaderboard.is_current(name, view):
+                leaderboard = self._tournaments.leaderboard(fresh=True)
+            return web.json_response(leaderboard.entry(name, view) | views.details(view))
+
+    async def _csv(self, request: web.Request) -> web.StreamResponse:
+        name = self._tournaments.name_in(request)
+        history = await self._history(request, name)
+        download = f'attachment; filename="{name}.csv"'
+        headers = {"Content-Type": "text/csv", "Content-Disposition": download}
+        response = web.StreamResponse(headers=headers)
+        if request.method == "HEAD":
+            return response
+        for block in Table(as_json=False).blocks(history.state.run, bytes(history.codes)):
+            if not await send(request, response, block):
+                break
+            await asyncio.sleep(0)  # a long download must not keep other requests waiting
+        return response
+
+    async def _round(self, request: web.Request) -> web.Response:
+        name, number = self._tournaments.name_in(request), parse_round(request.match_info["round"])
+        history = await self._history(request, name, number)
+        if number > len(history.codes):
+            raise web.HTTPNotFound(text="that round is not in the log")
+        return web.json_response(history.rows(number, number)[0]._asdict())
+
+    async def _history(self, request: web.Request, name: str, last: float = math.inf) -> History:
+        async with self._tournaments.open_existing(name) as view:
+            if view.result or not wants_last_result(request):
+                return await self._tournaments.read_log(name, view, last)
+            if finished := self._last_results.find(name, view):
+                return finished.history
+        raise web.HTTPNotFound(text=f"this server has no guide for a finished run of '{name}'")

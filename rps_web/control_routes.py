@@ -1,0 +1,83 @@
+"""The routes that steer: one tournament, or every live one at once."""
+
+import time
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+
+from aiohttp import web
+from pydantic import ValidationError
+
+from rps_core.errors import BadInput, NoConnection
+from rps_core.messages import Control
+from rps_core.topics import Envelope, explain
+from rps_live.pending_control import PendingControl
+from rps_web.access import Access
+from rps_web.bodies import Uploads, decompress
+from rps_web.server import error_response
+from rps_web.tournaments import Tournaments
+
+
+class ControlRoutes:
+    def __init__(
+        self, tournaments: Tournaments, access: Access, on_change: Callable[[], None]
+    ) -> None:
+        self.routes = [web.post("/control", self._one), web.post("/control/all", self._all)]
+        self._tournaments, self._viewer = tournaments, tournaments.viewer
+        self._access, self._on_change = access, on_change
+        self._uploads = Uploads()  # not shared with guides, which must not crowd out a Stop
+
+    async def _one(self, request: web.Request) -> web.Response:
+        """A control that names its producer is answered once it is confirmed; any other at once."""
+        control, name = await self._control_in(request), self._tournaments.name_in(request)
+        if control.producer is None:
+            self._tournaments.link.send([Envelope(name, "control", control)])
+            return web.Response(status=202)
+        state = self._tournaments.look_up(name).state
+        if state and control.action == "skip-to" and float(control.value or 0) > state.rounds:
+            raise BadInput(f"the guide ends at round {state.rounds:,}")
+        [pending] = await self._send({name: control})
+        if pending.error is None:
+            return web.Response(text="confirmed")
+        response = error_response(pending.error)
+        if pending.sent:
+            response.headers["X-Control-Sent"] = "true"
+        return response
+
+    async def _all(self, request: web.Request) -> web.Response:
+        action = (await self._control_in(request)).action
+        if action not in ("pause", "resume"):
+            raise BadInput("only pause and resume can be sent to every tournament")
+        await self._tournaments.wait_for_broker(self._viewer.knows_all)
+        controls = {
+            name: Control(action=action, producer=view.state.producer)
+            for name, view in self._viewer.tournaments.items()
+            if view.live and view.state
+        }
+        outcomes = await self._send(controls)
+        confirmed = sorted(each.name for each in outcomes if each.error is None)
+        failed = {each.name: str(each.error) for each in outcomes if each.error}
+        return web.json_response({"confirmed": confirmed, "failed": failed})
+
+    async def _control_in(self, request: web.Request) -> Control:
+        self._access.check(request, "application/json")
+        try:
+            async with self._uploads.receive(request) as body:
+                control = Control.model_validate_json(decompress(request, body))
+        except ValidationError as error:
+            raise BadInput(explain(error)) from None
+        if not self._viewer.connection.up:
+            raise NoConnection("the broker was away")
+        return control
+
+    async def _send(self, controls: Mapping[str, Control]) -> list[PendingControl]:
+        """Publish these in one tick, and wait until each is confirmed or reaches its deadline."""
+        link, now = self._tournaments.link, time.monotonic()
+        pending = [PendingControl(name, control, now) for name, control in controls.items()]
+        with ExitStack() as holds:
+            for name in controls:
+                holds.enter_context(self._viewer.hold(name, now))
+            self._viewer.pending_controls.extend(pending)
+            link.wake()
+            await link.wait_until(lambda: all(each.done for each in pending))
+        self._on_change()
+        return pending

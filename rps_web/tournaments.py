@@ -1,0 +1,99 @@
+"""What every route needs from the broker: tournaments by name, their logs and their ranks."""
+
+import math
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+
+from rps_core.errors import BadInput, NoConnection
+from rps_core.link import Link
+from rps_core.topics import NAME
+from rps_live.leaderboard import Leaderboard
+from rps_live.tournament_view import TournamentView
+from rps_live.viewer import Viewer
+from rps_web.history import History
+from rps_web.views import logged_rounds
+
+RECONNECT_TIMEOUT = 3.0  # seconds that a request waits for a broker that is away
+BUSY_TIMEOUT = 60.0  # seconds that it waits for one that is connected, as for a whole log
+RANKING_SHARE = 0.05  # of the server's time, at most, is spent on ranking for those who poll
+
+
+class Tournaments:
+    def __init__(self, viewer: Viewer, link: Link, only: str | None) -> None:
+        self.viewer, self.link = viewer, link
+        self.only = only  # the one name that this server shows, if it was given `--name`
+        self._leaderboard = Leaderboard({})
+        self._ranked_version: int | None = None
+        self._rank_again_at = -math.inf
+
+    def name_in(self, request: web.Request) -> str:
+        name = request.match_info.get("name") or request.query.get("name") or self.only or ""
+        if not NAME.fullmatch(name):
+            raise BadInput("a name has 1 to 64 letters, digits, - and _")
+        if self.only not in (None, name):
+            raise web.HTTPNotFound(text=f"this server shows only '{self.only}'")
+        return name
+
+    def look_up(self, name: str) -> TournamentView:
+        """What is known of a tournament now, which may be nothing yet."""
+        return self.viewer.look_up(name, time.monotonic())
+
+    @asynccontextmanager
+    async def open(self, name: str) -> AsyncIterator[TournamentView]:
+        """Wait until a name's state is certain, and keep it from being evicted during the block."""
+        with self.viewer.hold(name, time.monotonic()) as view:
+            self.link.wake()
+            await self.wait_for_broker(lambda: self.viewer.knows(name))
+            yield view
+
+    @asynccontextmanager
+    async def open_existing(self, name: str) -> AsyncIterator[TournamentView]:
+        async with self.open(name) as view:
+            if view.state is None:
+                raise no_such_tournament(name)
+            yield view
+
+    async def wait_for_broker(self, condition: Callable[[], object]) -> None:
+        """Under load a request is slow, but it fails only if the broker is away."""
+        if await self.link.wait_until(condition, RECONNECT_TIMEOUT):
+            return
+        await self.link.wait_until(lambda: condition() or not self.link.up.is_set(), BUSY_TIMEOUT)
+        if not condition():
+            raise NoConnection(self.viewer.connection.reason or "the broker does not answer")
+
+    async def read_log(self, name: str, view: TournamentView, last: float = math.inf) -> History:
+        """An open tournament's history, once it has the rounds played so far, or up to `last`."""
+        history = self.viewer.read(name, History)
+        played = max(history.state.sent, view.progress)
+
+        def has_rounds() -> bool:
+            if history.displaced:
+                return len(history.codes) >= min(played, last)
+            return len(history.codes) >= min(played if view.live else logged_rounds(view), last)
+
+        def is_hopeless() -> bool:
+            return history.cursor.fetcher.exhausted or history.displaced is not None
+
+        self.link.wake()
+        await self.wait_for_broker(lambda: has_rounds() or is_hopeless())
+        if not has_rounds():
+            raise web.HTTPNotFound(text=str(history.shortfall()))
+        return history
+
+    def leaderboard(self, fresh: bool = False) -> Leaderboard:
+        """The ranking. Unless it must be `fresh`, that of thousands may be a moment old."""
+        started = time.monotonic()
+        if self._ranked_version != self.viewer.version and (
+            fresh or started >= self._rank_again_at
+        ):
+            self._leaderboard = Leaderboard(self.viewer.tournaments)
+            self._ranked_version = self.viewer.version
+            self._rank_again_at = started + (time.monotonic() - started) / RANKING_SHARE
+        return self._leaderboard
+
+
+def no_such_tournament(name: str) -> web.HTTPNotFound:
+    return web.HTTPNotFound(text=f"there is no tournament named '{name}'")
