@@ -7,10 +7,10 @@ x-logging: &logging
 
 x-rps: &rps
   image: rps-live:local
-  pull_policy: never # it is built below, and the name must never fetch a stranger's image
+  pull_policy: never # it is built below, and must never be pulled from a registry by this name
   init: true
   logging: *logging
-  environment: &environment # nothing about one guide: a change here recreates every service
+  environment: &environment # a change here recreates every service, so keep guides out of it
     RPS_BROKER: ${BROKER:-mqtt://broker:1883}
     RPS_USERNAME: ${RPS_USERNAME:-}
     RPS_PASSWORD: ${RPS_PASSWORD:-}
@@ -33,9 +33,9 @@ services:
     image: docker.io/library/eclipse-mosquitto:2.0.22
     restart: unless-stopped
     logging: *logging
-    # In place of the image's own, which tries to chown the read-only config too. It also writes
-    # the WebSocket listener that mosquitto.conf includes. Mosquitto cannot give a listener an ACL
-    # of its own and a shared login, so the login is copied from port 1883's.
+    # This replaces the image's entrypoint, which tries to chown the read-only config too. It also
+    # writes the WebSocket listener that mosquitto.conf includes. Mosquitto cannot give a listener
+    # its own ACL and a shared login, so the login settings are copied from port 1883.
     entrypoint:
       - sh
       - -ec
@@ -46,7 +46,7 @@ services:
           awk '$$1 == "listener" { port = $$2 + 0 }
                port == 1883 && ($$1 == "allow_anonymous" || $$1 == "password_file")
               ' /mosquitto/config/mosquitto.conf >>listener.conf
-          # `topic` is for anonymous clients. `pattern` is for all, but Mosquitto warns of it.
+          # `topic` covers anonymous clients only. `pattern` covers all, but logs a warning.
           if grep -q password_file listener.conf; then rule=pattern; else rule=topic; fi
           echo "$$rule read #" >acl
           chown -R mosquitto:mosquitto . /mosquitto/data /mosquitto/log || true
@@ -87,8 +87,13 @@ services:
   web:
     <<: *long-running
     command: [web, --host, 0.0.0.0, --port, "${WEB_PORT:-8080}", --controls]
+    environment:
+      <<: *environment
+      RPS_DATA: /data
+    volumes:
+      - web-data:/data # uploaded guides, so that their runs carry on after a restart
     ports:
-      - 127.0.0.1:${WEB_PORT:-8080}:${WEB_PORT:-8080} # the same inside, so the logged URL is true
+      - 127.0.0.1:${WEB_PORT:-8080}:${WEB_PORT:-8080} # the same port inside, so the logged URL works
     depends_on: # so that `up web` is the whole stack but the simulator
       broker: { condition: service_healthy }
       move: { condition: service_started }
@@ -110,10 +115,11 @@ services:
         target: /guide.txt
         read_only: true
         bind: { create_host_path: false } # a wrong path is an error, not a new directory
-    depends_on: # not web, or a `run` without WEB_PORT would move the page
+    depends_on: # not web, or a `run` without WEB_PORT would move the scoreboard to another port
       move: { condition: service_healthy }
       outcome: { condition: service_healthy }
       reporter: { condition: service_healthy }
 
 volumes:
   broker-data:
+  web-data:

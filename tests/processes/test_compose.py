@@ -218,8 +218,9 @@ def test_a_config_folder_written_for_the_first_release_works(stack):
     assert "needs a username" in stack.rps("watch").ends(3).err
 
 
-def test_a_volume_written_by_the_first_release_opens_with_its_results(rig, stack):
-    stored = json.loads((ROOT / "tests/stored/0.1.0.json").read_text())
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_a_volume_written_by_an_earlier_release_opens_with_its_results(rig, stack, release):
+    stored = json.loads((ROOT / f"tests/stored/{release}.json").read_text())
     released = f"-f {rig.file(RELEASED_COMPOSE, '.yml')}"
     stack.configure(RELEASED_CONFIG)
     stack.compose(f"{released} up --wait").ends()
@@ -232,14 +233,17 @@ def test_a_volume_written_by_the_first_release_opens_with_its_results(rig, stack
     result = stored["rps/finished/result"]
     assert stack.retained()["rps/finished/result"] == result
 
-    def on_the_page():
+    def on_the_scoreboard():
         with stack.fetch("/events?name=finished") as events:
             board = json.loads(events.readline()[5:])["board"]
         return board and board["result"]
 
-    shown = until(on_the_page)
+    shown = until(on_the_scoreboard)
     assert shown["run"] == result["run"]
     assert_exact(shown, EXAMPLE)
+    if "rps/finished/log/0" in stored:
+        assert len(stack.fetch("/api/tournaments/finished/rounds.csv").readlines()) == 4
+        assert stack.fetch("/again/finished", b"", "application/octet-stream").status == 202
 
 
 def test_up_web_builds_and_starts_an_idle_quiet_stack(rig, stack):
@@ -303,6 +307,25 @@ def test_a_run_under_a_name_and_prefix_outlives_a_restart_and_an_upgrade(rig, st
     assert result["run"] == run
 
 
+def test_an_uploaded_run_outlives_a_restart_an_upgrade_and_down(stack):
+    stack.compose("up --wait web").ends()
+    path, guide = "/api/tournaments/ann?rate=5", "\n".join(LINES).encode()
+    run = json.load(stack.fetch(path, guide, "application/octet-stream"))["run"]
+    state = stack.tap().sees("state", lambda state: state["scored"] > 0, "ann")
+    for commands in (["restart web"], ["up -d --force-recreate web"], ["down", "up -d web"]):
+        for command in commands:
+            stack.compose(command).ends()
+        state = stack.tap().sees(
+            "state", lambda new, old=state: new["producer"] != old["producer"], "ann"
+        )
+        assert (state["run"], state["rate"]) == (run, 5)
+    tap = stack.tap()
+    stack.control("rate", "max", "--name", "ann", "--timeout", 30)
+    result = tap.sees("result", name="ann")
+    assert_exact(result, LINES)
+    assert result["run"] == run
+
+
 def test_a_result_that_the_example_displaces_stays_readable(stack):
     mine = stack.play(EXAMPLE)
     stack.compose("down").ends()
@@ -312,7 +335,7 @@ def test_a_result_that_the_example_displaces_stays_readable(stack):
     assert tap.sees("previous") == mine
 
 
-def test_a_whole_evening_outlives_down(stack):
+def test_results_charts_and_rounds_outlive_down(stack):
     guides = {"ann": LINES, "bob": random_lines(1234, seed=1), "cat": EXAMPLE}
 
     def standings(count):
@@ -341,7 +364,7 @@ def test_a_whole_evening_outlives_down(stack):
         assert stack.fetch(path, guide, "application/octet-stream").status == 202
         until(lambda count=count: standings(count))
 
-    entries, charts, tables = evening = everything()
+    entries, charts, tables = before = everything()
     assert sorted(each["name"] for each in entries) == sorted(guides)
     for entry in entries:
         lines, chart = guides[entry["name"]], charts[entry["name"]]
@@ -356,4 +379,4 @@ def test_a_whole_evening_outlives_down(stack):
 
     stack.compose("down").ends()
     stack.compose("up --wait web").ends()
-    assert everything() == evening
+    assert everything() == before
