@@ -7,12 +7,12 @@ from contextlib import ExitStack, contextmanager
 from rig import TUNED, consumers, free_port, guide, mosquitto, peak_mib, rps, started, timed, view
 
 ROUNDS = 50_000
-PAGES = 10
+SCOREBOARDS = 10
 
 
 @contextmanager
-def open_page(port: int) -> Iterator[None]:
-    """It asks as often as a browser would, but draws nothing."""
+def open_scoreboard(port: int) -> Iterator[None]:
+    """Poll as often as a browser does, but draw nothing."""
     closed = threading.Event()
 
     def follow() -> None:
@@ -31,10 +31,12 @@ def play(label: str, viewers: int | None) -> dict[str, float]:
     path, web = guide(ROUNDS), None
     with mosquitto(TUNED) as port, consumers(port), ExitStack() as stack:
         if viewers is not None:
-            page = free_port()
-            web = stack.enter_context(started(rps(port, "web", "--port", page), ready="serving"))
+            web_port = free_port()
+            web = stack.enter_context(
+                started(rps(port, "web", "--port", web_port), ready="serving")
+            )
             for _ in range(viewers):
-                stack.enter_context(open_page(page))
+                stack.enter_context(open_scoreboard(web_port))
         figures = {f"{label}, rounds/s": ROUNDS / timed(rps(port, "produce", path, "--json"), path)}
         if web:
             figures[f"{label}, server's peak MiB"] = peak_mib(web.pid)
@@ -42,4 +44,8 @@ def play(label: str, viewers: int | None) -> dict[str, float]:
 
 
 def measure() -> dict[str, float]:
-    return play("no server", None) | play("no viewers", 0) | play(f"{PAGES} open pages", PAGES)
+    return (
+        play("no server", None)
+        | play("no viewers", 0)
+        | play(f"{SCOREBOARDS} open scoreboards", SCOREBOARDS)
+    )

@@ -9,14 +9,14 @@ from pathlib import Path
 from rig import free_port, guide, mosquitto, peer, rps, started, timed, timed_output
 
 ROUNDS = 2500
-LINE = Path(__file__).parents[1] / "tests/rigs/line.py"
+SLOW_LINK = Path(__file__).parents[1] / "tests/rigs/slow_link.py"
 
 
 @contextmanager
 def distant() -> Iterator[int]:
     with mosquitto() as port:
         far = free_port()
-        with started([sys.executable, LINE, far, port, 0.1, "inf"], ready="listening"):
+        with started([sys.executable, SLOW_LINK, far, port, 0.1, "inf"], ready="listening"):
             yield far
 
 
@@ -29,5 +29,5 @@ def measure() -> dict[str, float]:
     return {
         "plain aiomqtt script, seconds": plain,
         "rps play, seconds": seconds,
-        "rps play, rounds/s in play": json.loads(output)["delivery"]["rate"],
+        "rps play while playing, rounds/s": json.loads(output)["delivery"]["rate"],
     }

@@ -17,15 +17,17 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 PEERS = Path(__file__).parent / "peers"
 RPS = str(Path(sys.executable).with_name("rps"))
+# Mosquitto's settings: with a queue that never fills, and as in the Compose stack.
 TUNED = "set_tcp_nodelay true\nmax_queued_messages 10000000\n"
+COMPOSE = "set_tcp_nodelay true\nmax_queued_messages 100000\nautosave_interval 10\n"
 CONSUMERS = {"move": ["consume", "move"], "outcome": ["consume", "outcome"], "reporter": ["report"]}
 
 _scratch = tempfile.TemporaryDirectory()
 SCRATCH = Path(_scratch.name)
-COMPOSE = "set_tcp_nodelay true\nmax_queued_messages 100000\nautosave_interval 10\n"
 
 
 def peer(script: str, *arguments: object) -> list[object]:
@@ -109,7 +111,7 @@ def read_back(port: int, rounds: int) -> tuple[float, float]:
 
 @contextmanager
 def started(command: list[object], ready: str = "", **options) -> Iterator[subprocess.Popen[str]]:
-    """A process that lasts for the block at most, and has written `ready` to stderr."""
+    """Start a process, wait for `ready` on its stderr, and terminate it when the block ends."""
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
     with subprocess.Popen(list(map(str, command)), **options) as process:
         try:
@@ -127,7 +129,7 @@ def free_port() -> int:
 
 @contextmanager
 def mosquitto(settings: str = "") -> Iterator[int]:
-    """A fresh Mosquitto's port."""
+    """Run a new Mosquitto, and yield its port."""
     port = free_port()
     config = SCRATCH / f"{port}.conf"
     config.write_text(f"listener {port} 127.0.0.1\nallow_anonymous true\n{settings}")
@@ -141,23 +143,29 @@ def mosquitto(settings: str = "") -> Iterator[int]:
         yield port
 
 
-def rps(port: int, *arguments: object) -> list[object]:
-    return [RPS, *arguments, f"--broker=mqtt://127.0.0.1:{port}"]
+def rps(port: int, *arguments: object, executable: str = RPS) -> list[object]:
+    return [executable, *arguments, f"--broker=mqtt://127.0.0.1:{port}"]
 
 
 @contextmanager
-def consumers(port: int) -> Iterator[dict[str, subprocess.Popen[str]]]:
+def consumers(port: int, executable: str = RPS) -> Iterator[dict[str, subprocess.Popen[str]]]:
     with ExitStack() as stack:
         yield {
-            role: stack.enter_context(started(rps(port, *command), ready="serving"))
+            role: stack.enter_context(
+                started(rps(port, *command, executable=executable), ready="serving")
+            )
             for role, command in CONSUMERS.items()
         }
 
 
 def view(port: int) -> dict:
-    """What an open page asks its server for."""
+    """The data that an open scoreboard polls for."""
+    return get(port, "/view?name=default")
+
+
+def get(port: int, path: str) -> Any:
     with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
-        connection.request("GET", "/view?name=default")
+        connection.request("GET", path)
         return json.load(connection.getresponse())
 
 

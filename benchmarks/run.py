@@ -1,4 +1,4 @@
-"""Runs the benchmarks, interleaving the contestants, and prints medians with their ranges."""
+"""Runs the benchmarks, interleaving the contestants, and prints the median, best and worst runs."""
 
 import argparse
 import os
@@ -6,51 +6,73 @@ import platform
 import statistics
 import sys
 from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 
 import audience
 import distance
 import latency
 import readback
+import rig
 import scale
 import scoring
 import throughput
+import tournaments
 
-SUITES = {
+Measure = Callable[[], dict[str, float]]
+
+SUITES: dict[str, tuple[Measure, int]] = {  # with how many times each is run
     "throughput": (throughput.measure, 5),
+    "slower-peers": (throughput.measure_slower_peers, 3),
     "distance": (distance.measure, 5),
     "readback": (readback.measure, 3),
     "latency": (latency.measure, 5),
     "scoring": (scoring.measure, 5),
     "audience": (audience.measure, 3),
     "scale": (scale.measure, 1),
+    "tournaments": (tournaments.measure, 1),
 }
+HIGHER_IS_BETTER = ("/s", "this/other")  # the endings of such labels
 
 
 def shown(figure: float) -> str:
     return f"{figure:,.0f}" if figure >= 100 else f"{figure:.3g}"
 
 
+def run_suite(suite: str, measure: Measure, repeats: int) -> None:
+    figures = defaultdict(list)
+    for repeat in range(repeats):
+        print(f"{suite}: run {repeat + 1} of {repeats}", file=sys.stderr)
+        for label, figure in measure().items():
+            figures[label].append(figure)
+    print(f"\n| {suite} | median of {repeats} | best | worst |\n|---|--:|--:|--:|")
+    for label, runs in figures.items():
+        runs.sort(reverse=label.endswith(HIGHER_IS_BETTER))
+        cells = map(shown, (statistics.median(runs), runs[0], runs[-1]))
+        print(f"| {label} | {' | '.join(cells)} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; all by default")
     parser.add_argument("--repeats", type=int, help="runs of each contestant")
+    parser.add_argument(
+        "--against",
+        metavar="RPS",
+        type=rig.program,
+        help="compare throughput with this other rps program, in pairs, and run only named suites",
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(SUITES):
         parser.error(f"no such suite: {', '.join(unknown)}")
+    chosen = {suite: SUITES[suite] for suite in arguments.suites}
+    if arguments.against:
+        chosen["pairs"] = (partial(throughput.compare_with, arguments.against), 5)
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
-    for suite in arguments.suites or SUITES:
-        measure, repeats = SUITES[suite]
-        repeats = arguments.repeats or repeats
-        figures = defaultdict(list)
-        for repeat in range(repeats):
-            print(f"{suite}: run {repeat + 1} of {repeats}", file=sys.stderr)
-            for label, figure in measure().items():
-                figures[label].append(figure)
-        print(f"\n| {suite} | median of {repeats} | range |\n|---|--:|--:|")
-        for label, each in figures.items():
-            median, low, high = (shown(pick(each)) for pick in (statistics.median, min, max))
-            print(f"| {label} | {median} | {low} to {high} |", flush=True)
+    for suite, (measure, repeats) in (chosen or SUITES).items():
+        run_suite(suite, measure, arguments.repeats or repeats)
     print("\nEvery total and count was checked, and nothing was lost.")
 
 
-main()
+if __name__ == "__main__":
+    main()

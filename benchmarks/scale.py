@@ -1,4 +1,4 @@
-"""Long guides: rate, memory, reading back, the page's chart, and a scorer that lost everything."""
+"""Long guides: rate, memory, reading back, the chart, and a scorer that lost its state."""
 
 import json
 import time
@@ -43,18 +43,18 @@ def long_run(rounds: int) -> dict[str, float]:
 
 
 def whole_chart(port: int, rounds: int) -> float:
-    """Seconds from starting `rps web` until the page's data has the chart to the last round."""
-    page, start = free_port(), time.perf_counter()
-    with started(rps(port, "web", "--port", page)):
+    """Seconds from starting `rps web` until the scoreboard's chart reaches the last round."""
+    web_port, start = free_port(), time.perf_counter()
+    with started(rps(port, "web", "--port", web_port)):
         while True:
             with suppress(OSError):
-                if (board := view(page)["board"]) and board["leads"]["move"][-1][0] == rounds:
+                if (board := view(web_port)["board"]) and board["leads"]["move"][-1][0] == rounds:
                     return time.perf_counter() - start
             time.sleep(0.05)
 
 
 def catch_up(rounds: int) -> float:
-    """Rounds a second, from a new scorer's first score until it is level with the stream."""
+    """Rounds a second, from a new scorer's first score until it has caught up."""
 
     def finish(command: list[object]) -> None:
         with started(command) as process:

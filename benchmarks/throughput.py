@@ -1,7 +1,9 @@
 """Rounds a second: one message a round at QoS 1, from one publisher to two subscribers."""
 
+import random
 import sys
 import time
+from functools import partial
 
 from rig import (
     RPS,
@@ -46,27 +48,53 @@ def script(name: str) -> float:
         return ROUNDS / timed(peer(name, port, guide(ROUNDS)), guide(ROUNDS))
 
 
-def play(settings: str) -> float:
+def play(settings: str = TUNED, executable: str = RPS) -> float:
     with mosquitto(settings) as port:
-        return ROUNDS / timed(rps(port, "play", guide(ROUNDS), "--json"), guide(ROUNDS))
+        command = rps(port, "play", guide(ROUNDS), "--json", executable=executable)
+        return ROUNDS / timed(command, guide(ROUNDS))
 
 
-def embedded() -> float:
-    return ROUNDS / timed([RPS, "play", guide(ROUNDS), "--json"], guide(ROUNDS))
+def embedded(executable: str = RPS) -> float:
+    return ROUNDS / timed([executable, "play", guide(ROUNDS), "--json"], guide(ROUNDS))
 
 
-def separate() -> float:
-    with mosquitto(TUNED) as port, consumers(port):
-        return ROUNDS / timed(rps(port, "produce", guide(ROUNDS), "--json"), guide(ROUNDS))
+def separate(executable: str = RPS) -> float:
+    with mosquitto(TUNED) as port, consumers(port, executable):
+        command = rps(port, "produce", guide(ROUNDS), "--json", executable=executable)
+        return ROUNDS / timed(command, guide(ROUNDS))
+
+
+OURS = {
+    "rps play on tuned Mosquitto": play,
+    "rps as four processes": separate,
+    "rps play on stock Mosquitto": partial(play, ""),
+    "rps play on the embedded broker": embedded,
+}
 
 
 def measure() -> dict[str, float]:
     return {
         "mosquitto_pub into two mosquitto_sub, rounds/s": ceiling(),
-        "plain aiomqtt script, rounds/s": script("plain.py"),
-        "rps play on tuned Mosquitto, rounds/s": play(TUNED),
-        "FastStream, rounds/s": script("with_faststream.py"),
-        "rps as four processes, rounds/s": separate(),
-        "rps play on stock Mosquitto, rounds/s": play(""),
-        "rps play on the embedded broker, rounds/s": embedded(),
+        "mqttium script, rounds/s": script("with_mqttium.py"),
+        **{f"{label}, rounds/s": contestant() for label, contestant in OURS.items()},
     }
+
+
+def measure_slower_peers() -> dict[str, float]:
+    """These take longer than all the rest together, so they are a suite of their own."""
+    return {
+        "plain aiomqtt script, rounds/s": script("plain.py"),
+        "rps play on tuned Mosquitto, rounds/s": play(),
+        "FastStream, rounds/s": script("with_faststream.py"),
+    }
+
+
+def compare_with(other: str) -> dict[str, float]:
+    """Run this `rps` and another back to back, in random order, for each of our pipelines."""
+    figures = {}
+    for label, contestant in OURS.items():
+        pair = random.sample([("this", RPS), ("other", other)], 2)
+        rates = {which: contestant(executable=executable) for which, executable in pair}
+        figures |= {f"{label}: {which}, rounds/s": rates[which] for which in ("this", "other")}
+        figures[f"{label}: this/other"] = rates["this"] / rates["other"]
+    return figures
