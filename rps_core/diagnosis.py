@@ -9,14 +9,15 @@ LOGIN_REFUSED = (134, 135)  # "bad username or password" and "not authorized", a
 
 
 class HungUp(OSError):
-    """The connection was closed without a word."""
+    """The other end closed the connection without giving a reason."""
 
 
 class Rejected(OSError):
-    """The broker answered our greeting with the code in `errno`."""
+    """The broker refused the connection. `errno` holds the code from its CONNACK."""
 
 
 def cause(error: BaseException) -> str:
+    """Why an attempt to connect failed, in words for the user."""
     match error:
         case TimeoutError():
             return "no answer in MQTT (are the URL's scheme and port right?)"
@@ -26,7 +27,7 @@ def cause(error: BaseException) -> str:
 
 
 def refusal(node: Node, error: BaseException) -> str | None:
-    """Why trying again is pointless, if it is."""
+    """The message for an error that a retry cannot fix, or None if a retry may help."""
     match error:
         case Rejected() if error.errno in LOGIN_REFUSED:
             advice = "wrong username or password" if node.username else "it needs a username"

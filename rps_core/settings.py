@@ -1,4 +1,4 @@
-"""Where the broker is, how to log in, and which tournament is meant: checked once, up front."""
+"""The broker's address, the login and the tournament's name, each checked when it is given."""
 
 import re
 import ssl
@@ -16,13 +16,13 @@ DEFAULT_BROKER = "mqtt://127.0.0.1:1883"
 DEFAULT_NAME = "default"
 DEFAULT_PREFIX = "rps"
 PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
-NEXT_NODE = re.compile(r",(?=\s*\w+://)")
-UNENCODED = re.compile(r"://.*[#/?,\[\]].*@")  # a login with a mark that ends or splits a URL
+NEXT_NODE = re.compile(r",(?=\s*\w+://)")  # a comma that is followed by another URL
+UNENCODED_LOGIN = re.compile(r"://.*[#/?,\[\]].*@")  # holds a character that ends or splits a URL
 
 
 @dataclass(frozen=True)
 class Node:
-    """One address of the broker. Its text form leaves out whatever may be secret."""
+    """One address of the broker. Its text form omits the login and path, which may be secret."""
 
     scheme: str
     host: str
@@ -38,7 +38,7 @@ class Node:
 
 
 class Broker:
-    """A broker's URL, or the URLs of a cluster's nodes with commas between, and its login."""
+    """A broker's URL and login. For a cluster, give the nodes' URLs separated by commas."""
 
     def __init__(
         self,
@@ -50,8 +50,8 @@ class Broker:
         cert_file: Path | str | None = None,
         key_file: Path | str | None = None,
     ) -> None:
-        # This comes first, or the pieces of a password would be blamed on the host or the port.
-        if any(map(UNENCODED.search, NEXT_NODE.split(normalize("NFKC", url)))):
+        # Check this first. Otherwise part of the password would be reported as a bad host or port.
+        if any(map(UNENCODED_LOGIN.search, NEXT_NODE.split(normalize("NFKC", url)))):
             _refuse_url("special characters in its login must be percent-encoded")
         self.nodes: list[Node] = []
         for address in url.split(","):
@@ -88,7 +88,7 @@ class Broker:
 
 @dataclass(frozen=True)
 class Settings:
-    """Where a role meets the others. A `name` of None stands for every tournament."""
+    """The broker and topics that a role uses. A `name` of None means every tournament."""
 
     broker: Broker
     name: str | None = DEFAULT_NAME
@@ -104,7 +104,7 @@ class Settings:
 
 
 def _refuse_url(cause: str) -> NoReturn:
-    # The URL is never quoted, because there is no telling where a bad one holds a password.
+    # The URL is never quoted, because any part of a malformed one may be a password.
     raise BadInput(f"bad broker URL: {cause} (a good one is {DEFAULT_BROKER})") from None
 
 
@@ -120,8 +120,10 @@ def _tls_context(
         context = ssl.create_default_context(cafile=ca_file)
     except OSError as error:
         raise BadInput(f"cannot use the CA file {ca_file}: {error.strerror}") from None
-    # Python 3.13 sets this, which refuses a CA with no key usage, as Mosquitto's recipe makes.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    if ca_file:
+        # Strict checking, the default from Python 3.13, refuses a CA that states no key usage.
+        # Mosquitto's own instructions make such a CA. The system's authorities need no exception.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     if cert_file:
         try:
             context.load_cert_chain(cert_file, key_file, password=refuse_passphrase)

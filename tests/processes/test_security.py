@@ -1,5 +1,6 @@
 """Passwords, certificates, WebSockets and ACLs, on Mosquitto."""
 
+import ssl
 import subprocess
 
 import pytest
@@ -133,7 +134,19 @@ def test_play_names_a_refusal_once(play):
     assert "wrong username or password" in line
 
 
-def test_an_acl_that_swallows_our_messages_is_named(rig):
+def test_strict_checking_is_relaxed_only_for_a_ca_file(certificates, monkeypatch):
+    def strict_context(cafile, create=ssl.create_default_context):
+        context = create(cafile=cafile)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT  # the default from Python 3.13
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", strict_context)
+    for ca_file, strict in [(None, True), (certificates / "ca.crt", False)]:
+        [node] = Broker("mqtts://127.0.0.1", ca_file=ca_file).nodes
+        assert bool(node.tls.verify_flags & ssl.VERIFY_X509_STRICT) == strict
+
+
+def test_an_acl_that_drops_our_publishes_is_named(rig):
     broker = Mosquitto(rig, f"allow_anonymous true\nacl_file {rig.file('topic read #')}")
     assert "ACL" in broker.produce(EXAMPLE, "--timeout", 2).ends(3).err
 

@@ -1,6 +1,7 @@
-"""A distant or narrow line to a broker: python slow_link.py PORT BROKER_PORT SECONDS BYTES_A_SECOND
+"""A slow network link to a broker: python slow_link.py PORT BROKER_PORT DELAY BANDWIDTH
 
-The delay and the width count for each direction of each connection.
+The delay, in seconds, and the bandwidth, in bytes a second, apply to each direction of each
+connection.
 """
 
 import asyncio
@@ -8,33 +9,35 @@ import sys
 import time
 from contextlib import suppress
 
-port, broker_port, delay, width = int(sys.argv[1]), int(sys.argv[2]), *map(float, sys.argv[3:])
-CHUNK = int(min(2**16, width / 20))
+port, broker_port = map(int, sys.argv[1:3])
+delay, bandwidth = map(float, sys.argv[3:])
+CHUNK = int(min(2**16, bandwidth / 20))
 
 
-async def carry(source, sink):
-    on_the_way = asyncio.Queue()
+async def forward(source, sink):
+    in_transit = asyncio.Queue()  # chunks with the time at which each is due, then None
 
     async def deliver():
         with suppress(OSError):
-            while (piece := await on_the_way.get())[1]:
-                await asyncio.sleep(piece[0] - time.monotonic())
-                sink.write(piece[1])
+            while item := await in_transit.get():
+                due, chunk = item
+                await asyncio.sleep(due - time.monotonic())
+                sink.write(chunk)
                 await sink.drain()
         sink.close()
 
     delivering = asyncio.create_task(deliver())
     with suppress(OSError):
-        while data := await source.read(CHUNK):
-            on_the_way.put_nowait((time.monotonic() + delay, data))
-            await asyncio.sleep(len(data) / width)
-    on_the_way.put_nowait((0, b""))
+        while chunk := await source.read(CHUNK):
+            in_transit.put_nowait((time.monotonic() + delay, chunk))
+            await asyncio.sleep(len(chunk) / bandwidth)
+    in_transit.put_nowait(None)
     await delivering
 
 
 async def connect(from_client, to_client):
     from_broker, to_broker = await asyncio.open_connection("127.0.0.1", broker_port)
-    await asyncio.gather(carry(from_client, to_broker), carry(from_broker, to_client))
+    await asyncio.gather(forward(from_client, to_broker), forward(from_broker, to_client))
 
 
 async def main():
