@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import queue
+import resource
 import signal
 import socket
 from contextlib import ExitStack
@@ -12,17 +13,19 @@ import aiomqtt
 import psutil
 import pytest
 from paho.mqtt import client as paho
-from rig import PATIENCE, until
+from rig import PATIENCE, Port, Rig, free_port, until
 
+from rps_core.errors import BadInput
+from rps_live.embedded_broker import streams
 from rps_live.embedded_broker.amqtt_fixes import FixedBroker
 from rps_live.embedded_broker.retained import RetainedMessages
-from rps_live.embedded_broker.server import HOST, local_broker
+from rps_live.embedded_broker.server import HOST, listen, local_broker
 
 CONNECT = b"\x10\x0d\x00\x04MQTT\x04\x02\x00\x3c\x00\x01x"
 
 
 class Client:
-    """Sends without waiting for answers, and keeps what it is told in order."""
+    """Sends without waiting for answers, and records what it receives, in order."""
 
     def __init__(self, port, name="", will=None, **options):
         self.mqtt = paho.Client(paho.CallbackAPIVersion.VERSION2, name, **options)
@@ -39,12 +42,15 @@ class Client:
         self.mqtt.connect(HOST, port)
 
     def hears(self, count=1):
-        until(lambda: self._turn() or self._heard.qsize() >= count, lambda: self._heard.queue)
+        until(lambda: self._has_heard(count), lambda: self._heard.queue)
         return [self._heard.get() for _ in range(count)]
 
-    def _turn(self):
+    def _has_heard(self, count):
         for _ in range(200):
-            self.mqtt.loop(0)
+            if count and self._heard.qsize() >= count:
+                break
+            self.mqtt.loop(0.001)
+        return self._heard.qsize() >= count
 
     def subscribe(self, topic, qos=1):
         self.mqtt.subscribe(topic, qos)
@@ -52,8 +58,21 @@ class Client:
         return self
 
 
+@pytest.fixture(scope="module")
+def embedded(tmp_path_factory):
+    """One broker for all these tests."""
+    rig = Rig(tmp_path_factory.mktemp("embedded"))
+    broker = Port(rig, free_port())
+    broker.process = rig.rps("broker", "--port", broker.port).says("the broker is at")
+    yield broker
+    rig.close()
+
+
 @pytest.fixture
 def connect(embedded):
+    """Connects clients. Afterwards it deletes the retained messages, for the next test."""
+    retained = []
+
     def connect(**options):
         client = Client(embedded.port, **options)
         clients.callback(client.mqtt.disconnect)
@@ -62,16 +81,21 @@ def connect(embedded):
 
     with ExitStack() as clients:
         yield connect
+        cleaner = connect().subscribe([("#", 0), ("x/end-of-replay", 0)], 0)
+        while (topic := cleaner.hears()[0][0]) != "x/end-of-replay":
+            retained.append(topic)
+        cleaner.mqtt.unsubscribe("#")
+        for topic in retained:
+            cleaner.mqtt.publish(topic, b"", retain=True)
+        cleaner.mqtt.subscribe("cleared")
+        assert cleaner.hears(2) == ["UNSUBACK", "SUBACK"]
 
 
-@pytest.mark.parametrize("version", ["5", "31"])
-def test_another_version_is_refused(embedded, version):
-    client = embedded.client("mosquitto_sub", "-V", version, "-t", "t")
-    until(lambda: client.popen.poll() is not None)
-    assert "protocol version" in client.err.lower()
-
-
-def test_the_refusal_is_code_1_and_then_the_end(embedded):
+def test_another_version_is_refused_with_code_1_and_disconnected(embedded):
+    for version in ("5", "31"):
+        client = embedded.client("mosquitto_sub", "-V", version, "-t", "t")
+        client.popen.wait(PATIENCE)
+        assert "protocol version" in client.err.lower()
     with socket.create_connection((HOST, embedded.port), PATIENCE) as client:
         client.sendall(b"\x10\x10\x00\x04MQTT\x05\x02\x00\x3c\x03\x21\x00\x14\x00\x00")
         assert client.makefile("rb").read() == b"\x20\x02\x00\x01"
@@ -205,3 +229,42 @@ async def test_local_brokers_are_separate_and_leave_nothing_behind(caplog):
         await fail_with_clients_connected()
     assert process_state() == before
     assert not caplog.records
+
+
+def test_the_limit_of_open_files_gives_one_line(embedded, connect):
+    psutil.Process(embedded.process.popen.pid).rlimit(resource.RLIMIT_NOFILE, (64, 64))
+    early = connect()
+    with ExitStack() as crowd:
+        for _ in range(80):
+            crowd.enter_context(socket.create_connection((HOST, embedded.port))).sendall(b"\x10")
+        embedded.process.says("Too many open files")
+        early.subscribe("still/served")
+    connect()
+    assert embedded.process.err.split("the broker is at")[1].count("\n") == 2
+
+
+async def test_a_replay_may_exceed_the_backlog_but_a_stuck_client_may_not(monkeypatch):
+    monkeypatch.setattr(streams, "BACKLOG", 1000)
+    megabyte = "x" * 2**20
+    async with local_broker() as url, aiomqtt.Client(HOST, port := urlsplit(url).port) as client:
+        for number in range(16):
+            await client.publish(f"kept/{number}", megabyte, 1, retain=True)
+        await client.subscribe("kept/+")
+        await client.unsubscribe("kept/+")
+        assert len(client.messages) == 16
+
+        stuck = await asyncio.to_thread(lambda: Client(port))
+        await asyncio.to_thread(lambda: (stuck.hears(), stuck.subscribe("flood", 0)))
+        for _ in range(48):
+            await client.publish("flood", megabyte, 1)
+        await asyncio.to_thread(until, lambda: stuck.hears() == ["closed"])
+
+
+def test_a_port_is_taken_if_something_answers_there(monkeypatch):
+    """As on macOS and Windows, where binding succeeds beside a listener on every address."""
+    bind = socket.create_server
+    with bind((HOST, 0)) as users_broker:
+        port = users_broker.getsockname()[1]
+        monkeypatch.setattr(socket, "create_server", lambda address: bind((HOST, 0)))
+        with pytest.raises(BadInput, match=f"port {port}: Address already in use"):
+            listen(port)
