@@ -16,9 +16,10 @@ def main() -> None:
         code = run_command(sys.argv[1:])
     except KeyboardInterrupt:  # Ctrl-C before the command has installed its signal handlers
         code = 130
-    # All output was flushed as it was written. A normal exit would retry what a stream refused,
-    # and would spend time on freeing every module.
-    os._exit(code)
+    # All output was flushed as it was written, but at exit Python would retry a failed write.
+    for number in (1, 2):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), number)
+    sys.exit(code)
 
 
 def run_command(arguments: Sequence[str]) -> int:

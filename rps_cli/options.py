@@ -4,6 +4,7 @@ import functools
 import inspect
 import math
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,6 +19,8 @@ from rps_live.arguments import check_timeout, parse_pace
 from rps_web.options import WebOptions
 from simulator import reader
 from simulator.producer import Producer
+
+HOST_NAME = re.compile(r"[A-Za-z0-9_.-]+")
 
 
 def option(flag: str, metavar: str | None, text: str, **more: Any) -> Any:
@@ -126,6 +129,10 @@ def make_web_options(
         Option(metavar="NAME", help="Also allow controls at this host name. Can be repeated."),
     ] = None,
 ) -> WebOptions:
+    for name in allow_host or ():
+        if not HOST_NAME.fullmatch(name):
+            expected = "a host name such as scores.example.org, with no scheme, port or wildcard"
+            raise BadInput(f"bad --allow-host '{printable(name)}': expected {expected}")
     return WebOptions(host, port, controls, allow_hosts=tuple(allow_host or ()))
 
 

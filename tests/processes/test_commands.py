@@ -13,6 +13,8 @@ from oracle import EXAMPLE, assert_exact
 from rig import ROOT, free_port
 
 from rps_cli.main import run_command
+from rps_live.embedded_broker.persistence import BROKER_FILE
+from rps_web.guide_store import GUIDES_FILE
 
 
 @pytest.fixture
@@ -110,6 +112,7 @@ def test_quick_commands_import_no_broker_or_web_server(rig, arguments):
         ("play good --without producer", "bad role 'producer'"),
         ("play good --qos 2", "bad QoS '2'"),
         ("serve --data good", "cannot use the data folder good: good is not a folder"),
+        ("web --allow-host http://cup:8080", "bad --allow-host 'http://cup:8080'"),
         ("rounds --from first", "bad round 'first'"),
         ("control clear 3", "clear takes no value"),
         ("control rate", "rate needs a value"),
@@ -127,6 +130,15 @@ def test_bad_input_gets_one_line_and_exit_code_2(rig, rps, command, words):
     assert words in line
     assert "sesame" not in line
     assert out == ""
+
+
+@pytest.mark.parametrize("file_name", [BROKER_FILE.file_name, GUIDES_FILE.file_name])
+def test_serve_refuses_a_damaged_data_folder_before_it_starts_anything(rig, rps, file_name):
+    (data := rig.folder / "data").mkdir()
+    (data / file_name).write_text("not a database")
+    [line] = rps("serve", "--data", data, code=2).err.splitlines()
+    assert f"{file_name} is damaged" in line
+    assert {each.name: each.read_text() for each in data.iterdir()} == {file_name: "not a database"}
 
 
 def test_an_unreachable_broker_is_exit_code_3(rig):

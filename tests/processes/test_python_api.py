@@ -4,6 +4,8 @@ import asyncio
 import itertools
 import json
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -147,6 +149,17 @@ async def test_cancelling_play_at_any_moment_leaves_no_task_or_socket(seconds):
             await play(EXAMPLE, rate=0.1)
     assert asyncio.all_tasks() == tasks
     assert [each for each in sockets() if each not in before] == []
+
+
+async def test_play_does_not_need_the_default_thread_pool():
+    loop, release = asyncio.get_running_loop(), threading.Event()
+    loop.set_default_executor(ThreadPoolExecutor(1))
+    busy = loop.run_in_executor(None, release.wait)
+    try:
+        assert_exact((await asyncio.wait_for(play(EXAMPLE), PATIENCE)).model_dump(), EXAMPLE)
+    finally:
+        release.set()
+        await busy
 
 
 SCRIPT = """
