@@ -61,7 +61,7 @@ def list_all(port: int, count: int) -> dict[str, float]:
     start = time.perf_counter()
     output = subprocess.check_output(list(map(str, rps(port, "standings", "--json"))))
     figures["rps standings, seconds"] = time.perf_counter() - start
-    check_count(json.loads(output), count)
+    check_count([json.loads(line) for line in output.splitlines()], count)
     return figures
 
 
