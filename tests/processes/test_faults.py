@@ -13,7 +13,7 @@ from rps_core.junk import Junk
 from rps_core.link import Link
 from rps_core.settings import Broker, Settings
 from rps_core.shell import drive, link_for
-from rps_core.topics import CHANNELS
+from rps_core.topics import CHANNELS, Envelope
 from simulator.guide import Guide
 from simulator.pace import Pace
 from simulator.producer import Producer
@@ -21,7 +21,7 @@ from simulator.producer import Producer
 LINES = random_lines(2500)
 
 
-class Match:
+class RunInProgress:
     """A tournament that is under way, and too slow to end before `finish`."""
 
     def __init__(self, broker, via=None):
@@ -46,47 +46,47 @@ class Match:
 
 @pytest.mark.parametrize("title", ["move", "outcome", "reporter"])
 def test_kill_9_of_a_consumer(mosquitto, title):
-    match = Match(mosquitto)
+    playing = RunInProgress(mosquitto)
     mosquitto.control("skip-to", 1000)
-    match.roles[title].kill()
-    match.tap.sees(f"status/{title}", lambda each: each["status"] == "offline", name="@all")
+    playing.roles[title].kill()
+    playing.tap.sees(f"status/{title}", lambda each: each["status"] == "offline", name="@all")
     mosquitto.consumer(title)
-    delivery = match.finish()
+    delivery = playing.finish()
     assert max(delivery["move"]["resent"], delivery["outcome"]["resent"]) < 1000  # not from nothing
 
 
 @pytest.mark.parametrize(("title", "words"), [("move", "move scorer"), ("reporter", "reporter")])
 def test_a_consumer_freezes_and_thaws(mosquitto, title, words):
-    match = Match(mosquitto)
-    match.roles[title].signal(signal.SIGSTOP)
+    playing = RunInProgress(mosquitto)
+    playing.roles[title].signal(signal.SIGSTOP)
     mosquitto.control("rate", "max")
-    match.producer.says(f"waiting for the {words}")
-    match.roles[title].signal(signal.SIGCONT)
-    assert_exact(match.producer.result(), LINES)
+    playing.producer.says(f"waiting for the {words}")
+    playing.roles[title].signal(signal.SIGCONT)
+    assert_exact(playing.producer.result(), LINES)
 
 
 def test_kill_9_of_the_producer_resumes_the_run(mosquitto):
-    match = Match(mosquitto)
-    match.producer.kill()
-    match.tap.sees("status/producer", lambda each: each["status"] == "offline")
-    match.producer = mosquitto.produce(LINES, "--rate", 40).says(f"resuming run {match.run}")
-    match.finish()
-    assert [each["round"] for each in match.tap.on("rounds")].count(1) == 1
+    playing = RunInProgress(mosquitto)
+    playing.producer.kill()
+    playing.tap.sees("status/producer", lambda each: each["status"] == "offline")
+    playing.producer = mosquitto.produce(LINES, "--rate", 40).says(f"resuming run {playing.run}")
+    playing.finish()
+    assert [each["round"] for each in playing.tap.on("rounds")].count(1) == 1
 
 
 def test_another_guide_after_kill_9_starts_a_new_run(mosquitto):
-    match, other = Match(mosquitto), random_lines(2500, seed=1)
-    match.producer.kill()
+    playing, other = RunInProgress(mosquitto), random_lines(2500, seed=1)
+    playing.producer.kill()
     result = mosquitto.produce(other).result()
     assert_exact(result, other)
-    assert result["run"] != match.run
+    assert result["run"] != playing.run
 
 
 def test_a_second_producer_is_refused(mosquitto):
-    match = Match(mosquitto)
+    playing = RunInProgress(mosquitto)
     assert "another producer is playing 'default'" in mosquitto.produce(LINES).ends(5).err
-    match.tap.sees("status/producer", lambda each: each["status"] == "online")
-    match.finish()
+    playing.tap.sees("status/producer", lambda each: each["status"] == "online")
+    playing.finish()
 
 
 def test_of_two_producers_that_start_at_once_one_is_refused(mosquitto):
@@ -99,28 +99,28 @@ def test_of_two_producers_that_start_at_once_one_is_refused(mosquitto):
 
 @pytest.mark.parametrize("with_scorer", [False, True])
 def test_a_broker_restart_that_loses_everything(mosquitto, with_scorer):
-    match = Match(mosquitto)
+    playing = RunInProgress(mosquitto)
     mosquitto.process.kill()
     if with_scorer:
-        match.roles["move"].kill()
+        playing.roles["move"].kill()
         mosquitto.consumer("move")
-    match.producer.says("lost the broker")
+    playing.producer.says("lost the broker")
     mosquitto.start()
-    match.producer.says("connected to the broker")
-    delivery = match.finish()
+    playing.producer.says("connected to the broker")
+    delivery = playing.finish()
     if with_scorer:
         assert delivery["move"]["resent"] >= 10
 
 
 def test_cut_connections(mosquitto):
     with Proxy(mosquitto) as proxy:
-        match = Match(mosquitto, via=proxy)
+        playing = RunInProgress(mosquitto, via=proxy)
         for _ in range(3):
             proxy.cut()
-            match.tap.sees_round(match.tap.sees("rounds")["round"] + 20)
-        match.finish()
-        assert "lost the broker" in match.roles["move"].err
-        match.tap.sees("status/move", lambda each: each["status"] == "online", name="@all")
+            playing.tap.sees_round(playing.tap.sees("rounds")["round"] + 20)
+        playing.finish()
+        assert "lost the broker" in playing.roles["move"].err
+        playing.tap.sees("status/move", lambda each: each["status"] == "online", name="@all")
 
 
 def test_roles_start_before_the_broker(mosquitto):
@@ -138,18 +138,18 @@ def test_roles_start_before_the_broker(mosquitto):
 def test_the_last_round_the_last_scores_and_the_result_are_lost(mosquitto):
     last_score = (b"score/outcome", b'"round":3,')
     # A score goes to three subscribers, so it is lost three times.
-    doomed = [(b"/rounds", b'"round":3,')] * 2 + [last_score] * 3 + [(b"/result", b"delivery")]
+    to_lose = [(b"/rounds", b'"round":3,')] * 2 + [last_score] * 3 + [(b"/result", b"delivery")]
 
     def lose(packet):
-        for marks in doomed:
+        for marks in to_lose:
             if all(mark in packet for mark in marks):
-                return doomed.remove(marks)
+                return to_lose.remove(marks)
         return packet
 
     with Proxy(mosquitto, lose) as proxy:
         proxy.consumers()
         result = proxy.produce(EXAMPLE).result()
-    assert doomed == []
+    assert to_lose == []
     assert_exact(result, EXAMPLE)
     assert result["delivery"]["move"]["resent"] == 1
 
@@ -182,9 +182,9 @@ def test_a_broker_that_queues_only_10_messages(rig):
 
 
 def test_junk_on_every_topic(mosquitto):
-    match = Match(mosquitto)
-    match.tap.process.kill()
-    played = match.tap.on("rounds")[0]
+    playing = RunInProgress(mosquitto)
+    playing.tap.process.kill()
+    played = playing.tap.on("rounds")[0]
     junk = [
         "\x1b[2Jnot JSON",
         '{"run": 1, "round": "2", "action": [], "phase": null}',
@@ -198,22 +198,22 @@ def test_junk_on_every_topic(mosquitto):
         for payload in junk:
             mosquitto.publish(f"rps/default/{channel}", payload, "-r")
     mosquitto.publish("rps/bad name/state", "{}")
-    assert match.finish()["move"]["duplicates"] >= 1
-    for process in [match.producer, *match.roles.values()]:
+    assert playing.finish()["move"]["duplicates"] >= 1
+    for process in [playing.producer, *playing.roles.values()]:
         assert 1 <= process.err.count("ignored a message") <= 10
         assert "\x1b" not in process.err
-    mosquitto.consumers()  # and the junk that was retained does not trouble newcomers
+    mosquitto.consumers()  # and the junk that was retained does not trouble new consumers
     assert_exact(mosquitto.produce(EXAMPLE).result(), EXAMPLE)
 
 
 def test_two_copies_of_one_scorer(mosquitto):
-    match = Match(mosquitto)
+    playing = RunInProgress(mosquitto)
     mosquitto.consumer("move").says("serving")
     mosquitto.control("skip-to", 1000)
-    match.roles["move"].signal(signal.SIGTERM).ends()
+    playing.roles["move"].signal(signal.SIGTERM).ends()
     mosquitto.consumer("outcome").says("serving")
-    match.finish()
-    assert match.tap.sees("status/move", name="@all")["status"] == "online"
+    playing.finish()
+    assert playing.tap.sees("status/move", name="@all")["status"] == "online"
 
 
 async def test_50_tournaments_at_once_on_one_set_of_consumers(mosquitto):
@@ -247,13 +247,13 @@ def test_a_total_changed_on_its_way_to_the_reporter(mosquitto):
 
 def test_a_broker_that_returns_from_a_save_made_mid_run(rig):
     saved = f"persistence true\npersistence_location {rig.folder}/"
-    match = Match(broker := Mosquitto(rig, f"allow_anonymous true\n{saved}"))
+    playing = RunInProgress(broker := Mosquitto(rig, f"allow_anonymous true\n{saved}"))
     broker.process.signal(signal.SIGUSR1).says("Saving")
-    match.finish()
+    playing.finish()
     broker.process.kill()
     broker.start()
-    match.producer = broker.produce(LINES, "--rate", 40).says(f"resuming run {match.run}")
-    assert_exact(match.producer.result(), LINES)
+    playing.producer = broker.produce(LINES, "--rate", 40).says(f"resuming run {playing.run}")
+    assert_exact(playing.producer.result(), LINES)
     assert broker.rps("rounds").rows() == true_rows(LINES)
 
 
@@ -279,6 +279,7 @@ def test_a_broker_that_hangs_up_on_our_will_is_named(rig, setting):
     broker = Mosquitto(rig, f"allow_anonymous true\n{setting}")
     [line] = broker.produce(EXAMPLE).ends(3).err.splitlines()
     assert "hangs up on a retained will at QoS 1" in line
+    assert "retain_available" not in line  # a broker that is out of memory does the same
 
 
 @pytest.mark.parametrize("turns", range(8))
@@ -291,3 +292,18 @@ async def test_a_link_that_is_closed_just_as_it_is_cut_does_close(mosquitto, tur
             for _ in range(turns):
                 await asyncio.sleep(0)
     assert not link.up.is_set()
+
+
+async def test_a_full_inbox_pauses_reading_and_loses_nothing(rig, mosquitto, monkeypatch):
+    monkeypatch.setattr("rps_core.link.INBOX_LIMIT", 10)
+    link, values = Link(Settings(Broker(mosquitto.url)), ["control"], Junk()), []
+    controls = rig.file("".join(f'{{"action":"rate","value":{n}}}\n' for n in range(1, 501)))
+    async with asyncio.timeout(PATIENCE), link:
+        await link.up.wait()
+        with controls.open() as lines:
+            mosquitto.client("mosquitto_pub", "-t", "rps/default/control", "-l", stdin=lines).ends()
+        while len(values) < 500:
+            events = await link.receive()
+            assert len(events) <= 10
+            values += [each.message.value for each in events if isinstance(each, Envelope)]
+    assert values == list(range(1, 501))

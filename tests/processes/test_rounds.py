@@ -83,7 +83,7 @@ def test_a_stopped_run_keeps_what_it_played(broker):
     assert "stopped by a control after 777" in following.err
 
 
-def test_a_reader_rides_out_a_broker_that_loses_everything(mosquitto):
+def test_a_reader_survives_a_broker_that_loses_everything(mosquitto):
     play = mosquitto.play(LINES, "--rate", 50, "--skip-to", 1200)
     reader = mosquitto.rps("rounds").says(",1210,")
     mosquitto.process.kill()
@@ -148,10 +148,10 @@ def test_a_broker_that_hangs_up_on_a_page_still_gives_the_totals(rig):
     assert "does not keep the log" in play.err
 
 
-@pytest.mark.parametrize("strait", ["20 KB/s", "1 KiB packets"])
-def test_a_scorer_and_a_reader_catch_up_through(rig, strait):
+@pytest.mark.parametrize("bottleneck", ["20 KB/s", "1 KiB packets"])
+def test_a_scorer_and_a_reader_catch_up_through(rig, bottleneck):
     name, lines = "n" * 64, random_lines(30_000)
-    limit = "max_packet_size 1024" if "packets" in strait else ""
+    limit = "max_packet_size 1024" if "packets" in bottleneck else ""
     broker = Mosquitto(rig, f"allow_anonymous true\n{limit}")
     narrow = broker if limit else broker.behind_a_line(width=20_000)
     roles, tap = broker.consumers(), broker.tap(f"rps/{name}/score/move")
@@ -168,7 +168,7 @@ def test_a_scorer_and_a_reader_catch_up_through(rig, strait):
     assert reader.rows() == true_rows(lines)
 
 
-def test_new_passes_over_the_run_that_is_over(mosquitto):
+def test_new_skips_the_run_that_is_over(mosquitto):
     mosquitto.play(EXAMPLE).ends()
     replays = []
     with Proxy(mosquitto, lambda packet: replays.append(b"/result" in packet) or packet) as proxy:
@@ -191,7 +191,7 @@ async def test_a_script_that_plays_a_second_guide_gets_that_ones_result(mosquitt
     assert_exact(result.model_dump(), EXAMPLE)
 
 
-async def test_a_reader_that_stands_still_for_a_whole_run_misses_nothing(mosquitto):
+async def test_a_reader_that_is_blocked_for_a_whole_run_misses_nothing(mosquitto):
     play, rows = mosquitto.play(LINES, "--rate", 50), []
     async for row in rps_live.rounds(mosquitto.url, start=3):
         rows.append(brief(row._asdict()))
@@ -236,7 +236,7 @@ asyncio.run(main("{mosquitto.url}"))
     assert rig.start(sys.executable, "-W", "error", "-c", source).ends().err == ""
 
 
-def test_standings_rank_the_finished_and_tell_the_truth_of_the_rest(mosquitto):
+def test_standings_rank_the_finished_and_give_the_phase_of_the_rest(mosquitto):
     mosquitto.consumers()
     for name, lines in [("ann", EXAMPLE), ("bob", LINES), ("cy", EXAMPLE)]:
         mosquitto.produce(lines, "--name", name).ends()
@@ -256,3 +256,10 @@ def test_standings_rank_the_finished_and_tell_the_truth_of_the_rest(mosquitto):
     table = [line.split() for line in mosquitto.rps("standings").ends().out.splitlines()]
     assert table[2][:7] == ["ann", "2", "finished", "3", "15", "12", "27"]
     assert table[4] == ["live", "-", "paused", "2/3", "9", "5", "-", "-"]
+
+
+def test_a_login_that_may_not_read_the_log_of_a_live_run_is_told_so(rig):
+    acl = rig.file("topic read rps/+/state\nuser host\ntopic readwrite #\n")
+    broker = Mosquitto(rig, f"allow_anonymous true\nacl_file {acl}")
+    broker.play(LINES, "--username", "host", "--paused", "--skip-to", 600).says("600 of 2600")
+    assert "may not read log/+" in broker.rps("rounds", "--timeout", 1).ends(4).err

@@ -7,9 +7,10 @@ import sys
 import pytest
 from oracle import EXAMPLE, assert_exact, random_lines, running
 from proxy import Proxy
-from rig import PATIENCE, ROOT
+from rig import PATIENCE, ROOT, free_port
 
 from consumers.subscriber import Connection, Result, Score, Subscriber
+from rps_core.errors import BadInput, NoConnection
 from rps_core.messages import Control
 
 LINES = random_lines(1000)
@@ -59,7 +60,7 @@ def test_watch_prints_json_lines_until_the_end(rig, mosquitto):
     assert updates[-1] == {"type": "result", **play.result()}
 
 
-def test_a_late_watcher_sees_the_standing_at_once(rig, mosquitto):
+def test_a_late_watcher_sees_the_state_and_the_result_at_once(rig, mosquitto):
     mosquitto.rps("play", rig.guide(EXAMPLE)).ends()
     lines = mosquitto.rps("watch", "--exit").ends().out.splitlines()
     assert "finished, 3 of 3 rounds" in lines[0]
@@ -102,22 +103,22 @@ def test_the_example_program(rig, mosquitto):
 
 async def test_the_subscriber_reconnects_and_never_goes_back(rig, mosquitto):
     play = mosquitto.rps("play", rig.guide(LINES), "--rate", 50, "--json")
-    links, rounds = [], []
+    connections, rounds = [], []
     async with asyncio.timeout(PATIENCE), Subscriber(mosquitto.url) as tournament:
         async for update in tournament:
             if isinstance(update, Result):
                 break
-            if isinstance(update, Connection) and links[-1:] != [update.up]:
-                links.append(update.up)
+            if isinstance(update, Connection) and connections[-1:] != [update.up]:
+                connections.append(update.up)
                 if not update.up:
                     mosquitto.start()
             if isinstance(update, Score) and update.interpretation == "move":
                 rounds.append(update.round)
                 if len(rounds) == 5:
                     mosquitto.process.kill()
-                elif len(links) == 3 and tournament.standing.state.rate != "max":
+                elif len(connections) == 3 and tournament.standing.state.rate != "max":
                     tournament.send(Control(action="rate", value="max"))
-    assert links == [True, False, True]
+    assert connections == [True, False, True]
     assert rounds == sorted(set(rounds))
     assert update.model_dump() == play.result()
 
@@ -130,3 +131,24 @@ async def test_a_timeout_around_the_subscriber_does_not_end_it(rig, mosquitto):
             await asyncio.wait_for(anext(updates), 0.05)
         mosquitto.rps("play", rig.guide(EXAMPLE))
         assert (await asyncio.wait_for(anext(updates), PATIENCE)).run
+
+
+@pytest.mark.parametrize("then", ["leaves", "waits without reading"])
+async def test_a_control_sent_right_after_opening_arrives(mosquitto, then):
+    tap = mosquitto.tap()
+    async with Subscriber(mosquitto.url, timeout=None) as tournament:
+        for action in ("pause", "step"):
+            tournament.send(Control(action=action))
+        if then != "leaves":
+            await asyncio.to_thread(tap.sees, "control")
+    tap.sees("control", lambda control: control["action"] == "step")
+    assert [each["action"] for each in tap.on("control")] == ["pause", "step"]
+
+
+async def test_a_control_that_cannot_be_sent_raises():
+    tournament = Subscriber(f"mqtt://127.0.0.1:{free_port()}", timeout=0.2)
+    with pytest.raises(BadInput, match="only inside"):
+        tournament.send(Control(action="stop"))
+    with pytest.raises(NoConnection, match=r"could not send 'stop': .*Connection refused"):
+        async with tournament:
+            tournament.send(Control(action="stop"))
