@@ -49,12 +49,11 @@ def test_what_each_release_left_on_a_broker_still_opens(rig, mosquitto, snapshot
     stored = json.loads(snapshot.read_text())
     for topic, message in stored.items():
         mosquitto.publish(topic, json.dumps(message), "-r")
-    shown = mosquitto.rps("watch", "--name", "finished", "--json", "--exit").ends().out.splitlines()
-    assert_exact(json.loads(shown[-1]), EXAMPLE)
-    assert_exact(
-        mosquitto.rps("standings", "--name", "finished", "--json").result()["result"], EXAMPLE
-    )
+    watch = mosquitto.rps("watch", "--name", "finished", "--json", "--exit")
+    standings = mosquitto.rps("standings", "--name", "finished", "--json")
     rounds = mosquitto.rps("rounds", "--name", "finished")
+    assert_exact(json.loads(watch.ends().out.splitlines()[-1]), EXAMPLE)
+    assert_exact(standings.result()["result"], EXAMPLE)
     if "rps/finished/log/0" in stored:
         assert rounds.rows() == true_rows(EXAMPLE)
     else:
