@@ -99,20 +99,24 @@ class Scorer(Role):
     def _on_rounds(self, name: str, rounds: Round | Page, now: float) -> list[Envelope]:
         run = rounds.run
         tally = self.runs.get((name, run))
-        if isinstance(rounds, Round) and (tally is None or tally.ended_by):
+        if (tally is None or tally.ended_by) and isinstance(rounds, Round):
             self.junk.note(f"{name}/rounds", f"run {run} is not playing", now)
         if tally is None or tally.state is None:
             return []  # a scorer that has just started joins at the next heartbeat
-        was_behind = tally.cursor.behind
-        if taken := tally.cursor.take(rounds, now):
+        cursor = tally.cursor
+        was_behind = cursor.behind
+        if taken := cursor.take(rounds, now):
+            if not tally.unpublished:
+                self._publish_soon(name, run, tally, now)
             tally.unpublished += taken
             if isinstance(rounds, Round):
                 tally.latencies.add(self._wall_clock() - rounds.sent_at)
-            if _needs_score_now(tally, tally.state):
-                return [self._publish(name, run, tally)]
-            self._publish_soon(name, run, tally, now)
-        # A new gap is reported at once, so that the producer writes the page that fills it.
-        return [self._publish(name, run, tally)] if tally.cursor.behind and not was_behind else []
+        if cursor.behind:
+            # A new gap is reported at once, so that the producer writes the page that fills it.
+            return [] if was_behind else [self._publish(name, run, tally)]
+        if taken and _needs_score_now(tally, tally.state):
+            return [self._publish(name, run, tally)]
+        return []
 
     def _publish_soon(self, name: str, run: str, tally: Tally, now: float) -> None:
         self._unpublished[name, run] = tally
@@ -131,8 +135,6 @@ class Scorer(Role):
 def _needs_score_now(tally: Tally, state: State) -> bool:
     """Whether the rounds just taken get a score at once, rather than in a later batch."""
     number = tally.cursor.round
-    if tally.cursor.behind:
-        return False
     if number in (state.rounds, state.skip_to) or len(tally.unpublished) >= BATCH_ROUNDS:
         return True
     return state.rate != "max" and state.rate <= EACH_ROUND_UP_TO and number > state.skip_to

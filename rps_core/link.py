@@ -201,9 +201,10 @@ class Link:
         self._carry_out(self._subscriptions.on_suback(packet, codes, time.monotonic()))
 
     def _on_message(self, topic: str, payload: bytes, retained: bool) -> None:
-        if topic != self._marker and not self._subscriptions.is_outdated(topic, retained):
+        subscriptions = self._subscriptions
+        if topic != self._marker and not (retained and subscriptions.is_outdated(topic)):
             self._decode_and_deliver(topic, payload, retained)
-        if outputs := self._subscriptions.on_message(topic, retained, time.monotonic()):
+        if outputs := subscriptions.on_message(topic, retained, time.monotonic()):
             self._carry_out(outputs)
 
     def _decode_and_deliver(self, topic: str, payload: bytes, retained: bool) -> None:
@@ -222,8 +223,9 @@ class Link:
     def _deliver(self, event: Event) -> None:
         if self._closing:
             return
+        if not self._inbox:
+            self.wake()
         self._inbox.append(event)
-        self._woken.set()
         if len(self._inbox) >= INBOX_LIMIT:
             self._inbox_has_room.clear()
             if self._client:

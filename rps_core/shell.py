@@ -19,6 +19,7 @@ async def drive(role: Role, link: Link, until: Callable[[], object] = lambda: Fa
         events = await link.receive(until=role.wake_at)
         now = time.monotonic()
         for event in events:
-            link.send(role.receive(event, now))
+            if effects := role.receive(event, now):
+                link.send(effects)
         link.send(role.tick(now))
         link.waiters.notify()

@@ -107,9 +107,9 @@ class Subscriptions:
             replay.deadline = now + self._quiet_period
         return []
 
-    def is_outdated(self, topic: str, retained: bool) -> bool:
-        """Whether this retained message came so late that a live one has overtaken it."""
-        return retained and bool(self._replays) and topic in self._replays[0].live
+    def is_outdated(self, topic: str) -> bool:
+        """Whether a retained message on this topic is so late that a live one has overtaken it."""
+        return bool(self._replays) and topic in self._replays[0].live
 
     def on_message(self, topic: str, retained: bool, now: float) -> list[Output]:
         """Call it for every message, after the role has been given that message."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from pydantic import ValidationError
@@ -48,7 +49,7 @@ class Envelope(NamedTuple):
 
     @property
     def retain(self) -> bool:
-        return not isinstance(self.message, Round | Control)
+        return type(self.message) not in (Round, Control)
 
 
 def page_channel(number: int) -> str:
@@ -71,10 +72,7 @@ def encode(prefix: str, envelope: Envelope) -> tuple[str, str]:
 
 def decode(prefix: str, topic: str, payload: bytes, stored: bool) -> Envelope:
     """Parse and validate a message, or raise a ValueError that says what is wrong with it."""
-    name, _, channel = topic.removeprefix(f"{prefix}/").partition("/")
-    model = Page if channel.startswith("log/") else CHANNELS.get(channel)
-    if model is None or not (NAME.fullmatch(name) or (name == EVERY and model is Status)):
-        raise ValueError("not a tournament's topic")
+    name, channel, model = _parse_topic(prefix, topic)
     if not payload:
         return Envelope(name, channel, None, stored)
     if len(payload) > PAYLOAD_LIMIT:
@@ -83,15 +81,28 @@ def decode(prefix: str, topic: str, payload: bytes, stored: bool) -> Envelope:
         message = model.model_validate_json(payload)
     except ValidationError as error:
         raise ValueError(explain(error)) from None
-    if isinstance(message, Score) and not channel.endswith(message.interpretation):
-        raise ValueError("it is for the other interpretation")
-    if isinstance(message, Status) and not channel.endswith(message.role):
-        raise ValueError("it is for another role")
-    if isinstance(message, Page) and (
-        channel != page_channel(message.number) or message.first % PAGE != 1
-    ):
-        raise ValueError("it is another page")
+    if model is not Round:  # rounds are most of the traffic, and fit any tournament's topic
+        _check_channel(message, channel)
     return Envelope(name, channel, message, stored)
+
+
+@lru_cache(maxsize=256)
+def _parse_topic(prefix: str, topic: str) -> tuple[str, str, type[Message]]:
+    name, _, channel = topic.removeprefix(f"{prefix}/").partition("/")
+    model = Page if channel.startswith("log/") else CHANNELS.get(channel)
+    if model is None or not (NAME.fullmatch(name) or (name == EVERY and model is Status)):
+        raise ValueError("not a tournament's topic")
+    return name, channel, model
+
+
+def _check_channel(message: Message, channel: str) -> None:
+    match message:
+        case Score() if not channel.endswith(message.interpretation):
+            raise ValueError("it is for the other interpretation")
+        case Status() if not channel.endswith(message.role):
+            raise ValueError("it is for another role")
+        case Page() if channel != page_channel(message.number) or message.first % PAGE != 1:
+            raise ValueError("it is another page")
 
 
 def explain(error: ValidationError) -> str:

@@ -126,8 +126,8 @@ def test_a_long_replay_keeps_the_quiet_period_from_ending():
 def test_a_retained_message_that_a_live_one_has_overtaken_is_dropped():
     subscriptions, _ = opened("rps/+/result")
     subscriptions.on_message("rps/a/result", False, 0)
-    assert subscriptions.is_outdated("rps/a/result", True)
-    assert not subscriptions.is_outdated("rps/b/result", True)
+    assert subscriptions.is_outdated("rps/a/result")
+    assert not subscriptions.is_outdated("rps/b/result")
 
 
 def test_a_refused_filter_is_tried_at_qos_0_and_then_reported():

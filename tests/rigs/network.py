@@ -227,7 +227,7 @@ class Network:
 
     def _on_message(self, client, topic, payload, retained):
         role, subscriptions = client.role, client.subscriptions
-        if topic != MARKER and not subscriptions.is_outdated(topic, retained):
+        if topic != MARKER and not (retained and subscriptions.is_outdated(topic)):
             try:
                 event = self._decode("rps", topic, payload, retained)
             except ValueError as why:
