@@ -130,7 +130,7 @@ class FixedClient(PlainClient):
             self._loop.remove_reader(self._tcp.fileno())
 
     def resume_reading(self) -> None:
-        if self._tcp and not self._reading.is_set() and not self._ended.done():
+        if self._tcp and self._paused and not self._ended.done():
             super().resume_reading()
             self._loop.add_reader(self._tcp.fileno(), self._read)
             self._loop.call_soon(self._read)  # buffered bytes do not make the socket readable
@@ -143,7 +143,7 @@ class FixedClient(PlainClient):
         self._heard = True
         try:
             self._client.loop_read()
-            while self._tcp and self._reading.is_set() and self._has_buffered_bytes():
+            while self._tcp and not self._paused and self._has_buffered_bytes():
                 self._client.loop_read()
         except Exception as error:
             self._end(ConnectionError(f"not MQTT ({error})"))
@@ -155,7 +155,7 @@ class FixedClient(PlainClient):
 
     def _recv(self, size: int) -> bytes:
         """paho only logs why a read failed, although a TLS alert says what the user must fix."""
-        if not self._reading.is_set():
+        if self._paused:
             raise BlockingIOError  # paho may read many packets in one call
         try:
             return self._paho_recv(size)
@@ -201,7 +201,7 @@ class FixedClient(PlainClient):
     def _check_each_second(self) -> None:
         """paho hangs up when a PINGRESP is late, even if it only waits behind other messages."""
         super()._check_each_second()
-        if self._heard or not self._reading.is_set():
+        if self._heard or self._paused:
             self._client._ping_t = 0
         self._heard = False
         self._client.loop_misc()

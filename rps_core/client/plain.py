@@ -70,8 +70,8 @@ class PlainClient(aiomqtt.Client):
         self._publishes: deque[asyncio.Task[None]] = deque()
         self._progress = asyncio.Event()  # set by each PUBACK, and by the end of the connection
         self._seconds_stalled = 0
-        self._reading = asyncio.Event()
-        self._reading.set()
+        self._paused = False
+        self._resumed = asyncio.Event()
 
     async def __aenter__(self) -> Self:
         async with asyncio.timeout(STALL_TIMEOUT):
@@ -128,10 +128,12 @@ class PlainClient(aiomqtt.Client):
 
     def pause_reading(self) -> None:
         """Deliver no message until `resume_reading`. The message callback may call either."""
-        self._reading.clear()
+        self._paused = True
+        self._resumed.clear()
 
     def resume_reading(self) -> None:
-        self._reading.set()
+        self._paused = False
+        self._resumed.set()
 
     async def flush(self, patience: float) -> bool:
         """Return True once every publish is acknowledged.
@@ -162,7 +164,8 @@ class PlainClient(aiomqtt.Client):
 
     async def _receive(self) -> None:
         async for message in self.messages:
-            await self._reading.wait()
+            while self._paused:
+                await self._resumed.wait()
             self._message_callback(message.topic.value, message.payload, message.retain)
 
     async def _keep_checking(self) -> NoReturn:
@@ -175,7 +178,7 @@ class PlainClient(aiomqtt.Client):
 
         This counts calls and reads no clock, so time spent suspended is not blamed on the broker.
         """
-        stalled = self.unacknowledged and self._reading.is_set()
+        stalled = self.unacknowledged and not self._paused
         self._seconds_stalled = self._seconds_stalled + 1 if stalled else 0
         if self._seconds_stalled > STALL_TIMEOUT:
             self._end(ConnectionError(f"no publish was acknowledged for {STALL_TIMEOUT} s"))

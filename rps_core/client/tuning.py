@@ -3,6 +3,7 @@
 The figures are for all processes of `rps play --broker`, with that one override removed.
 """
 
+import io
 import socket
 import time
 from collections.abc import Sequence
@@ -23,7 +24,7 @@ class TunedClient(FixedClient):
     ) -> None:
         super().__init__(node, identifier, will, on_message)
         self._subscribes: dict[int | None, tuple[OnAnswer, float]] = {}  # callback, deadline
-        self._buffer = bytearray()
+        self._buffer, self._buffer_size = io.BytesIO(), 0
 
     # Send without a task for each call. Otherwise a run takes 38% more CPU time.
     # Subscriptions take the same path, or a later publish would overtake them.
@@ -75,20 +76,20 @@ class TunedClient(FixedClient):
     # Otherwise a run takes 37% more CPU time.
 
     def _recv(self, size: int) -> bytes:
-        if not self._reading.is_set():
+        if self._paused:
             raise BlockingIOError
-        if not self._buffer:
-            self._buffer += super()._recv(READ_SIZE)
-        data = bytes(self._buffer[:size])
-        del self._buffer[:size]
-        return data
+        if data := self._buffer.read(size):
+            return data
+        received = super()._recv(READ_SIZE)
+        self._buffer, self._buffer_size = io.BytesIO(received), len(received)
+        return self._buffer.read(size)
 
     def _has_buffered_bytes(self) -> bool:
-        return bool(self._buffer) or super()._has_buffered_bytes()
+        return self._buffer.tell() < self._buffer_size or super()._has_buffered_bytes()
 
     # Acknowledge TCP segments at once. A stock Mosquitto holds a small packet back until its last
     # one is acknowledged, which Linux delays by 40 ms.
-    # Otherwise, at 100 rounds a second, the median round takes at least 50% longer to arrive.
+    # Otherwise, at 100 rounds a second, a round's median latency is 16 ms instead of 1.2 ms.
 
     def _read(self) -> None:
         super()._read()
