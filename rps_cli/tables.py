@@ -12,10 +12,11 @@ from rps_cli.summary import table
 from rps_core.errors import NoConnection
 from rps_core.settings import Settings
 from rps_core.shell import drive, link_for
+from rps_core.text import gave_up
 from rps_live.leaderboard import LIMIT_NOTICE, Leaderboard, entries, points_per_round, result_sum
 from rps_live.rows import Row, Table
 from rps_live.tournament_view import TournamentView
-from rps_live.viewer import Viewer
+from rps_live.viewer import VIEWED, Viewer
 
 COLUMNS = ["name", "rank", "phase", "rounds", "move", "outcome", "sum", "finished"]
 OPTIONAL_COLUMNS = ["points/round", "current run"]  # each is shown only if some row has a value
@@ -32,7 +33,8 @@ async def rounds(source: AsyncGenerator[Iterator[Row], None], as_json: bool) -> 
 
 
 async def standings(settings: Settings, timeout: float, as_json: bool) -> None:
-    viewer, deadline = Viewer(settings.name), time.monotonic() + timeout
+    viewer = Viewer(settings.name, [channel for channel in VIEWED if channel != "status/+"])
+    deadline = time.monotonic() + timeout
     version, connection = viewer.version, viewer.connection
 
     def is_unreachable() -> bool:
@@ -45,7 +47,7 @@ async def standings(settings: Settings, timeout: float, as_json: bool) -> None:
     async with link_for(viewer, settings) as link:
         await drive(viewer, link, until=lambda: viewer.knows_all() or is_unreachable())
     if not viewer.connection.up:
-        raise NoConnection(f"gave up after {timeout:g} s: {viewer.connection.reason}")
+        raise NoConnection(gave_up(timeout, viewer.connection.reason))
     if not any(view.state for view in viewer.tournaments.values()):
         log.info("no tournaments found on the broker")
     elif as_json:

@@ -25,6 +25,7 @@ class TunedClient(FixedClient):
         super().__init__(node, identifier, will, on_message)
         self._subscribes: dict[int | None, tuple[OnAnswer, float]] = {}  # callback, deadline
         self._buffer, self._buffer_size = io.BytesIO(), 0
+        self._client.disable_logger()  # a public setting of paho, which logs every packet
 
     # Send without a task for each call. Otherwise a run takes 38% more CPU time.
     # Subscriptions take the same path, or a later publish would overtake them.
