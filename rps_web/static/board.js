@@ -1,53 +1,76 @@
-// Shows one tournament's totals and last rounds.
+// Draws one tournament: its progress, and a card with the totals and last rounds of each interpretation.
 
-import { OPPONENTS, showChart } from "./chart.js";
-import { $, cloneTemplate, element, number, setText, setTextOrHide } from "./dom.js";
+import { showsLastResult } from "./address.js";
+import { showChart } from "./chart.js";
+import { $, cloneTemplate, element, setText, setTextOrHide } from "./dom.js";
+import { count, number, versus } from "./format.js";
+import { INTERPRETATIONS, isLooping, playIn } from "./game.js";
 
 const HANDS = { rock: "✊", paper: "✋", scissors: "✌️" };
-const NOTHING = { total: 0, opponent_total: 0, wins: 0, draws: 0, losses: 0 };
-const INTERPRETATIONS = ["move", "outcome"];
+const NO_SCORE = { round: 0, total: 0, opponent_total: 0, wins: 0, draws: 0, losses: 0 };
+const TILES = 5;
 
-for (const name of INTERPRETATIONS) $(`#${name}`).append(cloneTemplate("#side"));
+for (const interpretation of INTERPRETATIONS) $(`#${interpretation}`).append(cloneTemplate("#card"));
+
+let runOnScreen;
 
 export function showBoard(board) {
-  for (const name of INTERPRETATIONS) showSide($(`#${name}`), name, board);
-  setTextOrHide($("#delivery"), board.result ? delivery(board.result.delivery) : "");
-  fitTotals(`${board.state.run} ${innerWidth} ${innerHeight}`);
+  setText($("#phase"), board.phase);
+  $("#phase").className = `badge ${board.phase}`;
+  setText($("#facts"), board.facts.join(" · "));
+  $("#progress").value = board.scored / board.rounds;
+  showOtherRun(board);
+  for (const interpretation of INTERPRETATIONS) showCard(board, interpretation);
+  // A loop keeps its last report on the screen, so that the controls do not move between runs.
+  const reported = board.result ?? (isLooping(board) ? board.previous : null);
+  setTextOrHide($("#delivery"), reported ? deliveryReport(reported.delivery, !board.result) : "");
+  fitTotals({ reset: board.state.run !== runOnScreen });
+  runOnScreen = board.state.run;
   showChart(board);
 }
 
-function showSide(side, name, board) {
-  const final = board.result?.[name];
-  const totals = final ?? board.scores[name] ?? NOTHING;
-  const lead = totals.total - totals.opponent_total;
-  const plays = board.last.map((row) => ({
-    round: row.round,
-    shape: row[`${name}_shape`],
-    opponent_shape: OPPONENTS[row.opponent],
-    outcome: row[`${name}_result`],
-    points: row[`${name}_points`],
-  }));
-  const last = plays[0] ?? board.scores[name]?.last;
-  setText($(".player", side), board.player);
-  setText($(".total", side), number(totals.total));
-  setText($(".opponent-total", side), number(totals.opponent_total));
-  setText($(".yours", side), HANDS[last?.shape] ?? "");
-  setText($(".theirs", side), HANDS[last?.opponent_shape] ?? "");
-  setText($(".shape", side), last?.shape ?? "");
-  setText($(".opponent-shape", side), last?.opponent_shape ?? "");
-  setText($(".verdict", side), verdict(board.player, lead, final));
-  $(".verdict", side).className =
-    `verdict ${lead > 0 ? "win" : lead < 0 ? "loss" : "draw"} ${final ? "final" : ""}`;
-  const record = Object.entries({ won: totals.wins, drawn: totals.draws, lost: totals.losses });
-  setText($(".record", side), record.map(([word, count]) => `${number(count)}\u00a0${word}`).join(" · "));
-  $(".recent", side).replaceChildren(...plays.map(tile));
-  const before = board.previous?.[name];
-  setTextOrHide(
-    $(".previous", side),
-    before
-      ? `Previous run: ${number(before.total)} to ${number(before.opponent_total)} in ${number(board.previous.rounds)} rounds`
-      : "",
-  );
+// The link between a run that did not finish and the last one under its name that did.
+function showOtherRun(board) {
+  $("#to-last-result").hidden = !board.last_result_chart || Boolean(board.result) || isLooping(board);
+  $("#to-last-result").href = `?name=${board.name}&result=last`;
+  $("#to-current-run").hidden = !showsLastResult(board);
+  $("#to-current-run a").href = `?name=${board.name}`;
+}
+
+function showCard(board, interpretation) {
+  const card = $(`#${interpretation}`);
+  const final = board.result?.[interpretation];
+  const score = final ? { ...final, round: board.rounds } : (board.scores[interpretation] ?? NO_SCORE);
+  const lead = score.total - score.opponent_total;
+  const plays = recentPlays(board, interpretation, score.round);
+  const latest = plays[0]?.round === score.round ? plays[0] : null;
+  setText($(".player", card), board.player);
+  setText($(".total", card), number(score.total));
+  setText($(".opponent-total", card), number(score.opponent_total));
+  setText($(`#pinned-totals .${interpretation} b`), versus(score.total, score.opponent_total));
+  setText($(".hand", card), HANDS[latest?.shape] ?? "");
+  setText($(".opponent-hand", card), HANDS[latest?.opponent_shape] ?? "");
+  setText($(".shape", card), latest?.shape ?? "");
+  setText($(".opponent-shape", card), latest?.opponent_shape ?? "");
+  setText($(".verdict", card), verdict(board.player, lead, final));
+  $(".verdict", card).className = `verdict ${lead > 0 ? "win" : lead < 0 ? "loss" : "draw"} ${final ? "final" : ""}`;
+  const record = Object.entries({ won: score.wins, drawn: score.draws, lost: score.losses });
+  setText($(".record", card), record.map(([word, rounds]) => `${number(rounds)}\u00a0${word}`).join(" · "));
+  $(".recent", card).replaceChildren(...plays.map(tile));
+  setTextOrHide($(".previous", card), board.previous ? previousRun(board.previous, interpretation) : "");
+}
+
+// The last rounds up to `round`, newest first. A card shows its own scorer's round, but the rows from
+// the log end at the slower scorer's. At speed the two always differ, and the older rows fill the
+// tiles so that they do not flicker. When the run stands still, only adjacent rounds are shown.
+function recentPlays(board, interpretation, round) {
+  const score = board.scores[interpretation];
+  const own = score?.last && score.round === round ? [{ ...score.last, round }] : [];
+  const isMoving = board.phase === "playing" && !board.state.waiting_for.length;
+  const logged = board.last
+    .filter((row) => row.round <= round - own.length && (isMoving || row.round > round - TILES))
+    .map((row) => playIn(row, interpretation));
+  return [...own, ...logged].slice(0, TILES);
 }
 
 function verdict(player, lead, final) {
@@ -65,26 +88,30 @@ function tile({ round, shape, opponent_shape, outcome, points }) {
   return item;
 }
 
-function delivery({ rate, seconds, ...scorers }) {
-  const shown = rate >= 100 ? Math.round(rate) : +rate.toPrecision(3);
-  const lines = INTERPRETATIONS.map((name) => {
-    const { resent, duplicates, p50_ms, p99_ms } = scorers[name];
+function previousRun(result, interpretation) {
+  const { total, opponent_total } = result[interpretation];
+  return `Previous run: ${versus(total, opponent_total)} in ${count(result.rounds, "round")}`;
+}
+
+function deliveryReport({ rate, seconds, ...scorers }, isPrevious) {
+  const speed = count(rate >= 100 ? Math.round(rate) : +rate.toPrecision(3), "round");
+  const opening = isPrevious ? "Previous run delivered" : "Delivered";
+  const lines = INTERPRETATIONS.map((interpretation) => {
+    const { resent, duplicates, p50_ms, p99_ms } = scorers[interpretation];
     const latency = p50_ms === null ? "" : `, latency p50 ${p50_ms.toFixed(1)} ms, p99 ${p99_ms.toFixed(1)} ms`;
-    return `The ${name} scorer: ${number(resent)} from the log, ${number(duplicates)} duplicates${latency}`;
+    return `The ${interpretation} scorer: ${number(resent)} from the log, ${count(duplicates, "duplicate")}${latency}`;
   });
-  return [`Delivered at ${number(shown)} rounds/s over ${number(+seconds.toFixed(2))} s`, ...lines].join("\n");
+  return [`${opening} at ${speed}/s over ${number(+seconds.toFixed(2))} s`, ...lines].join("\n");
 }
 
-let fitted = { to: "", scale: 1 };
-
-// Only measuring can tell how wide a font's digits are. They only shrink, so nothing flickers.
-function fitTotals(to) {
-  const apply = () => $("#board").style.setProperty("--fit", fitted.scale);
-  if (fitted.to !== to) fitted = { to, scale: 1 };
-  apply();
-  const room = [...document.querySelectorAll(".duel strong")].map(
-    (total) => total.parentElement.clientWidth / total.getBoundingClientRect().width,
-  );
-  if (Math.min(...room) < 1) fitted.scale *= 0.95 * Math.min(...room);
-  apply();
+// Shrinks the big totals until they fit. The width of a font's digits can only be measured.
+// They grow back only for a new run or a new window size, so that they do not flicker.
+function fitTotals({ reset }) {
+  const { style } = $("#board");
+  if (reset) style.setProperty("--fit", 1);
+  const totals = [...document.querySelectorAll(".duel strong")];
+  const room = Math.min(...totals.map((total) => total.parentElement.clientWidth / total.getBoundingClientRect().width));
+  if (room < 1) style.setProperty("--fit", style.getPropertyValue("--fit") * 0.95 * room);
 }
+
+addEventListener("resize", () => fitTotals({ reset: true }));

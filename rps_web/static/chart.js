@@ -1,97 +1,93 @@
-// The chart on the page: keeps it drawn, shows the round that is pointed at, and saves it.
+// The board's chart: keeps it drawn, and looks up the round that the pointer or the keyboard selects.
 
-import { $, element, number, setText } from "./dom.js";
-import { colour, plot, svgElement } from "./plot.js";
+import { showsLastResult } from "./address.js";
+import { saveChartImage } from "./chart_image.js";
+import { $, isDisabled, setDisabled, setText } from "./dom.js";
+import { number, signed, versus } from "./format.js";
+import { INTERPRETATIONS, playIn } from "./game.js";
+import { colour, plot } from "./plot.js";
 import { request } from "./server.js";
 
-export const OPPONENTS = { A: "rock", B: "paper", C: "scissors" };
-const LOG = { reading: "reading the log…", missing: "the broker lacks the log of this run", level: "" };
+const LOG_NOTES = { reading: "reading the log…", missing: "the broker lacks the log of this run", level: "" };
 
 const area = $("#plot");
-let board, box, drawn;
-let wanted = null; // the round that is pointed at
-let asking = false;
+let board;
+let box; // the rectangle that the lines are drawn in, in pixels
+let drawnKey;
+let selectedRound = null;
+let isFetching = false;
 
 const lastRound = () => board.leads.move.at(-1)[0];
+const runQuery = () => (showsLastResult(board) ? "?result=last" : "");
 
 export function showChart(fresh) {
-  if (fresh.state.run !== board?.state.run) point(null);
+  if (fresh.state.run !== board?.state.run) select(null);
   board = fresh;
-  const { width, height } = area.getBoundingClientRect();
-  const key = [board.name, board.state.run, lastRound(), board.log, width, height, colour("ink")].join();
-  if (key === drawn) return;
-  drawn = key;
-  const rem = parseFloat(getComputedStyle(document.documentElement).fontSize);
-  box = { left: 3.2 * rem, right: width - rem, top: 0.8 * rem, bottom: height - 1.5 * rem };
-  $("#chart").replaceChildren(...plot(board, box, rem));
-  const ends = Object.entries(board.leads).map(([name, points]) => `${name} ${points.at(-1)[1]}`);
-  $("#chart").setAttribute("aria-label", `The lead after round ${lastRound()}: ${ends.join(", ")}`);
-  area.setAttribute("aria-valuemax", lastRound());
-  setText($("#log"), LOG[board.log]);
-  $("#csv").href = `api/tournaments/${board.name}/rounds.csv`;
+  setText($("#log"), LOG_NOTES[board.log]);
+  $("#csv").href = `api/tournaments/${board.name}/rounds.csv${runQuery()}`;
   $("#downloads").hidden = board.log === "missing";
+  setDisabled($("#image"), !board.last.length); // there are no rows until the chart is complete
+  draw();
 }
 
-// One request at a time, always for the latest wish.
-async function point(round) {
-  wanted = round === null ? null : Math.min(Math.max(1, Math.round(round)), lastRound());
-  if (!wanted) $("#probe").hidden = $("#needle").hidden = true;
-  if (!wanted || asking) return;
-  asking = true;
-  const asked = wanted;
-  const row = await request(`round/${board.name}/${asked}`).catch(() => null);
-  asking = false;
-  if (wanted && row?.run === board.state.run) showRow(row);
-  if (wanted !== asked) point(wanted);
+function draw() {
+  const { width, height } = area.getBoundingClientRect();
+  const key = [board.name, board.state.run, lastRound(), width, height, colour("ink")].join();
+  if (key === drawnKey || !width) return;
+  drawnKey = key;
+  const rem = parseFloat(getComputedStyle(document.documentElement).fontSize);
+  box = { left: 3.2 * rem, right: width - rem, top: 0.8 * rem, bottom: height - 1.5 * rem }; // as #needle in board.css
+  $("#chart").replaceChildren(...plot(board, box, rem));
+  const leads = INTERPRETATIONS.map((each) => `${each} ${board.leads[each].at(-1)[1]}`);
+  $("#chart").setAttribute("aria-label", `The lead after round ${lastRound()}: ${leads.join(", ")}`);
+  area.setAttribute("aria-valuemax", lastRound());
 }
 
-function showRow(row) {
-  const x = box.left + ((box.right - box.left) * row.round) / board.rounds;
-  $("#needle").style.left = `${x}px`;
-  $("#probe").classList.toggle("left", x > (box.left + box.right) / 2);
-  setText($("#probe b"), `Round ${number(row.round)}: the opponent plays ${OPPONENTS[row.opponent]}`);
-  for (const name of ["move", "outcome"]) {
-    const of = (field) => row[`${name}_${field}`];
-    const totals = `${number(of("total"))} to ${number(of("opponent_total"))}`;
-    setText($(`#probe .${name}`), `${name}: ${of("shape")}, ${of("result")} +${of("points")}, ${totals}`);
+// Selects a round, or none. One request is in flight at a time, and the latest selection follows it.
+async function select(round) {
+  selectedRound = round === null ? null : Math.min(Math.max(1, Math.round(round)), lastRound());
+  if (!selectedRound) $("#probe").hidden = $("#needle").hidden = true;
+  if (!selectedRound || isFetching) return;
+  isFetching = true;
+  const requested = selectedRound;
+  const row = await request(`round/${board.name}/${requested}${runQuery()}`).catch(() => null);
+  isFetching = false;
+  if (selectedRound && row?.run === board.state.run) showRound(row);
+  if (selectedRound !== requested) select(selectedRound);
+}
+
+function showRound(row) {
+  const position = row.round / board.rounds;
+  $("#needle").style.setProperty("--position", position);
+  $("#probe").classList.toggle("left", position > 0.5);
+  setText($("#probe b"), `Round ${number(row.round)}: the opponent plays ${playIn(row, "move").opponent_shape}`);
+  for (const interpretation of INTERPRETATIONS) {
+    const { shape, outcome, points, total, opponent_total } = playIn(row, interpretation);
+    const totals = `${versus(total, opponent_total)}, lead\u00a0${signed(total - opponent_total)}`;
+    setText($(`#probe .${interpretation}`), `${interpretation}: ${shape}, ${outcome} +${points}, ${totals}`);
   }
   $("#probe").hidden = $("#needle").hidden = false;
   area.setAttribute("aria-valuenow", row.round);
   area.setAttribute("aria-valuetext", $("#probe").innerText);
 }
 
+new ResizeObserver(() => board && draw()).observe(area);
 area.onpointermove = area.onpointerdown = (event) => {
   const x = event.clientX - area.getBoundingClientRect().left;
-  point((board.rounds * (x - box.left)) / (box.right - box.left));
+  select((board.rounds * (x - box.left)) / (box.right - box.left));
 };
-area.onpointerleave = (event) => event.pointerType === "mouse" && point(null);
-area.onfocus = () => point(wanted ?? Infinity);
-area.onblur = () => point(null);
+area.onpointerleave = (event) => event.pointerType === "mouse" && select(null);
+area.onfocus = () => select(selectedRound ?? Infinity);
+area.onblur = () => select(null);
 area.onkeydown = (event) => {
-  const [at, leap] = [wanted ?? lastRound(), Math.ceil(board.rounds / 20)];
-  const moves = { ArrowLeft: at - 1, ArrowRight: at + 1, PageDown: at - leap, PageUp: at + leap };
+  const [round, jump] = [selectedRound ?? lastRound(), Math.ceil(board.rounds / 20)];
+  const moves = { ArrowLeft: round - 1, ArrowRight: round + 1, PageDown: round - jump, PageUp: round + jump };
   const target = { ...moves, Home: 1, End: Infinity, Escape: null }[event.key];
   if (target === undefined) return;
   event.preventDefault();
-  point(target);
+  select(target);
 };
-
-$("#image").onclick = async (event) => {
+$("#image").onclick = (event) => {
   event.preventDefault();
-  const [width, height, rem] = [1600, 800, 24];
-  const text = (x, fill, words) => svgElement("text", { x, y: 48, fill: colour(fill), "font-size": rem }, words);
-  const svg = svgElement("svg", { width, height, "font-family": "sans-serif" });
-  svg.append(
-    svgElement("rect", { width, height, fill: colour("card") }),
-    text(rem, "ink", `${board.name}: lead over the opponent`),
-    text(width - 380, "move", "as a move"),
-    text(width - 220, "outcome", "as an outcome"),
-    ...plot(board, { left: 4 * rem, right: width - 2 * rem, top: 90, bottom: height - 60 }, rem),
-  );
-  const picture = new Image();
-  picture.src = `data:image/svg+xml,${encodeURIComponent(new XMLSerializer().serializeToString(svg))}`;
-  await picture.decode();
-  const canvas = Object.assign(element("canvas"), { width, height });
-  canvas.getContext("2d").drawImage(picture, 0, 0);
-  Object.assign(element("a"), { href: canvas.toDataURL(), download: `${board.name}.png` }).click();
+  if (!isDisabled($("#image"))) saveChartImage(board);
 };

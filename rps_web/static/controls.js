@@ -1,56 +1,63 @@
-// Steers the tournament that is on the screen, and says whether each control was done.
+// The buttons that steer the tournament on the screen.
 
-import { $, reply } from "./dom.js";
-import { request, play } from "./server.js";
+import { $, setTextOrHide } from "./dom.js";
+import { isLooping, isOver } from "./game.js";
+import { withReply } from "./reply.js";
+import { postJson } from "./server.js";
 
-const VALID_FOR = 4; // seconds after the state on the screen, in case the server itself hangs
+// Seconds after the state on the screen. Even a server that hangs cannot deliver a control later.
+const VALID_FOR = 4;
 
 let board;
 
-export function showControls(fresh, allowed) {
-  // What was typed for one producer is not meant for the next.
-  if (fresh.state.producer !== board?.state.producer) for (const form of $("#controls").querySelectorAll("form")) form.reset();
-  board = fresh;
-  const over = ["finished", "stopped", "failed"].includes(board.phase);
-  const looping = board.live && board.state.loop;
-  $("#controls").hidden = !allowed || over;
-  $("#stop").hidden = !allowed || (over && !looping);
-  $("#again").hidden = !allowed || board.phase !== "finished" || looping || board.log === "missing";
-  // Two buttons and not a toggle, so that a second press, by anyone, changes nothing.
+export function showControls(view) {
+  // A value that was typed for one producer is not meant for the next.
+  if (view.board.state.producer !== board?.state.producer) {
+    for (const form of $("#controls").querySelectorAll("form")) form.reset();
+  }
+  board = view.board;
+  $("#controls").hidden = !view.controls || (isOver(board.phase) && !isLooping(board));
+  setTextOrHide($("#controls-notice"), view.controls_notice);
+  // Pause and Resume are two buttons, not a toggle, so that a second press by anyone changes nothing.
   $("#pause").classList.toggle("main", board.phase !== "paused");
   $("#resume").classList.toggle("main", board.phase === "paused");
   $("#rate input").placeholder = board.state.rate;
 }
 
-async function send(action, value, { name, state } = board) {
-  const control = { action, value, producer: state.producer, expires_at: state.sent_at + VALID_FOR };
-  try {
-    await request(`control?name=${name}`, { body: JSON.stringify(control), type: "application/json" });
-    reply("Confirmed", true);
-    return true;
-  } catch (error) {
-    reply(`Not done: ${error.message}`);
-  }
+// A control names the run on the screen, so that it cannot reach a later one. In a loop, only a step
+// or a skip is about one run: the pace and Stop are meant for the loop, whichever run it has reached.
+function send(action, value = null, secondsSinceState = 0) {
+  const { name, state } = board;
+  const isForOneRun = !state.loop || ["step", "skip-to"].includes(action);
+  const control = {
+    action,
+    value,
+    producer: state.producer,
+    run: isForOneRun ? state.run : null,
+    expires_at: state.sent_at + secondsSinceState + VALID_FOR,
+  };
+  return withReply("Waiting for the producer to confirm…", async () => {
+    await postJson(`control?name=${name}`, control);
+    return "Confirmed";
+  });
 }
 
 for (const action of ["pause", "resume", "step"]) $(`#${action}`).onclick = () => send(action);
 $("#max").onclick = () => send("rate", "max");
-$("#stop").onclick = () => {
-  const { name, state, phase } = board;
-  const asked = performance.now();
-  const loss = phase === "finished" ? "Its loop ends, and this result stays." : "This run ends without a result.";
-  if (!confirm(`Stop “${name}”? ${loss}`)) return;
-  const sent_at = state.sent_at + (performance.now() - asked) / 1000; // the page stood still meanwhile
-  send("stop", null, { name, state: { ...state, sent_at } });
-};
 for (const action of ["rate", "skip-to"]) {
   $(`#${action}`).onsubmit = async (event) => {
     event.preventDefault();
     if (await send(action, event.target.elements.value.valueAsNumber)) event.target.reset();
   };
 }
-$("#again").onclick = async (event) => {
-  event.target.disabled = true;
-  await play("again", board.name, { rate: board.state.rate }).catch((error) => reply(`Not done: ${error.message}`));
-  event.target.disabled = false;
+
+// A loop plays on while the question is open, so its promise must hold in any later run too.
+$("#stop").onclick = () => {
+  const effect = board.state.loop
+    ? "The loop ends, and a run in progress gets no result."
+    : "This run ends without a result.";
+  const kept = board.result || board.previous ? " The last finished result stays in the standings." : "";
+  const askedAt = performance.now();
+  if (!confirm(`Stop “${board.name}”? ${effect}${kept}`)) return;
+  send("stop", null, (performance.now() - askedAt) / 1000); // polling stops while the question is open
 };

@@ -1,8 +1,7 @@
-// Reading and writing the page. Whatever came from outside is set as text, never as markup.
+// Small DOM functions. Text from users or the broker is always set as text, never as markup.
 
 export const $ = (selector, within = document) => within.querySelector(selector);
-export const number = (value) => value.toLocaleString("en", { maximumFractionDigits: 3 });
-export const cloneTemplate = (template) => $(template).content.cloneNode(true);
+export const cloneTemplate = (selector) => $(selector).content.cloneNode(true);
 
 // Leaves unchanged text alone, so that screen readers do not repeat it.
 export function setText(node, text) {
@@ -20,12 +19,27 @@ export function element(tag, ...children) {
   return node;
 }
 
-let fading;
+// The `disabled` attribute is never used: it drops the focus, and Firefox keeps it across a reload.
+export const setDisabled = (node, disabled) => node.setAttribute("aria-disabled", disabled);
+export const isDisabled = (node) => node.getAttribute("aria-disabled") === "true";
 
-// Says how a request went, for long enough to be read.
-export function reply(text, isGood = false) {
-  setTextOrHide($("#reply"), text);
-  $("#reply").classList.toggle("good", isGood);
-  clearTimeout(fading);
-  fading = setTimeout(() => ($("#reply").hidden = true), isGood ? 1000 + 60 * text.length : 7000);
+// Runs `job` with the buttons disabled. It does nothing if they are disabled already.
+export async function whileDisabled(buttons, job) {
+  if (buttons.some(isDisabled)) return;
+  for (const button of buttons) setDisabled(button, true);
+  try {
+    await job();
+  } finally {
+    for (const button of buttons) setDisabled(button, false);
+  }
+}
+
+// Runs `update` without losing the keyboard focus. If the focused element is hidden or removed, the
+// focus goes to the section around it. A button would be pressed by a key meant for the old one.
+export function keepingFocus(update) {
+  const focused = document.activeElement;
+  const section = focused.parentElement?.closest('[tabindex="-1"]');
+  update();
+  const target = [focused, section].find((node) => node?.checkVisibility());
+  if (target !== document.activeElement) target?.focus({ preventScroll: true });
 }

@@ -1,103 +1,137 @@
-// Shows what the address names, and keeps it current. Only the visitor ever changes the address.
+// The scoreboard's entry point. It polls `/view` for whatever the address names, and hands each
+// answer to the modules that draw it: one tournament's board, or the standings and the upload form.
 
+import { automaticAddress, currentAddress, navigate } from "./address.js";
 import { showBoard } from "./board.js";
-import { isFormInUse, showUploadForm } from "./upload.js";
 import { showControls } from "./controls.js";
-import { $, setText, setTextOrHide } from "./dom.js";
+import { $, keepingFocus, setText, setTextOrHide } from "./dom.js";
+import { isOver } from "./game.js";
+import { showReplay } from "./replay.js";
+import { expireFailure, hideReply } from "./reply.js";
 import { request } from "./server.js";
 import { showStandings } from "./standings.js";
+import { focusUploadForm, isFormInUse, showUploadForm } from "./upload.js";
 
-const AWAY = "The scoreboard's server is away. Reconnecting…";
-const [LIVE_POLL, IDLE_POLL, RETRY] = [100, 400, 1000]; // ms between views
+const SERVER_AWAY = "The scoreboard's server is away. Reconnecting…";
+const POLL_MS = { board: 100, race: 200, idle: 400, retry: 1000 };
+const EMPTY_VIEW = { tournaments: [], live: [], notice: "", known: false, board: null, standings: null };
 
-let view = null;
-let visit = 0; // rises with each address, so that a late answer for the last one is dropped
+let view = EMPTY_VIEW;
+let visit = 0; // rises with each address, so that a late answer for the previous one is dropped
+let runOnScreen;
+let formRequested = false;
 
-async function follow() {
-  const mine = ++visit;
-  if (view) show((view = { ...view, board: null, known: false, standings: null }));
-  while (mine === visit) {
-    const fresh = await request(`view${location.search}`).catch(() => null);
-    if (mine !== visit) return;
-    if (fresh?.name && !location.search) {
-      // A bare address is the newest tournament, once. From then on it is that one.
-      history.replaceState(null, "", isFormInUse() ? "?standings" : `?name=${fresh.name}`);
+async function poll() {
+  const thisVisit = ++visit;
+  hideReply();
+  show({ ...view, known: false, board: null, standings: null, refusal: null });
+  while (thisVisit === visit) {
+    const fresh = await request(viewUrl()).catch(viewAfterError);
+    if (thisVisit !== visit) return;
+    const address = !fresh.failed && automaticAddress(fresh, isFormInUse());
+    if (address) {
+      history.replaceState(null, "", address);
       continue;
     }
-    view = fresh ?? withoutServer(view);
-    show(view);
-    await new Promise((wake) => setTimeout(wake, fresh ? (view.board?.live ? LIVE_POLL : IDLE_POLL) : RETRY));
+    show(fresh);
+    await new Promise((resolve) => setTimeout(resolve, pollInterval()));
   }
 }
 
-// What was final stays true. Of the rest, nothing is known.
-function withoutServer(last) {
-  const unconfirmed = (each) => ({
-    ...each,
-    live: false,
-    phase: ["finished", "stopped", "failed"].includes(each.phase) ? each.phase : "unknown",
-  });
+function viewUrl() {
+  const { standings, name, lastResult } = currentAddress();
+  if (!name) return standings ? "view?standings" : "view";
+  return `view?name=${encodeURIComponent(name)}${lastResult ? "&result=last" : ""}`;
+}
+
+function pollInterval() {
+  if (view.failed) return POLL_MS.retry;
+  if (view.board?.live) return POLL_MS.board;
+  return view.standings && view.live.length ? POLL_MS.race : POLL_MS.idle;
+}
+
+// Either the server refused the address, or it is away. While it is away, a run that was over is
+// still over, and the phase of any other is unknown.
+function viewAfterError(error) {
+  if ([400, 404].includes(error.status)) return { ...EMPTY_VIEW, failed: true, refusal: error.message };
+  const outdated = (run) => ({ ...run, phase: isOver(run.phase) ? run.phase : "unknown" });
   return {
-    tournaments: [],
-    ...last,
-    notice: AWAY,
+    ...view,
+    failed: true,
+    notice: SERVER_AWAY,
     known: false,
-    board: last?.board && { ...unconfirmed(last.board), facts: last.board.facts.slice(0, 1) },
-    standings: last?.standings?.map(unconfirmed),
+    live: [],
+    board: view.board && { ...outdated(view.board), facts: view.board.facts.slice(0, 1) },
+    standings: view.standings?.map(outdated),
   };
 }
 
-function show(view) {
-  const { board, standings } = view;
-  const name = new URLSearchParams(location.search).get("name");
-  if ($("#notice").textContent && !view.notice) $("#reply").hidden = true; // that trouble is over
-  setTextOrHide($("#notice"), view.notice);
-  document.title = `${name ?? "Standings"} · rps-live`;
-  showMenu(view.tournaments, name);
-  $("#links").hidden = !name;
-  $("#to-upload").hidden = !view.controls;
-  $("#run-status").hidden = $("#board").hidden = !board;
-  $("#lobby").hidden = Boolean(board);
-  if (board) {
-    setText($("#phase"), board.phase);
-    $("#phase").className = `badge ${board.phase}`;
-    setText($("#facts"), board.facts.join(" · "));
-    $("#progress").value = board.scored / board.rounds;
-    showControls(board, view.controls);
-    showBoard(board);
-    return;
+function show(fresh) {
+  const run = fresh.board && `${fresh.board.state.run} ${isOver(fresh.board.phase)}`;
+  if (run !== runOnScreen || (view.notice && !fresh.notice)) expireFailure();
+  [view, runOnScreen] = [fresh, run];
+  const { name } = currentAddress();
+  keepingFocus(() => {
+    showHeader(name);
+    setTextOrHide($("#notice"), view.notice);
+    $("#run-status").hidden = $("#board").hidden = !view.board;
+    $("#lobby").hidden = Boolean(view.board);
+    showReplay(view);
+    if (view.board) {
+      showControls(view);
+      showBoard(view.board);
+    } else {
+      showLobby(name);
+    }
+  });
+  // Only now has the form its final place, below the rows of the standings.
+  if (formRequested && view.standings) {
+    formRequested = false;
+    focusUploadForm();
   }
-  $("#idle").hidden = !view.known || Boolean(standings?.length);
-  setText($("#idle-title"), name ? `There is no tournament named “${name}”` : "Waiting for a tournament");
-  setText($("#command"), `rps produce GUIDE --rate 25${name ? ` --name ${name}` : ""}`);
-  showStandings(standings ?? []);
-  showUploadForm(view, name, go);
 }
 
-// The options change only when the list does, so that an open menu stays open.
-function showMenu(tournaments, name) {
+function showHeader(name) {
+  document.title = `${name ?? "Standings"} · rps-live`;
+  $("#to-standings").hidden = !name;
+  $("#to-upload").hidden = !view.controls;
+  $("#menu").hidden = !name || Boolean(view.refusal);
+  if (name) showMenu(name);
+}
+
+// The options are replaced only when the names change, so that an open menu stays open.
+function showMenu(name) {
   const select = $("#tournaments");
-  const names = [...new Set([...tournaments, name])];
+  const names = [...new Set([...view.tournaments, name])];
   if (names.join() !== [...select.options].map((option) => option.value).join()) {
-    select.replaceChildren(...names.map((each) => new Option(each)));
+    select.replaceChildren(...names.map((each) => new Option(each, each)));
+  }
+  for (const option of select.options) {
+    setText(option, view.live.includes(option.value) ? `${option.value} ● live` : option.value);
   }
   if (select.value !== name) select.value = name;
-  $("#menu").hidden = !name;
 }
 
-function go(address) {
-  history.pushState(null, "", address);
-  scrollTo(0, 0);
-  follow();
+function showLobby(name) {
+  $("#refused").hidden = !view.refusal;
+  setText($("#refused p"), view.refusal ?? "");
+  $("#idle").hidden = !view.known || Boolean(view.standings?.length);
+  setText($("#idle-title"), name ? `There is no tournament named “${name}”` : "Waiting for a tournament");
+  setText($("#command"), `rps produce GUIDE --rate 25${name ? ` --name ${name}` : ""}`);
+  const notes = [view.storage_notice, view.controls_notice, view.limit_notice];
+  setTextOrHide($("#server-notes"), notes.filter(Boolean).join("\n"));
+  showStandings(view);
+  showUploadForm(view, name);
 }
 
-$("#tournaments").onchange = (event) => go(`?name=${event.target.value}`);
+$("#tournaments").onchange = (event) => navigate(`?name=${event.target.value}`);
 addEventListener("click", (event) => {
   const link = event.target.closest('a[href^="?"]');
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  go(link.search);
-  if (link.hash) $("#upload textarea").focus();
+  formRequested = link.hash === "#upload";
+  if (link.search !== location.search) navigate(link.search);
 });
-addEventListener("popstate", follow);
-follow();
+formRequested = location.hash === "#upload";
+addEventListener("popstate", poll);
+poll();

@@ -1,6 +1,7 @@
-// Draws the lead over the rounds, under both interpretations, as SVG that needs no style sheet.
+// Draws the lead over the rounds, under both interpretations, as SVG. It uses no style sheet,
+// so that the same drawing can be saved as an image.
 
-const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
 export const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 
@@ -11,19 +12,19 @@ export function svgElement(tag, attributes, text = "") {
   return node;
 }
 
-// A round whole number that cuts `span` into at most `parts`.
+// The distance between an axis's ticks: 1, 2 or 5 times a power of ten, giving at most `parts` intervals.
 function tickStep(span, parts) {
   const rough = Math.max(1, span / parts);
   const power = 10 ** Math.floor(Math.log10(rough));
   return power * [1, 2, 5, 10].find((multiple) => multiple * power >= rough);
 }
 
-// `leads` maps each interpretation to its [round, lead] points. The box is for the lines alone.
+// `leads` maps each interpretation to its [round, lead] points. The labels go outside the box.
 export function plot({ leads, rounds }, { left, right, top, bottom }, rem) {
   const values = Object.values(leads).flatMap((points) => points.map(([, lead]) => lead));
   const [least, most] = [Math.min(-5, ...values), Math.max(5, ...values)];
-  const rise = tickStep(most - least, Math.max(3, (bottom - top) / (2 * rem)));
-  const [low, high] = [Math.floor(least / rise) * rise, Math.ceil(most / rise) * rise];
+  const leadStep = tickStep(most - least, Math.max(3, (bottom - top) / (2 * rem)));
+  const [low, high] = [Math.floor(least / leadStep) * leadStep, Math.ceil(most / leadStep) * leadStep];
   const x = (round) => left + ((right - left) * round) / rounds;
   const y = (lead) => bottom - ((bottom - top) * (lead - low)) / (high - low);
   const [faint, line] = [colour("faint"), colour("line")];
@@ -31,15 +32,15 @@ export function plot({ leads, rounds }, { left, right, top, bottom }, rem) {
     svgElement("text", { x, y, fill: faint, "font-size": 0.8 * rem, "text-anchor": anchor }, text);
 
   const parts = [];
-  for (let lead = low; lead <= high; lead += rise) {
+  for (let lead = low; lead <= high; lead += leadStep) {
     parts.push(
       svgElement("line", { x1: left, x2: right, y1: y(lead), y2: y(lead), stroke: lead ? line : faint }),
-      label(`${lead > 0 ? "+" : ""}${short.format(lead)}`, left - rem / 2, y(lead) + rem / 4, "end"),
+      label(`${lead > 0 ? "+" : ""}${compact.format(lead)}`, left - rem / 2, y(lead) + rem / 4, "end"),
     );
   }
-  const run = tickStep(rounds, Math.max(3, (right - left) / (9 * rem)));
-  for (let round = 0; round <= rounds; round += run) {
-    parts.push(label(round ? short.format(round) : "round", x(round), bottom + 1.3 * rem, "middle"));
+  const roundStep = tickStep(rounds, Math.max(3, (right - left) / (9 * rem)));
+  for (let round = 0; round <= rounds; round += roundStep) {
+    parts.push(label(round ? compact.format(round) : "round", x(round), bottom + 1.3 * rem, "middle"));
   }
   for (const [name, points] of Object.entries(leads)) {
     const [round, lead] = points.at(-1);

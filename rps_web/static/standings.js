@@ -1,35 +1,121 @@
-// Shows every tournament. Rows are kept and not made anew, so that a click or the focus is never lost.
+// Draws two tables: the race between the live tournaments, and the ranking of finished results.
+// A name that is playing again is in both, because it keeps its rank until the new run finishes.
 
-import { $, cloneTemplate, number, setText } from "./dom.js";
+import { $, cloneTemplate, setText, setTextOrHide } from "./dom.js";
+import { count, number, signed } from "./format.js";
+import { removeTournament } from "./replay.js";
+import { withReply } from "./reply.js";
+import { postJson } from "./server.js";
 
-const body = $("#standings tbody");
-let rows = new Map();
+const MOVE_MS = 350; // for a row to slide to its new place
+const reducedMotion = matchMedia("(prefers-reduced-motion: reduce)");
 
-export function showStandings(entries) {
+export function showStandings(view) {
+  const entries = view.standings ?? [];
+  const racing = entries.filter((entry) => entry.live);
+  const ranked = entries.filter((entry) => entry.last).sort((a, b) => a.last_rank - b.last_rank);
+  const unranked = entries.filter((entry) => !entry.live && !entry.last);
   $("#standings").hidden = !entries.length;
-  rows = new Map(entries.map(({ name }) => [name, rows.get(name) ?? cloneTemplate("#entry").firstElementChild]));
-  for (const entry of entries) showEntry(rows.get(entry.name), entry);
-  const order = [...rows.values()];
-  if (order.length !== body.children.length || order.some((row, place) => row !== body.children[place])) {
-    body.replaceChildren(...order);
+  // The server compares the lengths of all the results, shown or not. The live guides count too.
+  const lengths = new Set([...racing, ...ranked.map((entry) => entry.last)].map((run) => run.rounds));
+  const lengthsDiffer = entries.length > 0 && (view.mixed_lengths || lengths.size > 1);
+  $("#standings").classList.toggle("mixed-lengths", lengthsDiffer);
+  $("#lengths-note").hidden = !lengthsDiffer;
+  $("#race-controls").hidden = !view.controls;
+  $("#resume-all").classList.toggle("main", racing.some((entry) => entry.phase === "paused"));
+  showTable($("#race"), "#race-row", racing, (row, entry) => showRacer(row, entry, racing));
+  showTable($("#results"), "#result-row", [...ranked, ...unranked], (row, entry) => showResult(row, entry, view));
+  const shown = view.total > entries.length && `${number(entries.length)} of ${number(view.total)}`;
+  setTextOrHide($("#omitted"), shown ? `Showing ${shown} tournaments. “rps standings” lists the rest.` : "");
+}
+
+// Rows are reused and moved only when they must be, so that a click on one is not lost.
+function showTable(section, template, entries, showRow) {
+  const body = $("tbody", section);
+  const unused = new Map([...body.rows].map((row) => [row.dataset.name, row]));
+  const rows = entries.map((entry) => {
+    const row = unused.get(entry.name) ?? newRow(template, entry.name);
+    unused.delete(entry.name);
+    showRow(row, entry);
+    return row;
+  });
+  section.hidden = !rows.length;
+  for (const row of unused.values()) row.remove();
+  if (rows.some((row, index) => row !== body.rows[index])) reorder(body, rows);
+}
+
+function newRow(template, name) {
+  const row = cloneTemplate(template).firstElementChild;
+  row.dataset.name = name;
+  setText($("a", row), name);
+  $("a", row).href = `?name=${name}`;
+  $("button", row)?.setAttribute("aria-label", `Remove ${name}`);
+  return row;
+}
+
+// Each row that moves slides from where it was, so that overtaking can be followed by eye.
+function reorder(body, rows) {
+  const top = (row) => row.getBoundingClientRect().top - body.getBoundingClientRect().top;
+  const oldTops = [...body.rows].map((row) => [row, top(row)]);
+  for (const [index, row] of rows.entries()) {
+    if (row !== body.rows[index]) body.insertBefore(row, body.rows[index] ?? null);
+  }
+  if (reducedMotion.matches) return;
+  for (const animation of body.getAnimations({ subtree: true })) animation.cancel();
+  for (const [row, distance] of oldTops.map(([row, oldTop]) => [row, oldTop - top(row)])) {
+    if (distance) row.animate({ translate: [`0 ${distance}px`, "0 0"] }, { duration: MOVE_MS, easing: "ease-out" });
   }
 }
 
-function showEntry(row, entry) {
-  const { name, rank, phase, rounds, scored, move_total, outcome_total } = entry;
-  const known = (value) => (value === null ? "–" : number(value));
-  setText($("a", row), name);
-  $("a", row).href = `?name=${name}`;
-  row.className = rank === 1 ? "first" : "";
-  setText($(".rank", row), rank ? `${rank}` : "");
-  setText($(".badge", row), rank && entry.live ? "loops" : phase);
-  $(".badge", row).className = `badge ${phase}`;
-  $(".badge", row).hidden = rank && !entry.live;
-  $("progress", row).hidden = rank || !entry.live;
+function showRacer(row, entry, racing) {
+  const { running_sum: sum, scored, rounds } = entry;
+  const isLeader = entry.leader && racing.length > 1;
+  const gap = sum - racing[0].running_sum;
+  row.className = isLeader ? "first" : "";
+  setText($(".place", row), sum ? `${racing.findIndex((other) => other.running_sum === sum) + 1}` : "");
+  setText($(".gap", row), isLeader ? "leader" : gap ? signed(gap) : "");
+  showBadge(row, entry.phase === "finished" ? "loops" : entry.phase);
   $("progress", row).value = scored / rounds;
-  setText($(".move", row), known(move_total));
-  setText($(".outcome", row), known(outcome_total));
-  setText($(".sum", row), rank ? number(move_total + outcome_total) : "");
-  setText($(".rounds", row), rank ? number(rounds) : `${number(scored)} of ${number(rounds)}`);
-  setText($(".time", row), entry.played);
+  showTotals(row, entry, sum, scored ? sum / scored : null);
+  setText($(".rounds", row), `${number(scored)} of ${number(rounds)}`);
 }
+
+// The numbers are those of the last finished result. Without one, they say how far the run came.
+function showResult(row, entry, view) {
+  const { last, last_rank: rank, live, phase } = entry;
+  row.className = rank === 1 ? "first" : "";
+  setText($(".rank", row), rank ? number(rank) : "");
+  if (live) showBadge(row, "playing again");
+  else showBadge(row, phase === "finished" ? "" : `${last ? "last run " : ""}${phase}`);
+  showTotals(row, last ?? entry, last?.sum, last?.points_per_round);
+  setText($(".rounds", row), last ? number(last.rounds) : `${number(entry.scored)} of ${number(entry.rounds)}`);
+  setText($(".time", row), (last ?? entry).played);
+  $("button", row).hidden = !view.controls || live;
+}
+
+function showBadge(row, text) {
+  setTextOrHide($(".badge", row), text);
+  $(".badge", row).className = `badge ${text.split(" ").at(-1)}`;
+}
+
+function showTotals(row, { move_total, outcome_total }, sum, perRound) {
+  const cells = { move: move_total, outcome: outcome_total, sum };
+  for (const [cell, value] of Object.entries(cells)) setText($(`.${cell}`, row), value == null ? "–" : number(value));
+  setText($(".per-round", row), perRound?.toFixed(2) ?? "–");
+}
+
+function controlAll(action, done) {
+  withReply("Waiting for the producers to confirm…", async () => {
+    const { confirmed, failed } = await postJson("control/all", { action });
+    const summary = `${done} ${count(confirmed.length, "tournament")}`;
+    const reasons = Object.entries(failed).map(([name, reason]) => `${name}: ${reason}`);
+    if (!reasons.length) return summary;
+    throw new Error([`${summary}, but not all confirmed:`, ...reasons].join("\n"));
+  });
+}
+
+$("#pause-all").onclick = () => controlAll("pause", "Paused");
+$("#resume-all").onclick = () => controlAll("resume", "Resumed");
+$("#results tbody").onclick = ({ target }) => {
+  if (target.matches("button")) removeTournament(target.closest("tr").dataset.name);
+};

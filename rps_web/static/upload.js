@@ -1,98 +1,152 @@
-// The form that plays guides: pasted, from files, or generated. What fails stays, with its cause.
+// The form that plays guides: pasted, from files, or generated. A guide that fails stays in the form
+// with its error. Each guide is a "source" with a name, a body to read and a place for that error.
 
-import { $, cloneTemplate, reply, setText, setTextOrHide } from "./dom.js";
-import { play } from "./server.js";
+import { currentAddress, navigate } from "./address.js";
+import { $, keepingFocus, setText, setTextOrHide, whileDisabled } from "./dom.js";
+import { addFiles, fileRows } from "./file_rows.js";
+import { paceFields, paceIn } from "./pace.js";
+import { showReply } from "./reply.js";
+import { startRun } from "./server.js";
 
-const LIMIT = 8 * 2 ** 20; // the server's; asking it first would mean sending the whole file
+const DEFAULT_RATE = 25;
 const form = $("#upload");
-const { text, title, files, rate, paused } = form.elements;
-const chosen = new Map(); // each file, by its row
-let taken = [];
-let suggested, go;
+const { text: textField, title: nameField, files: filePicker } = form.elements;
+let takenNames = [];
+let liveNames = [];
+let addressName = null; // the name in the address, or the only one that the server shows
 
-export const isFormInUse = () => Boolean(text.value || chosen.size || form.contains(document.activeElement));
+$(".pace", form).append(paceFields(DEFAULT_RATE));
 
-export function showUploadForm(view, name, navigate) {
-  [taken, suggested, go] = [view.tournaments, view.only ?? name, navigate];
+const hasPaste = () => Boolean(textField.value.trim());
+const pasteName = () => nameField.value || nameField.placeholder;
+
+export const isFormInUse = () => hasPaste() || fileRows.length > 0 || form.contains(document.activeElement);
+
+export function showUploadForm(view, name) {
+  [takenNames, liveNames, addressName] = [view.tournaments, view.live, view.only ?? name];
   form.hidden = !view.controls || Boolean(name && !view.known);
-  title.placeholder = suggested ?? unused("guide", taken);
-  for (const row of chosen.keys()) {
-    const displaces = taken.includes($("input", row).value);
-    setText($(".hint", row), displaces ? "This takes the place of the last run under that name." : "");
-  }
+  showNames();
 }
 
-function unused(name, names) {
-  let count = 1;
-  let candidate = name;
-  while (names.includes(candidate)) candidate = `${name}-${++count}`;
-  return candidate;
+export function focusUploadForm() {
+  textField.focus({ preventScroll: true });
+  form.scrollIntoView();
 }
 
-function add(list) {
-  for (const file of list) {
-    const row = cloneTemplate("#file").firstElementChild;
-    const letters = file.name.replace(/\.[^.]*$/, "").normalize("NFKD").replace(/\p{M}/gu, "");
-    const name = letters.replace(/[^\w-]+/g, "-").replace(/^-+|-+$/g, "").slice(0, 60) || "guide";
-    setText($("span", row), file.name);
-    $("input", row).value = suggested ?? unused(name, [...chosen.keys()].map((each) => $("input", each).value));
-    $("button", row).onclick = () => remove(row);
-    chosen.set(row, file);
-    $("#files").append(row);
-  }
-}
-
-function remove(row) {
-  chosen.delete(row);
-  row.remove();
-}
-
-// Each job has a route, a name, a body, a place for its fault, and what to do when it has started.
-async function start(jobs) {
-  const [address, notes, started] = [location.search, [], []];
-  $("#play").disabled = $("#generate").disabled = true;
-  for (const { route = "api/tournaments", name, body, fault, done } of jobs) {
-    try {
-      if (!/^[\w-]{1,64}$/.test(name)) throw new Error("a name has 1 to 64 letters, digits, - and _");
-      if (body?.size > LIMIT) throw new Error("larger than the limit of 8 MiB");
-      notes.push(...(await play(route, name, { rate: rate.value, paused: paused.checked }, body)).notes);
-      setTextOrHide(fault, "");
-      started.push(name);
-      done?.();
-    } catch (error) {
-      setTextOrHide(fault, error.message);
+// Gives each file a name that no other guide in the form has, and warns of names that are taken.
+// The Name field belongs to the pasted guide, or to the file if that is the only guide.
+function showNames() {
+  const isSingleFile = fileRows.length === 1 && !hasPaste();
+  const fixed = fileRows.filter((row) => row.isNameFixed).map((row) => row.name);
+  nameField.placeholder = addressName ?? unusedName("guide", [...takenNames, ...fixed]);
+  const used = hasPaste() ? [pasteName()] : [];
+  for (const row of fileRows) {
+    if (!row.isNameFixed) {
+      const given = isSingleFile && (nameField.value || addressName);
+      const name = given || unusedName(row.nameFromFile, [...used, ...fixed]);
+      if (row.name !== name) row.input.value = name;
     }
+    setText(row.hint, used.includes(row.name) ? "Another guide in this form has this name." : takenHint(row.name));
+    used.push(row.name);
   }
-  $("#play").disabled = $("#generate").disabled = false;
-  const stayed = location.search === address || !address;
-  if (jobs.length === 1 && started.length && stayed && address !== `?name=${started[0]}`) go(`?name=${started[0]}`);
-  if (notes.length) reply(notes.join("\n"), true);
+  const hint = fileRows.length && !hasPaste() ? "Each file has its own name, below." : takenHint(nameField.value);
+  setTextOrHide($("#name-hint"), nameField.value && !isSingleFile ? hint : "");
 }
+
+function takenHint(name) {
+  if (liveNames.includes(name)) return "A tournament with this name is playing.";
+  return takenNames.includes(name) ? "This name is taken. You will be asked before it is replaced." : "";
+}
+
+function unusedName(wanted, names) {
+  const stem = wanted.slice(0, 60); // this leaves room for the number
+  let name = stem;
+  for (let number = 2; names.includes(name); number++) name = `${stem}-${number}`;
+  return name;
+}
+
+function pastedSource() {
+  const text = textField.value;
+  const remove = () => textField.value === text && (textField.value = ""); // newer typing is kept
+  return { name: pasteName(), isWanted: true, error: $("#fault"), read: () => text, remove };
+}
+
+function generatedSource() {
+  const name = nameField.value || (addressName ?? unusedName("random", takenNames));
+  return { route: "generated", name, isWanted: true, error: $("#fault") };
+}
+
+// Starts the guides one after another. Each row is read when its turn comes, so until then it can
+// be renamed or removed.
+async function playAll(sources) {
+  const { standings, name: shownName } = currentAddress();
+  const [address, pace, started, notes] = [location.search, paceIn(form), [], []];
+  for (const source of sources) {
+    if (!source.isWanted) continue;
+    const { name } = source;
+    setTextOrHide(source.error, "");
+    source.setSending?.(true);
+    try {
+      if (started.includes(name)) throw new Error("another guide in this form has just started under this name");
+      notes.push(...(await play(source, name, pace)).notes);
+      started.push(name);
+      if (nameField.value === name) nameField.value = "";
+      keepingFocus(() => source.remove?.());
+    } catch (error) {
+      setTextOrHide(source.error, error.message);
+    }
+    source.setSending?.(false);
+  }
+  // A single guide opens its board, unless the user has gone elsewhere. `/` changes by itself.
+  const hasStayed = location.search === address || (!standings && !shownName);
+  if (started.length && hasStayed) {
+    const next = sources.length === 1 ? `?name=${started[0]}` : "?standings";
+    if (next !== location.search) navigate(next);
+  }
+  if (notes.length) showReply(notes.join("\n"), "done");
+}
+
+// The server decides whether a name is taken, since the list on the screen may be old or partial.
+async function play(source, name, pace) {
+  if (!/^[\w-]{1,64}$/.test(name)) throw new Error("a name has 1 to 64 letters, digits, - and _");
+  const body = await source.read?.();
+  const start = (replace) => startRun(source.route ?? "api/tournaments", name, pace, { body, replace });
+  try {
+    return await start(false);
+  } catch (error) {
+    if (error.status !== 412) throw error;
+  }
+  if (liveNames.includes(name)) throw new Error(`“${name}” is still playing: stop it, or choose another name`);
+  const question = `Replace “${name}”? Its guide is replaced now, and its result when the new run finishes.`;
+  if (!confirm(question)) throw new Error(`not played: “${name}” was kept, so choose another name`);
+  return start(true);
+}
+
+const submit = (sources) => whileDisabled([$("#play"), $("#generate")], () => playAll(sources));
 
 form.onsubmit = (event) => {
   event.preventDefault();
-  const jobs = [...chosen].map(([row, body]) => {
-    return { name: $("input", row).value, body, fault: $(".fault", row), done: () => remove(row) };
-  });
-  if (text.value.trim() || !jobs.length) {
-    const done = () => (text.value = title.value = "");
-    jobs.unshift({ name: title.value || title.placeholder, body: new Blob([text.value]), fault: $("#fault"), done });
-  }
-  start(jobs);
+  for (const row of fileRows) row.isNameFixed = true;
+  submit(hasPaste() || !fileRows.length ? [pastedSource(), ...fileRows] : [...fileRows]);
 };
-$("#generate").onclick = () => {
-  const name = title.value || (suggested ?? unused("random", taken));
-  start([{ route: "generated", name, fault: $("#fault") }]);
+$("#generate").onclick = () => submit([generatedSource()]);
+
+form.oninput = ({ target }) => {
+  if (target === textField || target === nameField) setTextOrHide($("#fault"), "");
+  if (target === nameField && fileRows.length === 1 && !hasPaste()) fileRows[0].isNameFixed = false;
+  showNames();
 };
-$("#choose").onclick = () => files.click();
-files.onchange = () => {
-  add(files.files);
-  files.value = "";
+$("#choose").onclick = () => filePicker.click();
+filePicker.onchange = () => {
+  addFiles(filePicker.files);
+  filePicker.value = ""; // otherwise choosing the same file again is no change
+  showNames();
 };
 addEventListener("dragover", (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
 addEventListener("drop", (event) => {
   if (!event.dataTransfer.files.length) return;
   event.preventDefault();
-  add(event.dataTransfer.files);
+  addFiles(event.dataTransfer.files);
+  showNames();
   if ($("#lobby").hidden) $("#to-upload").click();
 });

@@ -1,8 +1,11 @@
 """A real Chromium for the scoreboard's tests."""
 
+from contextlib import closing
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from rig import PATIENCE, need
+from rig import PATIENCE, Rig, need, until
+from web_client import Web
 
 NO_BACKGROUND_TRAFFIC = [
     "--disable-background-networking",
@@ -29,5 +32,29 @@ def page(browser):
     context, errors = browser.new_context(), []
     context.on("weberror", lambda error: errors.append(error.error))
     yield context.new_page()
+    for tab in context.pages:
+        tab.unroute_all(behavior="ignoreErrors")
     context.close()
     assert errors == []
+
+
+@pytest.fixture(scope="module")
+def shared_server(tmp_path_factory):
+    with closing(Rig(tmp_path_factory.mktemp("serve"))) as rig:
+        yield Web(rig, command="serve")
+
+
+@pytest.fixture
+def served(shared_server):
+    """`rps serve`, with no tournaments. It is shared within a module, so tests must not kill it."""
+
+    def is_cleared():
+        entries = shared_server.get("/api/tournaments")
+        for entry in entries:
+            if entry["live"]:
+                shared_server.post('{"action": "stop"}', f"/control?name={entry['name']}")
+            shared_server.request("DELETE", f"/api/tournaments/{entry['name']}")
+        return not entries and not shared_server.get("/view")["tournaments"]
+
+    until(is_cleared)
+    return shared_server

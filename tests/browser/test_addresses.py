@@ -2,7 +2,7 @@
 
 import json
 
-import pytest
+from browsing import PAUSED, finish
 from oracle import EXAMPLE, random_lines
 from playwright.sync_api import expect
 from rig import free_port, is_listening, need, until
@@ -33,12 +33,15 @@ def test_the_menu_works_on_a_phone_and_markup_from_the_broker_stays_text(rig, mo
     assert page.locator("img").count() == 0
 
 
-@pytest.mark.parametrize(
-    ("name", "words"), [("a b", "a name has 1 to 64 letters"), ("west", "shows only 'east'")]
-)
-def test_a_name_that_cannot_be_shown_is_explained(mosquitto, page, name, words):
-    page.goto(f"{Web(mosquitto, '--name', 'east').url}?name={name}")
-    expect(page.locator("body")).to_contain_text(words)
+def test_a_name_that_cannot_be_shown_is_explained_with_a_way_back(mosquitto, page):
+    web, bad_name = Web(mosquitto, "--name", "east"), "a name has 1 to 64 letters"
+    for name, words in [("a b", bad_name), ("cup.", bad_name), ("west", "shows only 'east'")]:
+        page.goto(f"{web.url}?name={name}")
+        expect(page.locator("#refused")).to_contain_text(words)
+        expect(page.locator("#notice")).to_be_hidden()
+        page.get_by_role("link", name="Go to the standings").click()
+        expect(page.get_by_text("Waiting for a tournament")).to_be_visible()
+        expect(page.locator("#refused")).to_be_hidden()
 
 
 def test_eight_tabs_work_behind_a_plain_nginx_on_another_port(rig, page):
@@ -60,10 +63,49 @@ def test_eight_tabs_work_behind_a_plain_nginx_on_another_port(rig, page):
         expect(tab.get_by_text("Waiting for a tournament")).to_be_visible()
     page.locator("[type=file]").set_input_files(rig.guide(["A Y"] * 300_000))
     page.get_by_role("button", name="Play", exact=True).click()
-    expect(page.locator("#files .fault")).to_contain_text("client_max_body_size")
+    expect(page.locator("#files .error")).to_contain_text("client_max_body_size")
     page.get_by_role("button", name="Play a generated guide").click()
     tabs[-1].get_by_role("button", name="Pause").click()
     for tab in tabs:
         expect(tab.locator("#phase")).to_have_text("paused")
     web.process.kill()
     expect(page.locator("#notice")).to_contain_text("server is away")
+
+
+def test_the_bare_address_shows_one_tournament_as_a_board_and_several_as_a_race(served, page):
+    page.goto(f"{served.url}?utm_source=x")
+    expect(page.get_by_text("Waiting for a tournament")).to_be_visible()
+    served.submit("ann", LINES, PAUSED)
+    expect(page).to_have_url(f"{served.url}?name=ann")
+    watcher = page.context.new_page()  # it arrives while ann is playing, so it stays with her
+    watcher.goto(f"{served.url}?utm_source=x&name=")
+    expect(watcher.get_by_label("Tournament")).to_have_value("ann")
+
+    served.submit("bob", LINES, PAUSED)
+    expect(page).to_have_url(f"{served.url}?standings")
+    finish(served, "cy", EXAMPLE)
+    expect(watcher.locator("#tournaments option")).to_have_text(["ann ● live", "bob ● live", "cy"])
+    assert watcher.url == f"{served.url}?name=ann"
+    watcher.goto(served.url)
+    expect(watcher.locator("#race tbody a")).to_have_text(["ann", "bob"])
+
+    page.get_by_role("link", name="bob").click()
+    expect(page.locator("#move .player")).to_have_text("bob")
+    assert page.url == f"{served.url}?name=bob"
+
+
+def test_without_controls_none_are_offered_and_the_reason_is_given(mosquitto, page):
+    mosquitto.produce(LINES, "--paused")
+    at_a_host_name = Web(mosquitto).url.replace("127.0.0.1", "cup.localhost")
+    switched_off = Web(mosquitto, "--no-controls").url
+    for url, words in [
+        (at_a_host_name, "--allow-host cup.localhost"),
+        (switched_off, "--controls"),
+    ]:
+        page.goto(f"{url}?name=default")
+        expect(page.locator("#controls-notice")).to_contain_text(words)
+        expect(page.get_by_role("button")).to_have_count(0)
+        page.get_by_role("link", name="Standings").click()
+        expect(page.locator("#race tbody a")).to_have_text(["default"])
+        expect(page.locator("#server-notes")).to_contain_text(words)
+        expect(page.get_by_role("button")).to_have_count(0)

@@ -3,12 +3,18 @@
 import signal
 
 import pytest
+from browsing import PAUSED, button, hold, wait
 from oracle import EXAMPLE, random_lines, running
 from playwright.sync_api import expect
 from rig import until
 from web_client import Web
 
 LINES = random_lines(1000)
+# With this, a message that goes away has not merely timed out.
+NO_LONG_TIMERS = """() => {
+    const original = setTimeout;
+    window.setTimeout = (action, delay) => (delay > 5000 ? 0 : original(action, delay));
+}"""
 
 
 def test_a_tournament_from_waiting_to_the_result_by_keyboard_alone(rig, mosquitto, page):
@@ -90,7 +96,8 @@ def test_a_control_that_cannot_arrive_is_reported_and_never_arrives_late(mosquit
     expect(page.locator("#facts")).to_contain_text("left")
     process.signal(signal.SIGSTOP)
     page.get_by_role("button", name="Resume").click()
-    expect(page.locator("#reply")).to_contain_text("Not done")
+    expect(page.locator("#reply")).to_contain_text("Waiting for the producer to confirm")
+    expect(page.locator("#reply")).to_contain_text("Not confirmed")
     expect(page.locator("#facts")).to_have_text("Round 0 of 1,000")
     expect(page.locator("#phase")).to_have_text("unknown" if hung == "server" else "interrupted")
     process.signal(signal.SIGCONT)
@@ -108,3 +115,89 @@ def test_a_loop_says_so_and_can_be_stopped_between_runs(mosquitto, page):
     page.get_by_role("button", name="Stop").click()
     play.ends(4)
     expect(page.get_by_role("button", name="Play again")).to_be_visible()
+
+
+def test_stop_ends_a_loop_and_keeps_its_result_however_late_it_is_confirmed(mosquitto, page):
+    def accept_in_the_next_run(dialog):
+        questions.append(dialog.message)
+        mosquitto.control("pause")
+        until(lambda: web.get("/api/tournaments/default")["phase"] == "paused")
+        dialog.accept()
+
+    web, questions = Web(mosquitto), []
+    play = mosquitto.play(EXAMPLE, "--loop")
+    page.goto(f"{web.url}?name=default")
+    button(page, "Full speed").focus()
+    expect(page.locator("#move .previous")).to_be_visible()  # a run has ended, and another begun
+    expect(page.locator("#phase")).to_have_text("finished")
+    expect(button(page, "Full speed")).to_be_focused()
+
+    page.once("dialog", accept_in_the_next_run)
+    button(page, "Stop").click(timeout=0)
+    play.ends(4)
+    assert "The last finished result stays" in questions[0]
+    page.get_by_role("link", name="Standings").click()
+    expect(page.locator("#results .rank")).to_have_text(["1"])
+    expect(page.locator("#results td.sum")).to_have_text(["27"])
+
+
+def test_only_a_control_for_a_whole_loop_leaves_out_the_run(mosquitto, page):
+    def runs_named_by(name, *buttons):
+        page.goto(f"{web.url}?name={name}")
+        expect(page.locator("#phase")).to_have_text("paused")
+        for each in buttons:
+            with page.expect_request("**/control?*") as sent:
+                button(page, each).click()
+            yield sent.value.post_data_json["run"]
+
+    web = Web(mosquitto)
+    mosquitto.consumers()
+    mosquitto.produce(LINES, "--name", "once", "--paused")
+    mosquitto.produce(LINES, "--name", "loop", "--paused", "--loop")
+    page.on("dialog", lambda dialog: dialog.accept())
+    once = list(runs_named_by("once", "Pause", "Step", "Stop"))
+    loop = list(runs_named_by("loop", "Pause", "Step", "Stop"))
+    assert once == [web.get("/api/tournaments/once")["state"]["run"]] * 3
+    assert loop == [None, web.get("/api/tournaments/loop")["state"]["run"], None]
+
+
+def test_a_refusal_stays_with_its_tournament_and_its_run(served, page):
+    def skip_too_far():
+        page.get_by_role("spinbutton", name="Round", exact=True).fill("2000")
+        page.keyboard.press("Enter")
+
+    for name in ("ann", "bob"):
+        served.submit(name, LINES, PAUSED)
+    reply, menu = page.locator("#reply"), page.get_by_label("Tournament")
+    page.goto(f"{served.url}?name=ann")
+    skip_too_far()
+    expect(reply).to_have_text("Not done: the guide ends at round 1,000")
+    menu.select_option("bob")
+    assert reply.is_hidden()
+
+    expect(page.locator("#move .player")).to_have_text("bob")
+    held = hold(page, "**/control?*")
+    skip_too_far()
+    wait(page, lambda: held)
+    menu.select_option("ann")
+    with page.expect_event("requestfinished", lambda request: "control" in request.url):
+        held[0].continue_()
+    page.unroute_all()
+    expect(page.locator("#move .player")).to_have_text("ann")
+    assert reply.is_hidden()
+
+    page.evaluate(NO_LONG_TIMERS)
+    skip_too_far()
+    expect(reply).to_contain_text("Not done")
+    served.post('{"action": "stop"}', "/control?name=ann")
+    expect(reply).to_be_hidden()
+
+
+def test_the_focus_stays_among_the_actions_when_the_run_ends(served, page):
+    served.submit("one", ["A Y"], PAUSED)
+    page.goto(f"{served.url}?name=one")
+    button(page, "Step").press("Enter")
+    expect(page.locator("#phase")).to_have_text("finished")
+    expect(page.get_by_role("group", name="Actions")).to_be_focused()
+    page.keyboard.press("Tab")
+    expect(page.locator("#replay").get_by_label("Speed")).to_be_focused()

@@ -1,14 +1,26 @@
 """The form that plays pasted, chosen, dropped and generated guides."""
 
-from oracle import random_lines
+from browsing import answer, button, finish, hold, wait
+from oracle import EXAMPLE, random_lines
 from playwright.sync_api import expect
-from web_client import Web
 
 LINES = random_lines(1000)
 
 
-def test_guides_can_be_pasted_chosen_dropped_and_generated(rig, page):
-    web, files = Web(rig, command="serve"), [rig.folder / "Zoë's guide.txt", rig.folder / "bob.csv"]
+def choose(page, *files):
+    page.locator("[type=file]").set_input_files(files)
+
+
+def in_memory(file_name):
+    return {"name": file_name, "mimeType": "text/plain", "buffer": b"A Y"}
+
+
+def row_names(page):
+    return [field.input_value() for field in page.locator("#files input").all()]
+
+
+def test_guides_can_be_pasted_chosen_dropped_and_generated(rig, served, page):
+    web, files = served, [rig.folder / "Zoë's guide.txt", rig.folder / "bob.csv"]
     files[0].write_text("\n".join(LINES))
     files[1].write_text("them,me\nA,Y\n", "utf-16")
     page.goto(web.url)
@@ -41,3 +53,76 @@ def test_guides_can_be_pasted_chosen_dropped_and_generated(rig, page):
     expect(page.locator("#files input")).to_have_value("cy")
     page.get_by_role("button", name="Play a generated guide").click()
     expect(page.locator("#facts")).to_contain_text("Round 0 of 2,500")
+
+
+def test_nothing_replaces_a_result_without_asking(rig, served, page):
+    first_run = finish(served, "ann", EXAMPLE)["run"]
+    page.goto(f"{served.url}?standings")
+    page.get_by_label("Speed").select_option("max")
+    page.get_by_label("Name", exact=True).fill("ann")
+    expect(page.locator("#name-hint")).to_contain_text("This name is taken")
+    page.locator("textarea").fill("A Y")
+    for name in ("Play", "Play a generated guide"):
+        assert "Replace “ann”?" in answer(page, button(page, name), accept=False)
+        expect(page.locator("#fault")).to_contain_text("“ann” was kept")
+    page.locator("textarea").fill("")
+    expect(page.locator("#fault")).to_be_hidden()  # the error went with its text
+
+    choose(page, rig.guide(["A Y"]))
+    expect(page.locator("#files input")).to_have_value("ann")  # a single file takes the Name field
+    answer(page, button(page, "Play"), accept=False)
+    expect(page.locator("#files .error")).to_contain_text("“ann” was kept")
+    assert served.result("ann")["run"] == first_run
+    answer(page, button(page, "Play"), accept=True)
+    expect(page.locator("#move .verdict")).to_have_text("ann wins by 7")
+
+
+def test_no_two_guides_in_the_form_play_under_one_name(served, page):
+    page.goto(f"{served.url}?name=cup")
+    page.get_by_label("Speed").select_option("max")
+    choose(page, *(in_memory(name) for name in ("cup.txt", "cup.csv", "cüp.txt")))
+    assert row_names(page) == ["cup", "cup-2", "cup-3"]
+    page.locator("textarea").fill("C X")
+    assert row_names(page) == ["cup-2", "cup-3", "cup-4"]
+
+    page.locator("#files input").last.fill("cup")
+    expect(page.locator("#files .hint").last).to_have_text(
+        "Another guide in this form has this name."
+    )
+    button(page, "Play").click()
+    expect(page.locator("#results tbody a")).to_have_text(["cup-2", "cup-3", "cup"])
+    expect(page.locator("#files .error")).to_contain_text(["has just started under this name"])
+    assert served.result("cup")["move"]["total"] == 7
+
+
+def test_rows_can_be_renamed_and_removed_until_their_turn(served, page):
+    page.goto(f"{served.url}?standings")
+    choose(page, *(in_memory(f"{name}.txt") for name in ("ann", "bob", "cy")))
+    held = hold(page, "**/api/tournaments/ann?*")
+    button(page, "Play").click()
+    wait(page, lambda: held)
+    expect(page.locator("#files input").first).not_to_be_editable()
+    expect(button(page, "Remove").first).to_be_disabled()
+    # Firefox would keep this attribute across a reload.
+    assert page.locator("[disabled]").count() == 0
+    page.locator("#files input").last.fill("dee")
+    button(page, "Remove").nth(1).click()
+    held[0].continue_()
+    expect(page.locator("#files li")).to_have_count(0)
+    expect(page.locator("#results tbody a")).to_have_text(["ann", "dee"])
+
+
+def test_a_file_that_changed_on_disk_can_be_chosen_again_under_its_name(rig, served, page):
+    path = rig.guide(["A W"])
+    page.goto(f"{served.url}?standings")
+    choose(page, path)
+    page.locator("#files input").fill("ann")
+    button(page, "Play").click()
+    expect(page.locator("#files .error")).to_contain_text("found 'A W'")
+    path.write_text("A Y\nB Z\n")
+    button(page, "Play").click()
+    expect(page.locator("#files .error")).to_contain_text("has changed")
+    choose(page, path)
+    assert row_names(page) == ["ann"]
+    button(page, "Play").click()
+    expect(page.locator("#move .verdict")).to_have_text("ann wins by 14")

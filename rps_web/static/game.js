@@ -1,0 +1,23 @@
+// The game's terms, and how to read them from the server's data.
+
+export const INTERPRETATIONS = ["move", "outcome"];
+export const LABELS = { move: "as a move", outcome: "as an outcome" };
+const OPPONENT_SHAPES = { A: "rock", B: "paper", C: "scissors" };
+
+export const isOver = (phase) => ["finished", "stopped", "failed"].includes(phase);
+
+// A loop stays live between its runs, while its phase is "finished".
+export const isLooping = (board) => board.live && board.state.loop;
+
+// One interpretation's half of a row from the log, with the field names that a score uses.
+export function playIn(row, interpretation) {
+  return {
+    round: row.round,
+    shape: row[`${interpretation}_shape`],
+    opponent_shape: OPPONENT_SHAPES[row.opponent],
+    outcome: row[`${interpretation}_result`],
+    points: row[`${interpretation}_points`],
+    total: row[`${interpretation}_total`],
+    opponent_total: row[`${interpretation}_opponent_total`],
+  };
+}

@@ -1,0 +1,101 @@
+"""The race, the ranking, and keeping, replaying and removing results."""
+
+import re
+import signal
+
+from browsing import answer, button, edit_views, finish, hold, wait
+from oracle import EXAMPLE, random_lines, running
+from playwright.sync_api import expect
+from web_client import Web
+
+LINES = random_lines(1000)
+
+
+def test_a_race_runs_above_the_results_and_is_steered_as_one(served, page):
+    finish(served, "done", ["A Y"] * 1000)
+    served.submit("ann", ["B X"] * 1000, "rate=5&paused=true")
+    served.submit("bob", ["C Z"] * 1000, "rate=5&paused=true")
+    page.goto(f"{served.url}?standings")
+    expect(page.locator("#standings tbody a")).to_have_text(["ann", "bob", "done"])
+    expect(page.locator("#race td.gap")).to_have_text(["", ""])
+    expect(page.locator("#lengths-note")).to_be_hidden()
+    expect(page.locator("#omitted")).to_be_hidden()
+    expect(page.locator("#server-notes")).to_contain_text("--data")
+
+    button(page, "Resume all").click()
+    expect(page.locator("#reply")).to_have_text("Resumed 2 tournaments")
+    expect(page.locator("#standings tbody a")).to_have_text(["bob", "ann", "done"])
+    button(page, "Pause all").click()
+    expect(page.locator("#race .badge")).to_have_text(["paused", "paused"])
+    expect(page.locator("#race td.gap").first).to_have_text("leader")
+
+    page.get_by_role("link", name="ann").focus()
+    served.post('{"action": "skip-to", "value": 900}', "/control?name=ann")
+    expect(page.locator("#race td.sum").first).to_have_text("1,800")
+    expect(page.locator("#race .first a")).to_have_text("ann")
+    expect(page.get_by_role("link", name="ann")).to_be_focused()
+
+    finish(served, "short", ["C Z"] * 2)
+    expect(page.locator("#lengths-note")).to_be_visible()
+    expect(page.locator("#results td.per-round")).to_have_text(["12.00", "13.00"])
+    expect(page.locator("#results td.per-round").first).to_be_visible()
+    edit_views(page, lambda view: view.update(total=1200))
+    expect(page.locator("#omitted")).to_contain_text("Showing 4 of 1,200 tournaments")
+
+
+def test_resume_all_names_the_tournament_that_did_not_confirm(mosquitto, page):
+    mosquitto.consumers()
+    producers = [mosquitto.produce(LINES, "--name", name, "--paused") for name in ("ann", "bob")]
+    page.goto(f"{Web(mosquitto).url}?standings")
+    expect(page.locator("#race .badge")).to_have_text(["paused", "paused"])
+    held = hold(page, "**/control/all")
+    button(page, "Resume all").click()
+    wait(page, lambda: held)
+    producers[1].signal(signal.SIGSTOP)
+    held[0].continue_()
+    expect(page.locator("#reply")).to_contain_text(re.compile("Resumed 1 tournament.*bob: ", re.S))
+
+
+def test_a_result_survives_play_again_and_stop_until_it_is_removed(served, page):
+    finish(served, "ann", LINES)
+    finish(served, "bob", EXAMPLE)
+    page.goto(f"{served.url}?name=ann")
+    expect(page.locator("#replay").get_by_label("Speed")).to_have_value("max")
+    page.locator("#replay").get_by_label("Speed").select_option("5")
+    page.locator("#replay").get_by_label("Start paused").check()
+    button(page, "Play again").click()
+    expect(page.locator("#facts")).to_contain_text("Round 0 of 1,000 · 5 rounds/s")
+    expect(page.locator("#phase")).to_have_text("paused")
+    standings = page.context.new_page()
+    standings.goto(f"{served.url}?standings")
+    expect(standings.locator("#standings tbody a")).to_have_text(["ann", "ann", "bob"])
+    expect(button(standings, "Remove ann")).to_be_hidden()
+
+    answer(page, button(page, "Stop"), accept=True)
+    expect(button(page, "Play again")).to_be_visible()
+    expect(standings.locator("#results .badge").first).to_have_text("last run stopped")
+    expect(standings.locator("#results .rank")).to_have_text(["1", "2"])
+    page.get_by_role("link", name="See the last finished result").click()
+    expect(page.locator("#move .total")).to_have_text(f"{running(LINES, 'move')[1000][0]:,}")
+    page.get_by_role("slider").press("End")
+    expect(page.locator("#probe b")).to_contain_text("Round 1,000:")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Rounds as CSV").click()
+    assert len(download.value.path().read_text().splitlines()) == 1001
+
+    page.get_by_role("link", name="See the current run").click()
+    assert "Remove “ann”?" in answer(page, button(page, "Remove"), accept=False)
+    assert len(served.get("/api/tournaments")) == 2
+    answer(page, button(page, "Remove"), accept=True)
+    expect(page.locator("#results tbody a")).to_have_text(["bob"])
+    answer(page, button(page, "Remove bob"), accept=True)
+    expect(page.get_by_text("Waiting for a tournament")).to_be_visible()
+    assert served.get("/api/tournaments") == []
+
+
+def test_a_stopped_run_whose_guide_is_unknown_says_how_to_play_it_again(mosquitto, page):
+    mosquitto.produce(LINES, "--paused")
+    page.goto(f"{Web(mosquitto).url}?name=default")
+    answer(page, button(page, "Stop"), accept=True)
+    expect(page.locator("#replay-hint")).to_contain_text("rps produce")
+    expect(button(page, "Play again")).to_be_hidden()
