@@ -40,6 +40,6 @@ export function keepingFocus(update) {
   const focused = document.activeElement;
   const section = focused.parentElement?.closest('[tabindex="-1"]');
   update();
-  const target = [focused, section].find((node) => node?.checkVisibility());
+  const target = [focused, section].find((node) => node?.getClientRects().length);
   if (target !== document.activeElement) target?.focus({ preventScroll: true });
 }

@@ -1,6 +1,6 @@
 // The upload form's list of chosen files. Each row holds a file and the name to play it under.
 
-import { $, cloneTemplate, isDisabled, setDisabled, setText, setTextOrHide } from "./dom.js";
+import { $, cloneTemplate, isDisabled, keepingFocus, setDisabled, setText, setTextOrHide } from "./dom.js";
 
 const SIZE_LIMIT = 8 * 2 ** 20; // the server's limit, checked here so that the file is not sent first
 
@@ -13,7 +13,7 @@ class FileRow {
     this.node = cloneTemplate("#file-row").firstElementChild;
     this.input = $("input", this.node);
     this.hint = $(".hint", this.node);
-    this.error = $(".error", this.node);
+    this.error = $(".fault", this.node);
     setText($("span", this.node), file.name);
     this.input.oninput = () => {
       this.isNameFixed = true;
@@ -53,7 +53,7 @@ class FileRow {
 
   remove() {
     fileRows.splice(fileRows.indexOf(this), 1);
-    this.node.remove();
+    keepingFocus(() => this.node.remove());
   }
 }
 

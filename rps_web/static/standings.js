@@ -76,7 +76,7 @@ function showRacer(row, entry, racing) {
   setText($(".gap", row), isLeader ? "leader" : gap ? signed(gap) : "");
   showBadge(row, entry.phase === "finished" ? "loops" : entry.phase);
   $("progress", row).value = scored / rounds;
-  showTotals(row, entry, sum, scored ? sum / scored : null);
+  showTotals(row, entry, scored);
   setText($(".rounds", row), `${number(scored)} of ${number(rounds)}`);
 }
 
@@ -87,7 +87,7 @@ function showResult(row, entry, view) {
   setText($(".rank", row), rank ? number(rank) : "");
   if (live) showBadge(row, "playing again");
   else showBadge(row, phase === "finished" ? "" : `${last ? "last run " : ""}${phase}`);
-  showTotals(row, last ?? entry, last?.sum, last?.points_per_round);
+  showTotals(row, last ?? entry, last?.rounds);
   setText($(".rounds", row), last ? number(last.rounds) : `${number(entry.scored)} of ${number(entry.rounds)}`);
   setText($(".time", row), (last ?? entry).played);
   $("button", row).hidden = !view.controls || live;
@@ -98,10 +98,12 @@ function showBadge(row, text) {
   $(".badge", row).className = `badge ${text.split(" ").at(-1)}`;
 }
 
-function showTotals(row, { move_total, outcome_total }, sum, perRound) {
+// Without `rounds` the run is neither racing nor ranked, so it has no sum to compare.
+function showTotals(row, { move_total, outcome_total }, rounds) {
+  const sum = rounds === undefined ? null : move_total + outcome_total;
   const cells = { move: move_total, outcome: outcome_total, sum };
   for (const [cell, value] of Object.entries(cells)) setText($(`.${cell}`, row), value == null ? "–" : number(value));
-  setText($(".per-round", row), perRound?.toFixed(2) ?? "–");
+  setText($(".per-round", row), rounds ? (sum / rounds).toFixed(2) : "–");
 }
 
 function controlAll(action, done) {

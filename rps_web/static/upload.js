@@ -2,7 +2,7 @@
 // with its error. Each guide is a "source" with a name, a body to read and a place for that error.
 
 import { currentAddress, navigate } from "./address.js";
-import { $, keepingFocus, setText, setTextOrHide, whileDisabled } from "./dom.js";
+import { $, setText, setTextOrHide, whileDisabled } from "./dom.js";
 import { addFiles, fileRows } from "./file_rows.js";
 import { paceFields, paceIn } from "./pace.js";
 import { showReply } from "./reply.js";
@@ -91,7 +91,7 @@ async function playAll(sources) {
       notes.push(...(await play(source, name, pace)).notes);
       started.push(name);
       if (nameField.value === name) nameField.value = "";
-      keepingFocus(() => source.remove?.());
+      source.remove?.();
     } catch (error) {
       setTextOrHide(source.error, error.message);
     }

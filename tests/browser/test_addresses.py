@@ -63,7 +63,7 @@ def test_eight_tabs_work_behind_a_plain_nginx_on_another_port(rig, page):
         expect(tab.get_by_text("Waiting for a tournament")).to_be_visible()
     page.locator("[type=file]").set_input_files(rig.guide(["A Y"] * 300_000))
     page.get_by_role("button", name="Play", exact=True).click()
-    expect(page.locator("#files .error")).to_contain_text("client_max_body_size")
+    expect(page.locator("#files .fault")).to_contain_text("client_max_body_size")
     page.get_by_role("button", name="Play a generated guide").click()
     tabs[-1].get_by_role("button", name="Pause").click()
     for tab in tabs:

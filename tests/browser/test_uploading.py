@@ -71,7 +71,7 @@ def test_nothing_replaces_a_result_without_asking(rig, served, page):
     choose(page, rig.guide(["A Y"]))
     expect(page.locator("#files input")).to_have_value("ann")  # a single file takes the Name field
     answer(page, button(page, "Play"), accept=False)
-    expect(page.locator("#files .error")).to_contain_text("“ann” was kept")
+    expect(page.locator("#files .fault")).to_contain_text("“ann” was kept")
     assert served.result("ann")["run"] == first_run
     answer(page, button(page, "Play"), accept=True)
     expect(page.locator("#move .verdict")).to_have_text("ann wins by 7")
@@ -91,7 +91,7 @@ def test_no_two_guides_in_the_form_play_under_one_name(served, page):
     )
     button(page, "Play").click()
     expect(page.locator("#results tbody a")).to_have_text(["cup-2", "cup-3", "cup"])
-    expect(page.locator("#files .error")).to_contain_text(["has just started under this name"])
+    expect(page.locator("#files .fault")).to_contain_text(["has just started under this name"])
     assert served.result("cup")["move"]["total"] == 7
 
 
@@ -118,10 +118,10 @@ def test_a_file_that_changed_on_disk_can_be_chosen_again_under_its_name(rig, ser
     choose(page, path)
     page.locator("#files input").fill("ann")
     button(page, "Play").click()
-    expect(page.locator("#files .error")).to_contain_text("found 'A W'")
+    expect(page.locator("#files .fault")).to_contain_text("found 'A W'")
     path.write_text("A Y\nB Z\n")
     button(page, "Play").click()
-    expect(page.locator("#files .error")).to_contain_text("has changed")
+    expect(page.locator("#files .fault")).to_contain_text("has changed")
     choose(page, path)
     assert row_names(page) == ["ann"]
     button(page, "Play").click()
