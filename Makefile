@@ -10,7 +10,7 @@ demo: $(VENV)/.product
 	@$(BIN)/rps play examples/guide.txt --rate 250
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 3 --dist worksteal
 
 test-quick: $(VENV)/.dev
 	$(BIN)/pytest -n 2 tests/memory -m 'not slow'

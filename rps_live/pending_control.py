@@ -99,12 +99,11 @@ class PendingControl:
             return Unfinished("the producer did not confirm; may this login publish controls?")
         if view.live:
             return Unfinished("the producer did not confirm")
-        why = ""
-        if view.state is not None and not view.over:
-            why = (
-                ": the broker does not answer" if view.awaits_broker else ": its producer is silent"
-            )
-        return Unfinished(f"nothing is playing under the name '{self.name}'{why}")
+        nothing_playing = f"nothing is playing under the name '{self.name}'"
+        if view.state is None or view.over:
+            return Unfinished(nothing_playing)
+        cause = "the broker does not answer" if view.awaits_broker else "the producer is silent"
+        return Unfinished(cause if self.sent else f"{nothing_playing}: {cause}")
 
     def _end(self, error: RpsError | None) -> list[Envelope]:
         self.done, self.error = True, error

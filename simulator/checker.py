@@ -65,7 +65,7 @@ class Checker:
     def _compare_score(self, score: Score) -> Mismatch | None:
         guide, role, number = self._guide, score.interpretation, score.round
         if number > len(guide):
-            return Mismatch(role, number, "round", number, f"only {len(guide)} rounds")
+            return Mismatch(role, number, "round", number, f"at most {len(guide)}")
         if score.checksum != (checksum := guide.checksum(number)):
             return Mismatch(role, number, "checksum", score.checksum, checksum)
         if mismatch := _compare(role, number, score, self._totals_at(role, number)):
