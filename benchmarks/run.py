@@ -68,6 +68,7 @@ def main() -> None:
     chosen = {suite: SUITES[suite] for suite in arguments.suites}
     if arguments.against:
         chosen["pairs"] = (partial(throughput.compare_with, arguments.against), 5)
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
     for suite, (measure, repeats) in (chosen or SUITES).items():
         run_suite(suite, measure, arguments.repeats or repeats)

@@ -103,7 +103,8 @@ class PendingControl:
         if view.state is None or view.over:
             return Unfinished(nothing_playing)
         cause = "the broker does not answer" if view.awaits_broker else "the producer is silent"
-        return Unfinished(cause if self.sent else f"{nothing_playing}: {cause}")
+        was_alive = bool(view.beats)
+        return Unfinished(cause if self.sent and was_alive else f"{nothing_playing}: {cause}")
 
     def _end(self, error: RpsError | None) -> list[Envelope]:
         self.done, self.error = True, error

@@ -14,7 +14,7 @@ from simulator.log_writer import LogWriter
 
 pytestmark = pytest.mark.slow
 SEEDS = int(os.environ.get("RPS_TEST_SEEDS", 300))
-PARTS = 6
+PARTS = 4
 
 
 def simulate(seed):
@@ -65,9 +65,10 @@ def test_every_score_and_row_is_true_and_every_run_finishes(part):
     assert endings >= {Result, Unfinished, NameInUse, NoConnection}
 
 
-def assert_some_seed_fails(words):
+def assert_some_seed_fails(words, first=0):
+    """`first` only saves time, where few seeds fail."""
     with pytest.raises(AssertionError, match=words):
-        list(map(simulate, range(300)))
+        list(map(simulate, range(first, first + 300)))
 
 
 def test_it_fails_without_deduplication(monkeypatch):
@@ -111,4 +112,4 @@ def test_it_fails_without_the_checksum(monkeypatch):
 
 def test_it_fails_without_the_seal(monkeypatch):
     monkeypatch.setattr(Score, "SEALED_FIELDS", {})
-    assert_some_seed_fails("a false score|move|outcome")
+    assert_some_seed_fails("a false score|scorer is wrong", first=190)

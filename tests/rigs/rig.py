@@ -50,9 +50,10 @@ def free_port():
 
 
 def environment(**variables):
-    return {
-        key: value for key, value in os.environ.items() if not key.startswith("RPS_")
-    } | variables
+    """This process's variables, without the user's settings and with the bytecode cache on."""
+    dropped = ("RPS_", "PYTHONDONTWRITEBYTECODE")
+    kept = {key: value for key, value in os.environ.items() if not key.startswith(dropped)}
+    return kept | variables
 
 
 class Process:
