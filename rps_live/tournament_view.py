@@ -33,7 +33,7 @@ class TournamentView:
         """`shared_roles` is the status of the roles that serve every tournament."""
         self.state: State | None = None
         self.presence: Presence = "unheard"  # of the producer
-        self.heard_at = now  # its last heartbeat, or when we began to listen
+        self.heard_at = now  # its last sign of life, or when we began to listen
         self.beats: list[State] = []  # the last few heartbeats at the current pace
         self.skips_old_run = False  # if set, a run that was there before us counts as `stale`
         self.fetched_by_name = False  # on this connection
@@ -59,9 +59,7 @@ class TournamentView:
                 run = self._find(message.run)
                 run.result = run.result or message
             case Score():
-                scores = self._find(message.run).scores.setdefault(message.interpretation, [])
-                if not scores or message.round > scores[-1].round:
-                    scores[:] = [*scores[1 - RECENT :], message]
+                self._apply_score(message, envelope.stored, now)
             case Status():
                 roles = self._shared_roles if envelope.name == EVERY else self._own_roles
                 roles[message.role] = message.status == "online"
@@ -153,6 +151,16 @@ class TournamentView:
         online = {role for role, is_online in statuses if is_online}
         missing = (known - online) | set(self.state.waiting_for)
         return [words for role, words in ROLES.items() if role in missing]
+
+    def _apply_score(self, score: Score, stored: bool, now: float) -> None:
+        run = self._find(score.run)
+        scores = run.scores.setdefault(score.interpretation, [])
+        if scores and score.round <= scores[-1].round:
+            return
+        scores[:] = [*scores[1 - RECENT :], score]
+        # On a busy broker, heartbeats queue behind rounds. New scores show that play goes on.
+        if run is self._current and self.presence == "live" and not stored:
+            self.heard_at = now
 
     def _apply_state(self, state: State, stored: bool, now: float) -> None:
         last_sent_at = self._last_sent_at.get(state.producer)

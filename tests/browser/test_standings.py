@@ -30,8 +30,8 @@ def test_a_race_runs_above_the_results_and_is_steered_as_one(served, page):
     expect(page.locator("#race td.gap").first).to_have_text("leader")
 
     page.get_by_role("link", name="ann").focus()
-    served.post('{"action": "skip-to", "value": 900}', "/control?name=ann")
-    expect(page.locator("#race td.sum").first).to_have_text("1,800")
+    served.post('{"action": "skip-to", "value": 450}', "/control?name=ann")
+    expect(page.locator("#race td.sum").first).to_have_text("900")
     expect(page.locator("#race .first a")).to_have_text("ann")
     expect(page.get_by_role("link", name="ann")).to_be_focused()
 

@@ -270,3 +270,12 @@ def test_names_are_looked_up_concurrently():
         viewer.look_up(name, sim.now)
     assert not any(map(viewer.knows, names))
     assert sim.run(0.5, until=lambda: all(map(viewer.knows, names)))
+
+
+def test_a_run_stays_live_while_its_scores_rise_although_heartbeats_are_late():
+    sim = Simulation()
+    viewer, view = sim.viewer()
+    sim.producer(LINES, rate=25.0)
+    sim.run(1)
+    sim.lose(lambda envelope, to: envelope.channel == "state" and to is viewer)
+    assert not sim.run(3, until=lambda: not view.live)
