@@ -80,4 +80,7 @@ async def main(host: str = "127.0.0.1", port: str = "1883", name: str = "default
                 await client.subscribe(f"{root}/log/{score['round'] // PAGE}")
 
 
-asyncio.run(main(*sys.argv[1:]))
+try:
+    asyncio.run(main(*sys.argv[1:]))
+except aiomqtt.MqttError as error:  # also when `rps play` ends, and its broker with it
+    sys.exit(f"no connection to the broker: {error}")
