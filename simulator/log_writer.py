@@ -79,7 +79,8 @@ class LogWriter:
             case Envelope(message=Page() as page, stored=True) if page.number in self._unverified:
                 self._found[page.number] = page
             case Envelope(message=Page() as page, stored=True) if not self._page(page.number):
-                self.mark_unverified([page.number])  # an old page, later than the quiet period
+                self.removed.add(page.number)  # an old page, later than the quiet period
+                return [self._envelope(page.number)]
             case Fetched(fetch) if fetch is self._fetcher.pending:
                 return self._repair()
             case Connection(up=True):

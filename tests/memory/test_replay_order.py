@@ -149,3 +149,12 @@ def test_a_fetch_leaves_the_subscriptions_that_others_still_use():
         Unsubscribe(("rps/a/log/0", "rps/a/log/1")),
         Fetched(long),
     ]
+
+
+def test_an_old_page_that_is_replayed_after_the_quiet_period_is_removed_when_it_is_seen():
+    sim = Simulation()
+    sim.retained["rps/default/log/4"] = b'{"run":"old","first":2001,"codes":"1","checksum":1}'
+    sim.replay = Replay(sends_marker=False, delay=lambda: 1.0)
+    sim.producer(LINES, paused=True)
+    sim.run(2)
+    assert "rps/default/log/4" not in sim.retained

@@ -227,7 +227,9 @@ class Network:
 
     def _on_message(self, client, topic, payload, retained):
         role, subscriptions = client.role, client.subscriptions
-        if topic != MARKER and not (retained and subscriptions.is_outdated(topic)):
+        is_wanted = topic != MARKER and not (retained and subscriptions.is_outdated(topic))
+        outputs = subscriptions.on_message(topic, retained, self.now)
+        if is_wanted:
             try:
                 event = self._decode("rps", topic, payload, retained)
             except ValueError as why:
@@ -235,7 +237,7 @@ class Network:
                 event = None if retained else Invalid(topic, str(why))
             if event:
                 self._feed(role, event)
-        if outputs := subscriptions.on_message(topic, retained, self.now):
+        if outputs:
             self._carry_out(client, outputs)
 
     def _publish_status(self, role, status):
