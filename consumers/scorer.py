@@ -54,7 +54,9 @@ class Scorer(Role):
                 return self._on_rounds(event.name, rounds, now)
             case Envelope(message=State() as state):
                 return self._on_state(event.name, state, event.stored, now)
-            case Envelope(message=Score() as score):
+            # A live score without a seal may be damaged, or another program's mistake. A retained
+            # one may be a checkpoint of 0.1.0, which had neither seals nor a log to catch up from.
+            case Envelope(message=Score() as score) if score.arrived_sealed or event.stored:
                 self._on_score(event.name, score, now)
             case Subscribed(qos):
                 self._granted_qos = qos

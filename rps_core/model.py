@@ -39,8 +39,15 @@ class Sealed(Model):
         seal = zlib.crc32(text.encode())
         if self.seal not in (None, seal):
             raise PydanticCustomError("seal", "it was changed on the way: its seal does not fit")
+        if self.seal is None:
+            self.model_fields_set.discard("seal")
         vars(self)["seal"] = seal
         return self
+
+    @property
+    def arrived_sealed(self) -> bool:
+        """Whether its writer gave a seal. Otherwise `seal` was only computed here."""
+        return "seal" in self.model_fields_set
 
 
 def fields(names: str, **nested: dict[str, Any]) -> dict[str, Any]:

@@ -86,17 +86,16 @@ class Producer(Role):
         self._heartbeat.loop = loop
 
     def receive(self, event: Event, now: float) -> Sequence[Effect]:
-        if self.done:
-            return []
         self._stage.advance_clock(now)
         match event:
-            case Connection():
+            case Connection():  # even when it is done, because `play_again` may follow
                 self._on_connection(event, now)
-            case Envelope(message=State() as state):
+            case Envelope(message=State() as state) if not self.done:
                 self._lease.on_state(state, event.stored)
                 if self._lease.status == "lost":  # publish nothing: the topics are the other's
                     self.done, self.ending = True, self._lease.error
-                    return []
+        if self.done:
+            return []
         out = self._stage.receive(event, now)
         self._copy_ending()
         return out

@@ -11,7 +11,7 @@ from consumers.reporter import Reporter
 from consumers.scorer import Scorer
 from rps_core.errors import Unfinished
 from rps_core.messages import Result, Round, Score
-from rps_core.topics import Envelope
+from rps_core.topics import Envelope, decode
 from rps_live.status_line import notice
 
 LINES = random_lines(200)
@@ -169,3 +169,15 @@ def test_delivery_reports_the_qos_of_each_scorer(qos):
     sim = Simulation(consumers=["outcome", "reporter"])
     sim.start(Scorer("move", qos=qos))
     assert sim.finish(sim.producer(EXAMPLE), EXAMPLE).delivery.move.qos == qos
+
+
+@pytest.mark.parametrize(("stored", "expected_round"), [(True, 3), (False, 0)])
+def test_a_scorer_continues_from_an_unsealed_score_only_if_it_is_retained(stored, expected_round):
+    sim = Simulation(consumers=["move", "outcome"])
+    sim.producer(EXAMPLE)
+    sim.run(1)
+    payload = sim.stored("score/move").model_dump_json(exclude={"seal"}).encode()
+    scorer = Scorer("move")
+    scorer.receive(decode("rps", "rps/default/score/move", payload, stored), 1)
+    [answer] = scorer.receive(Envelope("default", "state", sim.stored("state")), 1)
+    assert answer.message.round == expected_round

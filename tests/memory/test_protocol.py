@@ -353,3 +353,18 @@ def test_a_frozen_producer_whose_tournament_was_cleared_writes_its_log_again():
     sim.thaw(producer)
     sim.run(1)
     assert sim.stored_log()[0] == codes(lines[:1200])
+
+
+def test_a_loop_whose_result_arrives_with_a_reconnection_plays_on():
+    sim = Simulation(consumers=["move", "outcome"])
+    producer = sim.producer(EXAMPLE, loop=True)
+    sim.run(1)
+    sim.lose(lambda envelope, to: envelope.channel == "result" and to is producer)
+    sim.consumer("reporter")
+    sim.run(1)
+    sim.cut(producer)
+    sim.connect(producer)  # the retained result comes before the link is up
+    assert producer.done
+    sim.lose(lambda envelope, to: False)
+    producer.play_again(sim.now)
+    sim.finish(sim.start(producer), EXAMPLE)

@@ -31,7 +31,8 @@ def live(channel, message):
 
 def changed(message, **fields):
     """A copy with other values, and a seal that fits them."""
-    return type(message)(**dict(message) | fields | {"seal": None})
+    copy = type(message)(**dict(message) | fields | {"seal": None})
+    return type(message).model_validate_json(copy.model_dump_json())
 
 
 def retain(sim, channel, message):

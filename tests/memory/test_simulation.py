@@ -43,7 +43,8 @@ def simulate(seed):
     for pending in sim.controls:
         assert pending.done
         if obeyed := [each for each in states if each.control == pending.control.id]:
-            assert sim.published_at[obeyed[0].producer, obeyed[0].sent_at] <= pending.deadline
+            in_time = sim.published_at[obeyed[0].producer, obeyed[0].sent_at] <= pending.deadline
+            assert in_time or pending.control.id in sim.damaged_controls, "obeyed too late"
         else:
             assert pending.error or pending.state.phase == "stopped", "confirmed, but not obeyed"
     assert sim.fired, "no fault met a running producer"

@@ -8,7 +8,7 @@ from oracle import random_lines
 from simulation import Simulation
 
 from rps_core.errors import NameInUse, NoConnection, Unfinished
-from rps_core.messages import Result, State
+from rps_core.messages import Control, Result, State
 from simulator.cleaner import Cleaner
 
 FAULTS_UNTIL = 8.0  # simulated seconds
@@ -30,6 +30,7 @@ class FaultySimulation(Simulation):
         )
         self.carry = self.carry_with_faults
         self.fired = []  # the faults that met a running producer
+        self.damaged_controls = set()  # ids; a control has no seal, so its expiry can change
         self.guides = {}  # by producer
         self.rivals, self.readers, self.controls, self.saves = [], [], [], [{}]
         self.endings, self.published_at = [], {}
@@ -108,6 +109,8 @@ class FaultySimulation(Simulation):
             return [(LATENCY, payload)]
         if payload and chance.random() < self.damage / 3:
             payload = damaged(payload, chance)
+            if isinstance(envelope.message, Control):
+                self.damaged_controls.add(envelope.message.id)
         copies = 0 if chance.random() < self.drop else 2 if chance.random() < self.repeat else 1
         return [
             (chance.random() if chance.random() < self.delay else LATENCY, payload)

@@ -87,6 +87,7 @@ class Simulation(Network):
             Viewer("default"),
             PendingControl("default", control, self.now, 5, wait_for_scorers=True),
         )
+        pending.control = pending.control.model_copy(update={"id": next(self._ids)})  # not random
         viewer.pending_controls.append(pending)
         self.after(20, self.kill, self.start(viewer))
         return pending
