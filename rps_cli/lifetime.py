@@ -13,14 +13,12 @@ from rps_core.tasks import Work
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 LOOP = asyncio.SelectorEventLoop  # the default everywhere but on Windows, where aiomqtt needs it
-GC_THRESHOLD = 20_000  # new objects between collections; at 700, each batch of rounds causes one
 DRAIN_TIMEOUT = 0.5  # seconds to wait for pending output after a signal
 
 
 def run(work: Work, *, service: bool = False) -> None:
     """Ctrl-C and SIGTERM cancel the work. That is a service's normal end, so it exits with 0."""
     gc.freeze()  # imported objects live until exit, so the collector can skip them
-    gc.set_threshold(GC_THRESHOLD)
     with closing(work), background_output() as streams, asyncio.Runner(loop_factory=LOOP) as runner:
         caught = runner.run(_until_signal(work))
         if caught is not None:

@@ -8,11 +8,14 @@ from collections.abc import Sequence
 from rps_core.errors import RpsError
 from rps_core.failures import plain_errors
 
+GC_THRESHOLD = 20_000  # new objects between collections; at 700, each batch of rounds causes one
+
 
 def main() -> None:
     try:
         _fill_closed_streams()
         _import_quickly()
+        gc.set_threshold(GC_THRESHOLD)
         code = run_command(sys.argv[1:])
     except KeyboardInterrupt:  # Ctrl-C before the command has installed its signal handlers
         code = 130

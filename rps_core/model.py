@@ -13,13 +13,7 @@ Count = Annotated[int, Field(ge=0, lt=2**53)]  # what JavaScript can hold exactl
 class Model(BaseModel):
     """Frozen and strictly typed. Unknown fields are ignored, so that writers may add some."""
 
-    model_config = ConfigDict(
-        frozen=True,
-        strict=True,
-        allow_inf_nan=False,
-        defer_build=True,
-        use_attribute_docstrings=True,
-    )
+    model_config = ConfigDict(frozen=True, strict=True, allow_inf_nan=False, defer_build=True)
 
 
 class Sealed(Model):
@@ -30,8 +24,10 @@ class Sealed(Model):
     # released readers check them. A field that is added later is simply not covered.
     SEALED_FIELDS: ClassVar[dict[str, Any]]
 
-    seal: Count | None = None
-    """A CRC-32 of the message. Optional: a message without one is accepted unchecked."""
+    seal: Count | None = Field(
+        default=None,
+        description="A CRC-32 of the message. A message without one is accepted unchecked.",
+    )
 
     @model_validator(mode="after")
     def _check_seal(self) -> Self:
