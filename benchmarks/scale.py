@@ -54,30 +54,34 @@ def whole_chart(port: int, rounds: int) -> float:
 
 
 def catch_up(rounds: int) -> float:
-    """Rounds a second, from a new scorer's first score until it has caught up."""
+    """Rounds a second, from when a new scorer is online until it has caught up."""
 
     def finish(command: list[object]) -> None:
         with started(command) as process:
             process.wait()
 
+    def first_heard(text: str) -> float:
+        line = next(line for line in heard.read_text().splitlines() if text in line)
+        return float(line.split()[0])
+
     topic, path = "rps/default/score/move", guide(rounds + 1)
+    caught_up = f'"round":{rounds},'
     with mosquitto(TUNED) as port, consumers(port) as roles:
         produce = rps(port, "produce", path, "--paused", "--json")
         with started(produce, ready="paused") as producer:
             finish(rps(port, "control", "skip-to", rounds))
             roles["move"].kill()
+            roles["move"].wait()
             finish(client("mosquitto_pub", port, "-t", topic, "-r", "-n"))
             with (
-                listening(port, "-F", "%U %p", "-t", topic) as heard,
+                listening(port, "-F", "%U %p", "-t", topic, "-t", "rps/+/status/move") as heard,
                 started(rps(port, "consume", "move")),
             ):
-                while f'"round":{rounds},' not in heard.read_text():
+                while caught_up not in heard.read_text():
                     time.sleep(0.1)
                 finish(rps(port, "control", "resume"))
                 check(producer.communicate()[0], path)
-    scores = [line.split(" ", 1) for line in heard.read_text().splitlines()[1:]]
-    first_at = {json.loads(payload)["round"]: float(at) for at, payload in reversed(scores)}
-    return rounds / (first_at[rounds] - first_at[0])
+    return rounds / (first_heard(caught_up) - first_heard('"online"'))
 
 
 def measure() -> dict[str, float]:
