@@ -294,14 +294,13 @@ async def test_a_link_that_is_closed_just_as_it_is_cut_does_close(mosquitto, tur
     assert not link.up.is_set()
 
 
-async def test_a_full_inbox_pauses_reading_and_loses_nothing(rig, mosquitto, monkeypatch):
+async def test_a_full_inbox_pauses_reading_and_loses_nothing(mosquitto, monkeypatch):
     monkeypatch.setattr("rps_core.link.INBOX_LIMIT", 10)
     link, values = Link(Settings(Broker(mosquitto.url)), ["control"], Junk()), []
-    controls = rig.file("".join(f'{{"action":"rate","value":{n}}}\n' for n in range(1, 501)))
+    controls = [f'{{"action":"rate","value":{n}}}' for n in range(1, 501)]
     async with asyncio.timeout(PATIENCE), link:
         await link.up.wait()
-        with controls.open() as lines:
-            mosquitto.client("mosquitto_pub", "-t", "rps/default/control", "-l", stdin=lines).ends()
+        mosquitto.publish_burst("rps/default/control", controls)
         while len(values) < 500:
             events = await link.receive()
             assert len(events) <= 10

@@ -234,12 +234,9 @@ def test_a_subscriber_gets_only_the_topics_that_it_asked_for(broker):
     assert broker.retained("mine/#") == {"mine/topic": {}}
 
 
-def test_a_publisher_that_leaves_at_once_loses_nothing(rig, broker):
+def test_a_publisher_that_leaves_at_once_loses_nothing(broker):
     tap = broker.tap()
     for qos in (0, 1):
-        with rig.file("".join(f"{number}\n" for number in range(200))).open() as lines:
-            broker.client(
-                "mosquitto_pub", "-t", f"rps/default/{qos}", "-q", qos, "-l", stdin=lines
-            ).ends()
+        broker.publish_burst(f"rps/default/{qos}", map(str, range(200)), qos)
         tap.sees(str(qos), lambda number: number == 199)
         assert tap.on(str(qos)) == list(range(200))

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 from oracle import brief
+from paho.mqtt.client import CallbackAPIVersion, Client
 
 ROOT = Path(__file__).parents[2]
 RPS = str(Path(sys.executable).with_name("rps"))
@@ -176,6 +177,26 @@ class Port:
     def publish(self, topic, payload, *options):
         body = ["-f", self.rig.file(payload)] if payload else ["-n"]
         self.client("mosquitto_pub", "-t", topic, *body, *options).ends()
+
+    def publish_burst(self, topic, payloads, qos=1):
+        """Publish on one connection, and leave once all are sent (QoS 0) or acknowledged (QoS 1).
+
+        `mosquitto_pub -l` does the same, but sometimes never exits: its two threads race at the
+        end of the input.
+        """
+        client = Client(CallbackAPIVersion.VERSION2)
+        client.connect("127.0.0.1", self.port)
+
+        def run_until(condition):
+            deadline = time.monotonic() + PATIENCE
+            while not condition():
+                assert time.monotonic() < deadline, f"timed out publishing to {topic}"
+                assert client.loop() == 0, "the broker closed the connection"
+
+        run_until(client.is_connected)
+        messages = [client.publish(topic, payload, qos) for payload in payloads]
+        run_until(lambda: all(message.is_published() for message in messages))
+        client.disconnect()
 
     def behind_a_line(self, delay=0, width="inf"):
         """Return this broker behind a link with a delay (seconds) or a width (bytes a second)."""
