@@ -141,6 +141,15 @@ def test_what_is_sent_just_before_leaving_arrives_without_the_will(embedded, con
     reader.subscribe("nothing/came/first")
 
 
+def test_what_is_sent_just_before_the_connection_drops_arrives(embedded, connect):
+    reader = connect().subscribe("t", 0)
+    publish = b"\x30\x04\x00\x01t!"
+    with socket.create_connection((HOST, embedded.port), PATIENCE) as client:
+        client.sendall(CONNECT + publish * 200)
+        client.shutdown(socket.SHUT_WR)
+        assert reader.hears(200) == [("t", 0, False)] * 200
+
+
 def test_a_log_is_written_500_at_a_time_and_read_40_at_a_time(connect):
     topics = [f"rps/cup/log/{page}" for page in range(2000)]
     client = connect().subscribe("rps/cup/log/+", 0)
