@@ -8,6 +8,12 @@ pytestmark = pytest.mark.cluster
 LINES = random_lines(3000)
 
 
+@pytest.fixture(autouse=True)
+def longer_patience(monkeypatch):
+    """After losing a node, NATS can be slow for a minute. Wait well beyond the roles' --timeout."""
+    monkeypatch.setattr("rig.PATIENCE", 240)
+
+
 @pytest.fixture
 def nodes(rig):
     program, routes, nodes = need("nats-server"), [free_port() for _ in range(3)], []
