@@ -82,7 +82,7 @@ def _totals(view: TournamentView, interpretation: Interpretation) -> Text:
 def _lead(name: str, view: TournamentView, interpretation: Interpretation) -> Text:
     totals = view.totals(interpretation) or NOTHING
     lead, who = totals.total - totals.opponent_total, _short_name(name)
-    verb_ending = "" if who == "You" else "verb_ending"
+    verb_ending = "" if who == "You" else "s"
     if view.result:
         words = f"{who} win{verb_ending}" if lead > 0 else "the opponent wins" if lead else "a draw"
         words = words.upper()
