@@ -12,8 +12,7 @@ from rps_cli.lifetime import run
 from rps_cli.output import write_verdict
 from rps_cli.pipeline import pipeline
 from rps_cli.summary import state_line
-from rps_core.errors import Unfinished
-from rps_core.failures import plain_errors
+from rps_core.errors import Unfinished, plain_errors
 from rps_core.role import Role
 from rps_core.settings import Settings
 from rps_core.tasks import side_tasks

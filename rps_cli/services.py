@@ -72,9 +72,9 @@ def check_data_folder(options: WebOptions) -> None:
 
 
 def scoreboard(settings: Settings, options: WebOptions) -> AbstractAsyncContextManager[Link]:
-    from rps_web import service  # aiohttp is slow to import, and only the scoreboard needs it
+    from rps_web import scoreboard  # aiohttp is slow to import, and only the scoreboard needs it
 
-    return service.scoreboard(settings, options)
+    return scoreboard.scoreboard(settings, options)
 
 
 async def _run_until_stopped(

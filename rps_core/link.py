@@ -23,10 +23,9 @@ from rps_core.diagnosis import HungUp, cause, refusal
 from rps_core.errors import NoConnection, RpsError
 from rps_core.junk import Junk
 from rps_core.messages import RoleName, Status
-from rps_core.replay_marker import END_OF_REPLAY
 from rps_core.role import Connection, Effect, Event, Invalid
 from rps_core.settings import Node, Settings
-from rps_core.subscriptions import Output, Subscribe, Subscriptions, Unsubscribe
+from rps_core.subscriptions import END_OF_REPLAY, Output, Subscribe, Subscriptions, Unsubscribe
 from rps_core.tasks import Waiters
 from rps_core.topics import EVERY, Envelope, decode, encode, filters_for
 

@@ -7,7 +7,9 @@ one of these happens first:
 
 1. Every topic has delivered its message. This is the usual case for pages of the log.
 2. No retained message has arrived for the quiet period. Only this can show that a topic has none.
-3. The end-of-replay marker arrives, which only the embedded broker sends.
+3. The end-of-replay marker arrives. After its other filters, a client subscribes to an exact topic
+   that ends in `/end-of-replay`. The embedded broker answers with one message, after the retained
+   messages of all earlier filters. To any other broker it is a topic on which nobody publishes.
 
 A fetch unsubscribes only after that, and nothing waits for an UNSUBACK.
 
@@ -22,6 +24,7 @@ from dataclasses import dataclass, field
 
 from rps_core.role import Connection, Fetch, Fetched, Listen, Subscribed
 
+END_OF_REPLAY = "end-of-replay"
 QUIET_PERIOD = 0.27  # seconds, plus a round trip; it allows for a replay that is 200 ms late
 RESEND_AFTER = 3.0  # seconds without a SUBACK, which a broker with a full queue may drop
 FILTERS_PER_PACKET = 8  # some brokers disconnect a client that sends more

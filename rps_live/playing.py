@@ -17,8 +17,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from rps_core.errors import BadInput
-from rps_core.failures import plain_errors
+from rps_core.errors import BadInput, plain_errors
 from rps_core.messages import Result, Verdict
 from rps_core.settings import DEFAULT_NAME, DEFAULT_PREFIX, Broker, Settings
 from rps_core.timing import DEFAULT_TIMEOUT

@@ -10,15 +10,15 @@ from rps_core.junk import Junk
 from rps_core.messages import Result, State
 from rps_core.topics import Envelope
 from rps_live.tournament_view import TournamentView
+from rps_web.cached_log import CachedLog
 from rps_web.guide_store import GuideId, GuideStore
-from rps_web.history import History
 
 CACHED = 16  # rebuilt runs; beyond this, the one that was built first is dropped
 
 
 class FinishedRun(NamedTuple):
     view: TournamentView
-    history: History
+    history: CachedLog
     built_at: float
 
 
@@ -45,7 +45,7 @@ class LastResults:
         state, finished = _final_state(view.state, result, guide_id), TournamentView()
         finished.apply(Envelope(name, "state", state, stored=True))
         finished.apply(Envelope(name, "result", result, stored=True))
-        history = History(name, state, Junk())
+        history = CachedLog(name, state, Junk())
         history.codes += guide.codes
         run = FinishedRun(finished, history, time.monotonic())
         self._cache.keep((name, result.run), run)

@@ -25,11 +25,11 @@ from rps_core.tasks import Start
 from rps_core.timing import DEFAULT_TIMEOUT, HEARTBEAT
 from rps_live.roles import producing
 from rps_live.tournament_view import TournamentView
+from rps_web.fair_share import fair_window
 from rps_web.guide_store import GuideStore, StorageError, guide_id
 from rps_web.options import WebOptions
 from rps_web.resuming import ResumingProducer
 from rps_web.tournaments import Tournaments
-from rps_web.window import fair_window
 from simulator.guide import Guide
 from simulator.pace import Pace
 from simulator.producer import Producer

@@ -13,7 +13,7 @@ from rps_core.topics import NAME
 from rps_live.leaderboard import Leaderboard
 from rps_live.tournament_view import TournamentView
 from rps_live.viewer import Viewer
-from rps_web.history import History
+from rps_web.cached_log import CachedLog
 from rps_web.views import logged_rounds
 
 RECONNECT_TIMEOUT = 3.0  # seconds that a request waits for a broker that is away
@@ -64,9 +64,9 @@ class Tournaments:
         if not condition():
             raise NoConnection(self.viewer.connection.reason or "the broker does not answer")
 
-    async def read_log(self, name: str, view: TournamentView, last: float = math.inf) -> History:
+    async def read_log(self, name: str, view: TournamentView, last: float = math.inf) -> CachedLog:
         """An open tournament's history, once it has the rounds played so far, or up to `last`."""
-        history = self.viewer.read(name, History)
+        history = self.viewer.read(name, CachedLog)
         played = max(history.state.sent, view.progress)
 
         def has_rounds() -> bool:

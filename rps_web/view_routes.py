@@ -16,8 +16,8 @@ from rps_live.tournament_view import TournamentView
 from rps_web import views
 from rps_web.access import Access
 from rps_web.bodies import send
+from rps_web.cached_log import CachedLog
 from rps_web.guide_store import GuideStore, guide_id
-from rps_web.history import History
 from rps_web.last_results import LastResults, wants_last_result
 from rps_web.server import STATIC
 from rps_web.tournaments import Tournaments
@@ -127,7 +127,7 @@ class ViewRoutes:
 
     def _board(self, name: str, view: TournamentView, last_result: bool) -> dict[str, Any]:
         assert view.state is not None
-        current, history = guide_id(view.state), self._viewer.read(name, History)
+        current, history = guide_id(view.state), self._viewer.read(name, CachedLog)
         whole_in_log = views.logged_rounds(view) == current.rounds and not history.missing
         can_replay = whole_in_log or current in self._store.finished_runs(name)
         last_guide = self._last_results.guide_of(name, view)

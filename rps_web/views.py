@@ -8,7 +8,7 @@ from rps_core.rules import INTERPRETATIONS
 from rps_live.leaderboard import Leaderboard, points_per_round, result_sum, unranked_entry
 from rps_live.status_line import clock, player, status_line
 from rps_live.tournament_view import RECENT, TournamentView
-from rps_web.history import History
+from rps_web.cached_log import CachedLog
 
 SHOWN = 200  # tournaments in the standings and the menu, besides the live ones
 
@@ -24,7 +24,7 @@ def details(view: TournamentView) -> dict[str, Any]:
     }
 
 
-def board(name: str, view: TournamentView, history: History) -> dict[str, Any]:
+def board(name: str, view: TournamentView, history: CachedLog) -> dict[str, Any]:
     shown = min(view.progress, len(history.codes))
     # Until the reader has caught up, the rounds that it has reached are not the last ones.
     caught_up = history.missing or shown >= min(view.progress, logged_rounds(view))

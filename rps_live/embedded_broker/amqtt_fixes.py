@@ -20,7 +20,7 @@ from amqtt.mqtt.subscribe import SubscribePacket
 from amqtt.mqtt.unsubscribe import UnsubscribePacket
 from amqtt.session import Session
 
-from rps_core.replay_marker import END_OF_REPLAY
+from rps_core.subscriptions import END_OF_REPLAY
 from rps_live.embedded_broker.retained import Retained, RetainedMessages
 from rps_live.embedded_broker.streams import Reader, Writer
 

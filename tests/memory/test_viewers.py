@@ -15,7 +15,7 @@ from rps_live.status_line import clock, notice, status_line
 from rps_live.tournament_view import TournamentView
 from rps_live.viewer import Viewer
 from rps_web import views
-from rps_web.history import POINTS, History
+from rps_web.cached_log import POINTS, CachedLog
 
 LINES = random_lines(3000)
 
@@ -67,7 +67,7 @@ def test_the_chart_and_the_last_rounds_are_whole_true_and_bounded(rate):
     viewer, view = sim.viewer()
     producer = sim.producer(LINES, rate=rate)
     assert sim.run(20, until=lambda: view.progress > 1000)
-    history = viewer.read("default", History)
+    history = viewer.read("default", CachedLog)
     sim.finish(producer, LINES)
     board = views.board("default", view, history)
     assert board["leads"]["outcome"] == [
@@ -250,7 +250,7 @@ def test_a_tournament_that_is_held_is_never_evicted(monkeypatch):
     viewer = sim.start(Viewer(None, most=2))
     sim.finish(sim.producer(EXAMPLE, name="held"), EXAMPLE)
     with viewer.hold("held", sim.now) as view:
-        reader = viewer.read("held", History)
+        reader = viewer.read("held", CachedLog)
         assert not viewer.overflowed
         for name in "abc":
             sim.finish(sim.producer(EXAMPLE, name=name), EXAMPLE)

@@ -14,9 +14,9 @@ from rps_core.timing import WINDOW
 from rps_core.topics import Envelope
 from rps_live.storage import open_database
 from rps_web import guide_store
+from rps_web.fair_share import fair_window
 from rps_web.guide_store import GUIDES_FILE, GuideStore, StorageError, guide_id
 from rps_web.resuming import ResumingProducer
-from rps_web.window import fair_window
 from simulator.guide import Guide
 
 

@@ -13,11 +13,11 @@ from rps_live.storage import open_database
 from rps_live.viewer import Viewer
 from rps_web import guide_store, server
 from rps_web.access import Access
-from rps_web.api_routes import ApiRoutes
 from rps_web.control_routes import ControlRoutes
 from rps_web.last_results import LastResults
 from rps_web.options import WebOptions
 from rps_web.play_routes import PlayRoutes
+from rps_web.read_routes import ReadRoutes
 from rps_web.runs import Runs
 from rps_web.tournaments import Tournaments
 from rps_web.view_routes import ViewRoutes
@@ -46,7 +46,7 @@ async def scoreboard(settings: Settings, options: WebOptions) -> AsyncIterator[L
         viewing = ViewRoutes(tournaments, access, store, last_results, storage_notice)
         routes = [
             *viewing.routes,
-            *ApiRoutes(tournaments, last_results).routes,
+            *ReadRoutes(tournaments, last_results).routes,
             *ControlRoutes(tournaments, access, viewing.refresh).routes,
             *PlayRoutes(tournaments, access, store, runs, settings, viewing.refresh).routes,
         ]

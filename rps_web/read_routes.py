@@ -11,14 +11,14 @@ from rps_live.leaderboard import LIMIT_NOTICE, entries
 from rps_live.rows import Table
 from rps_web import views
 from rps_web.bodies import send
-from rps_web.history import History
+from rps_web.cached_log import CachedLog
 from rps_web.last_results import LastResults, wants_last_result
 from rps_web.tournaments import Tournaments
 
 ENTRIES_PER_TURN = 200  # of the event loop
 
 
-class ApiRoutes:
+class ReadRoutes:
     def __init__(self, tournaments: Tournaments, last_results: LastResults) -> None:
         self.routes = [
             web.get("/api/tournaments", self._list),
@@ -68,7 +68,7 @@ class ApiRoutes:
             raise web.HTTPNotFound(text="that round is not in the log")
         return web.json_response(history.rows(number, number)[0]._asdict())
 
-    async def _history(self, request: web.Request, name: str, last: float = math.inf) -> History:
+    async def _history(self, request: web.Request, name: str, last: float = math.inf) -> CachedLog:
         async with self._tournaments.open_existing(name) as view:
             if view.result or not wants_last_result(request):
                 return await self._tournaments.read_log(name, view, last)

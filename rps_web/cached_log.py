@@ -9,7 +9,7 @@ from rps_live.rows import Row, RunningTotals
 POINTS = 500  # in one line of the chart, however long the guide
 
 
-class History(LogReader):
+class CachedLog(LogReader):
     """A log reader that keeps every round, at a byte each."""
 
     LISTENS_UP_TO = 1000  # the server is near its broker, and the chart should move smoothly
