@@ -24,8 +24,8 @@ from contextlib import (
 from typing import NamedTuple, NoReturn
 
 from rps_cli.lifetime import LOOP, STOP_SIGNALS
-from rps_core.errors import LIMIT_HINT, BadInput, RpsError, Unfinished, plain_errors
-from rps_core.tasks import side_tasks
+from rps_core.errors import BadInput, RpsError, Unfinished
+from rps_core.tasks import LIMIT_HINT, plain_errors, side_tasks
 
 Block = AbstractAsyncContextManager[object]
 Service = Callable[[], Block]

@@ -5,7 +5,8 @@ import os
 import sys
 from collections.abc import Sequence
 
-from rps_core.errors import RpsError, plain_errors
+from rps_core.errors import RpsError
+from rps_core.tasks import plain_errors
 
 GC_THRESHOLD = 20_000  # new objects between collections; at 700, each batch of rounds causes one
 

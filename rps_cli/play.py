@@ -12,10 +12,10 @@ from rps_cli.lifetime import run
 from rps_cli.output import write_verdict
 from rps_cli.pipeline import pipeline
 from rps_cli.summary import state_line
-from rps_core.errors import Unfinished, plain_errors
+from rps_core.errors import Unfinished
 from rps_core.role import Role
 from rps_core.settings import Settings
-from rps_core.tasks import side_tasks
+from rps_core.tasks import plain_errors, side_tasks
 from rps_core.timing import HEARTBEAT
 from rps_live.roles import play_to_result, producing
 from rps_web.options import WebOptions

@@ -12,9 +12,9 @@ from rich.console import Console
 from rps_cli.output import write_all
 from rps_cli.summary import score_line, state_line, summary
 from rps_cli.terminal.screen import live_board
-from rps_core.errors import NoConnection, plain_errors
+from rps_core.errors import NoConnection
 from rps_core.settings import DEFAULT_NAME, Settings
-from rps_core.tasks import side_tasks
+from rps_core.tasks import plain_errors, side_tasks
 from rps_core.text import printable
 from rps_core.timing import HEARTBEAT, SILENCE
 from rps_live import Connection, Result, Score, State, Subscriber, Unfinished, Update

@@ -1,10 +1,14 @@
-"""Background tasks with an owner, and waiting for a condition without polling."""
+"""Background tasks with an owner, the errors that they raise, and waiting without polling."""
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
+
+from rps_core.errors import BadInput, RpsError
+
+LIMIT_HINT = "check the limit on processes (ulimit -u, or the container's pids limit)"
 
 Work = Coroutine[Any, Any, object]
 Start = Callable[[Work], asyncio.Task[object]]
@@ -27,6 +31,32 @@ async def side_tasks() -> AsyncIterator[Start]:
         yield start
         for task in tasks:
             task.cancel()
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Raise the first `RpsError` of an exception group by itself, so that `except` can catch it.
+
+    A thread that the system refuses to start becomes an `RpsError` too. Any other exception is a
+    bug, so a group that holds one is raised unchanged.
+    """
+    try:
+        yield
+    except (ExceptionGroup, RuntimeError) as failure:
+        errors = list(_flatten(failure))
+        if all(isinstance(error, RpsError) for error in errors):
+            raise errors[0] from None
+        raise
+
+
+def _flatten(failure: Exception) -> Iterator[Exception]:
+    if isinstance(failure, ExceptionGroup):
+        for member in failure.exceptions:
+            yield from _flatten(member)
+    elif failure.args == ("can't start new thread",):  # Python has no class for this error
+        yield BadInput(f"cannot start a thread; {LIMIT_HINT}")
+    else:
+        yield failure
 
 
 class Waiters:

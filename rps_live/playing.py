@@ -17,9 +17,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from rps_core.errors import BadInput, plain_errors
+from rps_core.errors import BadInput
 from rps_core.messages import Result, Verdict
 from rps_core.settings import DEFAULT_NAME, DEFAULT_PREFIX, Broker, Settings
+from rps_core.tasks import plain_errors
 from rps_core.timing import DEFAULT_TIMEOUT
 from rps_live import roles
 from rps_live.arguments import check_timeout, parse_pace, parse_qos

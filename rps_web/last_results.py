@@ -18,7 +18,7 @@ CACHED = 16  # rebuilt runs; beyond this, the one that was built first is droppe
 
 class FinishedRun(NamedTuple):
     view: TournamentView
-    history: CachedLog
+    cached: CachedLog
     built_at: float
 
 
@@ -45,9 +45,9 @@ class LastResults:
         state, finished = _final_state(view.state, result, guide_id), TournamentView()
         finished.apply(Envelope(name, "state", state, stored=True))
         finished.apply(Envelope(name, "result", result, stored=True))
-        history = CachedLog(name, state, Junk())
-        history.codes += guide.codes
-        run = FinishedRun(finished, history, time.monotonic())
+        cached = CachedLog(name, state, Junk())
+        cached.codes += guide.codes
+        run = FinishedRun(finished, cached, time.monotonic())
         self._cache.keep((name, result.run), run)
         return run
 

@@ -49,13 +49,13 @@ class ReadRoutes:
 
     async def _csv(self, request: web.Request) -> web.StreamResponse:
         name = self._tournaments.name_in(request)
-        history = await self._history(request, name)
+        cached = await self._log_of(request, name)
         download = f'attachment; filename="{name}.csv"'
         headers = {"Content-Type": "text/csv", "Content-Disposition": download}
         response = web.StreamResponse(headers=headers)
         if request.method == "HEAD":
             return response
-        for block in Table(as_json=False).blocks(history.state.run, bytes(history.codes)):
+        for block in Table(as_json=False).blocks(cached.state.run, bytes(cached.codes)):
             if not await send(request, response, block):
                 break
             await asyncio.sleep(0)  # a long download must not keep other requests waiting
@@ -63,15 +63,15 @@ class ReadRoutes:
 
     async def _round(self, request: web.Request) -> web.Response:
         name, number = self._tournaments.name_in(request), parse_round(request.match_info["round"])
-        history = await self._history(request, name, number)
-        if number > len(history.codes):
+        cached = await self._log_of(request, name, number)
+        if number > len(cached.codes):
             raise web.HTTPNotFound(text="that round is not in the log")
-        return web.json_response(history.rows(number, number)[0]._asdict())
+        return web.json_response(cached.rows(number, number)[0]._asdict())
 
-    async def _history(self, request: web.Request, name: str, last: float = math.inf) -> CachedLog:
+    async def _log_of(self, request: web.Request, name: str, last: float = math.inf) -> CachedLog:
         async with self._tournaments.open_existing(name) as view:
             if view.result or not wants_last_result(request):
                 return await self._tournaments.read_log(name, view, last)
             if finished := self._last_results.find(name, view):
-                return finished.history
+                return finished.cached
         raise web.HTTPNotFound(text=f"this server has no guide for a finished run of '{name}'")

@@ -65,23 +65,23 @@ class Tournaments:
             raise NoConnection(self.viewer.connection.reason or "the broker does not answer")
 
     async def read_log(self, name: str, view: TournamentView, last: float = math.inf) -> CachedLog:
-        """An open tournament's history, once it has the rounds played so far, or up to `last`."""
-        history = self.viewer.read(name, CachedLog)
-        played = max(history.state.sent, view.progress)
+        """An open tournament's log, once it has the rounds played so far, or up to `last`."""
+        cached = self.viewer.read(name, CachedLog)
+        played = max(cached.state.sent, view.progress)
 
         def has_rounds() -> bool:
-            if history.displaced:
-                return len(history.codes) >= min(played, last)
-            return len(history.codes) >= min(played if view.live else logged_rounds(view), last)
+            if cached.displaced:
+                return len(cached.codes) >= min(played, last)
+            return len(cached.codes) >= min(played if view.live else logged_rounds(view), last)
 
         def is_hopeless() -> bool:
-            return history.cursor.fetcher.exhausted or history.displaced is not None
+            return cached.cursor.fetcher.exhausted or cached.displaced is not None
 
         self.link.wake()
         await self.wait_for_broker(lambda: has_rounds() or is_hopeless())
         if not has_rounds():
-            raise web.HTTPNotFound(text=str(history.shortfall()))
-        return history
+            raise web.HTTPNotFound(text=str(cached.shortfall()))
+        return cached
 
     def leaderboard(self, fresh: bool = False) -> Leaderboard:
         """The ranking. Unless it must be `fresh`, that of thousands may be a moment old."""

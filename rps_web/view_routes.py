@@ -127,14 +127,14 @@ class ViewRoutes:
 
     def _board(self, name: str, view: TournamentView, last_result: bool) -> dict[str, Any]:
         assert view.state is not None
-        current, history = guide_id(view.state), self._viewer.read(name, CachedLog)
-        whole_in_log = views.logged_rounds(view) == current.rounds and not history.missing
+        current, cached = guide_id(view.state), self._viewer.read(name, CachedLog)
+        whole_in_log = views.logged_rounds(view) == current.rounds and not cached.missing
         can_replay = whole_in_log or current in self._store.finished_runs(name)
         last_guide = self._last_results.guide_of(name, view)
         if last_result and (finished := self._last_results.find(name, view)):
-            view, history = finished.view, finished.history
+            view, cached = finished.view, finished.cached
             can_replay &= last_guide == current  # Play again plays the current run's guide
-        return views.board(name, view, history) | {
+        return views.board(name, view, cached) | {
             "can_replay": can_replay,
             "replay_hint": "" if can_replay else NO_GUIDE,
             "last_result_chart": last_guide is not None,

@@ -24,19 +24,19 @@ def details(view: TournamentView) -> dict[str, Any]:
     }
 
 
-def board(name: str, view: TournamentView, history: CachedLog) -> dict[str, Any]:
-    shown = min(view.progress, len(history.codes))
+def board(name: str, view: TournamentView, cached: CachedLog) -> dict[str, Any]:
+    shown = min(view.progress, len(cached.codes))
     # Until the reader has caught up, the rounds that it has reached are not the last ones.
-    caught_up = history.missing or shown >= min(view.progress, logged_rounds(view))
-    last = history.rows(max(1, shown - RECENT + 1), shown) if caught_up else []
+    caught_up = cached.missing or shown >= min(view.progress, logged_rounds(view))
+    last = cached.rows(max(1, shown - RECENT + 1), shown) if caught_up else []
     return {
         **unranked_entry(name, view),
         **details(view),
         "player": player(name),
         "facts": status_line(view),
         "last": [row._asdict() for row in reversed(last)],
-        "leads": history.leads(shown),
-        "log": "missing" if history.missing else "level" if caught_up else "reading",
+        "leads": cached.leads(shown),
+        "log": "missing" if cached.missing else "level" if caught_up else "reading",
     }
 
 
