@@ -1,51 +1,98 @@
-"""Opens the SQLite files in a `--data` folder.
+"""The SQLite files in a `--data` folder.
 
 Each file has one owner, which locks it for as long as the connection is open. The operating system
 releases the lock when a process dies, so there is no lock file to go stale. Different files in one
 folder can belong to different processes. Nothing is written to a file until it has been checked.
 """
 
+import asyncio
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn, Self, TypeVar
 
-from rps_core.errors import BadInput
+from rps_core.errors import BadInput, RpsError
 
 LOCK_WAIT = 1.0  # seconds; after a quick restart, the previous owner may still be exiting
 COLUMNS = """
     SELECT tables.name, columns.name
     FROM sqlite_master AS tables, pragma_table_info(tables.name) AS columns
-    WHERE tables.type = 'table'
+    WHERE tables.type = 'table' AND tables.name NOT GLOB 'sqlite_*' -- as ANALYZE adds
 """
+
+Value = TypeVar("Value")
+
+
+class StorageError(RpsError):
+    """A write was refused. What the file held before is intact."""
+
+    exit_code = 2
 
 
 class FileFormat(NamedTuple):
-    """One kind of file in a data folder."""
+    """One kind of file in a data folder. Each SQL statement here ends in a semicolon."""
 
     file_name: str
-    schema: str  # CREATE statements, each ending in a semicolon
-    version: int = 1  # stored as `PRAGMA user_version`
+    schema: str  # creates format 1
+    migrations: tuple[str, ...] = ()  # the first turns format 1 into 2, and so on
+
+    @property
+    def scripts(self) -> tuple[str, ...]:
+        """A file has run as many of these as its `PRAGMA user_version` says."""
+        return (self.schema, *self.migrations)
+
+
+class Database:
+    """One file of a data folder, used from a thread of its own so that a slow disk holds up nobody.
+
+    With no folder it is in memory. Creating it raises BadInput if the folder cannot be used.
+    """
+
+    def __init__(self, folder: Path | None, file_format: FileFormat) -> None:
+        self._format = file_format
+        self._connection = open_database(folder, file_format)
+        self._thread = ThreadPoolExecutor(1, "rps-storage")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._thread.shutdown()
+        self._connection.close()
+
+    async def run(self, function: Callable[[sqlite3.Connection], Value]) -> Value:
+        """Call the function in one transaction, and return its value once that is on the disk.
+
+        Calls run in the order made. Any exception rolls the transaction back, and one from SQLite
+        becomes a StorageError. Cancelling does not stop a transaction that has begun. The function
+        must not keep the connection or a cursor.
+        """
+        return await asyncio.wrap_future(self._thread.submit(self._transact, function))
+
+    def _transact(self, function: Callable[[sqlite3.Connection], Value]) -> Value:
+        try:
+            with self._connection as connection:
+                connection.execute("BEGIN")
+                return function(connection)
+        except sqlite3.DatabaseError as error:
+            raise StorageError(f"cannot write to {self._format.file_name}: {error}") from None
 
 
 def open_database(folder: Path | None, file_format: FileFormat) -> sqlite3.Connection:
-    """Open and lock the file, creating it and the folder if needed. With no folder, use memory.
-
-    Raises BadInput if the folder cannot be used. Write inside `with connection:`, which commits
-    or rolls back. Any thread may use the connection, one at a time. Do not carry it across a fork.
-    """
+    """Lock the file and bring it to the latest format, creating it and the folder if needed."""
     if folder is None:
-        return _create_tables(sqlite3.connect(":memory:", check_same_thread=False), file_format)
+        return _migrate(sqlite3.connect(":memory:", check_same_thread=False), file_format.scripts)
     with _as_bad_input(folder, file_format.file_name), ExitStack() as on_failure:
         _check_writable(folder, file_format.file_name)
         folder.mkdir(parents=True, exist_ok=True)
-        database = on_failure.enter_context(closing(_connect(folder / file_format.file_name)))
-        if not _lock_and_check(database, folder, file_format):
-            _create_tables(database, file_format)
+        connection = on_failure.enter_context(closing(_connect(folder / file_format.file_name)))
+        _lock_and_check(connection, folder, file_format)
+        _migrate(connection, file_format.scripts)
         on_failure.pop_all()
-    return database
+    return connection
 
 
 def check_folder(folder: Path, *file_formats: FileFormat) -> None:
@@ -59,8 +106,8 @@ def check_folder(folder: Path, *file_formats: FileFormat) -> None:
         with _as_bad_input(folder, path.name):
             _check_writable(folder, path.name)
             if path.exists():
-                with closing(_connect(path)) as database:
-                    _lock_and_check(database, folder, file_format)
+                with closing(_connect(path)) as connection:
+                    _lock_and_check(connection, folder, file_format)
 
 
 def _connect(path: Path) -> sqlite3.Connection:
@@ -69,37 +116,44 @@ def _connect(path: Path) -> sqlite3.Connection:
 
 def _check_writable(folder: Path, file_name: str) -> None:
     """SQLite opens a read-only file without complaint, and fails only at the first write."""
-    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if not nearest.is_dir():
-        _refuse(folder, f"{nearest} is not a folder")
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
     for path in (nearest, folder / file_name):
+        if path.is_symlink() and not path.exists():
+            _refuse(folder, f"{path} is a link to {path.readlink()}, which does not exist")
         if path.exists() and not os.access(path, os.W_OK):
             _refuse(folder, f"{path} is not writable")
+    if not nearest.is_dir():
+        _refuse(folder, f"{nearest} is not a folder")
 
 
-def _lock_and_check(database: sqlite3.Connection, folder: Path, file_format: FileFormat) -> bool:
-    """Return whether the file has its tables, or False if it is still empty."""
-    name = file_format.file_name
-    database.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK;")
-    (version,) = database.execute("PRAGMA user_version").fetchone()
-    if version > file_format.version:
-        formats = f"format {version}; this version reads format {file_format.version}"
+def _lock_and_check(connection: sqlite3.Connection, folder: Path, file_format: FileFormat) -> None:
+    name, scripts = file_format.file_name, file_format.scripts
+    connection.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK;")
+    (version,) = connection.execute("PRAGMA user_version").fetchone()
+    if version > len(scripts):
+        formats = f"format {version}; this version reads format {len(scripts)}"
         _refuse(folder, f"{name} is from a later version of rps-live ({formats})")
-    if database.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
+    if connection.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
         _refuse(folder, f"{name} is damaged")
-    columns = set(database.execute(COLUMNS))
-    if not version and not columns:
-        return False
-    with closing(open_database(None, file_format)) as model:
-        if version != file_format.version or columns != set(model.execute(COLUMNS)):
-            _refuse(folder, f"{name} is damaged, or was not written by rps-live")
-    return True
+    columns = set(connection.execute(COLUMNS))
+    fitting = [each for each in range(len(scripts) + 1) if columns == _columns(scripts[:each])]
+    if fitting and not version and version not in fitting:
+        cure = f"if it was restored from a dump, run `PRAGMA user_version = {fitting[0]}` in it"
+        _refuse(folder, f"{name} has no format number, so it was not written by rps-live; {cure}")
+    if version not in fitting:
+        _refuse(folder, f"{name} is damaged, or was not written by rps-live")
 
 
-def _create_tables(database: sqlite3.Connection, file_format: FileFormat) -> sqlite3.Connection:
-    version = f"PRAGMA user_version = {file_format.version};"
-    database.executescript(f"BEGIN; {file_format.schema} {version} COMMIT;")
-    return database
+def _columns(scripts: tuple[str, ...]) -> set[tuple[str, str]]:
+    with closing(sqlite3.connect(":memory:")) as model:
+        return set(_migrate(model, scripts).execute(COLUMNS))
+
+
+def _migrate(connection: sqlite3.Connection, scripts: tuple[str, ...]) -> sqlite3.Connection:
+    (version,) = connection.execute("PRAGMA user_version").fetchone()
+    if missing := "\n".join(scripts[version:]):
+        connection.executescript(f"BEGIN; {missing}\nPRAGMA user_version = {len(scripts)}; COMMIT;")
+    return connection
 
 
 @contextmanager

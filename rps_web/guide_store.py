@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from rps_core.errors import BadInput, RpsError
+from rps_core.errors import BadInput
 from rps_core.messages import State
-from rps_live.storage import FileFormat
+from rps_live.storage import FileFormat, StorageError
 from simulator.guide import Guide
 
 MAX_ROUNDS = 100_000_000  # in all the kept guides together, at a byte each
@@ -41,12 +41,6 @@ GUIDES_FILE = FileFormat(
 )
 _NAME = "prefix = ? AND name = ?"
 _GUIDE = f"{_NAME} AND rounds = ? AND checksum = ?"
-
-
-class StorageError(RpsError):
-    """A write to the store was refused. What it held before is intact."""
-
-    exit_code = 2
 
 
 class GuideId(NamedTuple):

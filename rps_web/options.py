@@ -1,5 +1,6 @@
 """The web server's options. This module is quick to import, since it does not load aiohttp."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,3 +12,4 @@ class WebOptions(NamedTuple):
     allow_hosts: tuple[str, ...] = ()  # host names at which steering and playing are allowed
     data: Path | None = None  # the folder for uploaded guides; None keeps them in memory
     embedded: bool = False  # whether the broker runs in this command, and so stops with it
+    saving_problem: Callable[[], str] = lambda: ""  # why that broker cannot save now, or ""

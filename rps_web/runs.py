@@ -24,9 +24,10 @@ from rps_core.shell import drive, link_for
 from rps_core.tasks import Start
 from rps_core.timing import DEFAULT_TIMEOUT, HEARTBEAT
 from rps_live.roles import producing
+from rps_live.storage import StorageError
 from rps_live.tournament_view import TournamentView
 from rps_web.fair_share import fair_window
-from rps_web.guide_store import GuideStore, StorageError, guide_id
+from rps_web.guide_store import GuideStore, guide_id
 from rps_web.options import WebOptions
 from rps_web.resuming import ResumingProducer
 from rps_web.tournaments import Tournaments

@@ -13,8 +13,8 @@ from aiohttp.typedefs import Handler
 
 from rps_core.errors import BadInput, NameInUse, NoConnection, RpsError, Unfinished
 from rps_core.text import printable
+from rps_live.storage import StorageError
 from rps_web.access import ip_address
-from rps_web.guide_store import StorageError
 
 STATIC = Path(__file__).parent / "static"
 STATUSES = {BadInput: 400, NameInUse: 409, Unfinished: 409, NoConnection: 503, StorageError: 507}

@@ -1,23 +1,22 @@
 """Keeps the embedded broker's retained messages in a data folder.
 
 The broker works from memory. A few times a second, the messages that have changed are written in
-one transaction, so the file always holds the broker's state at one moment. The writing runs on a
-thread of its own, because a slow disk must not hold up the clients.
+one transaction, so the file always holds the broker's state at one moment.
 """
 
 import asyncio
 import logging
 import sqlite3
 from collections.abc import AsyncIterator, Collection
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from rps_core.messages import Status
 from rps_live.embedded_broker.retained import Retained, RetainedMessages
-from rps_live.storage import FileFormat, open_database
+from rps_live.storage import Database, FileFormat, StorageError
 
 BROKER_FILE = FileFormat(
     "broker.sqlite3",
@@ -32,9 +31,9 @@ log = logging.getLogger("rps.broker")
 @asynccontextmanager
 async def persisted(messages: RetainedMessages, folder: Path) -> AsyncIterator[None]:
     """Load the saved messages, then save every change until the block ends."""
-    with closing(open_database(folder, BROKER_FILE)) as database:
-        for row in database.execute("SELECT topic, CAST(payload AS BLOB), qos FROM retained"):
-            messages.put(_as_offline(Retained(*row)))
+    with Database(folder, BROKER_FILE) as database:
+        for message in await database.run(_load):
+            messages.put(_as_offline(message))
         messages.changes = {}
         stop = asyncio.Event()
         saver = asyncio.create_task(_keep_saving(messages, database, folder, stop), name="saver")
@@ -46,36 +45,39 @@ async def persisted(messages: RetainedMessages, folder: Path) -> AsyncIterator[N
 
 
 async def _keep_saving(
-    messages: RetainedMessages, database: sqlite3.Connection, folder: Path, stop: asyncio.Event
+    messages: RetainedMessages, database: Database, folder: Path, stop: asyncio.Event
 ) -> None:
-    loop, failing, last = asyncio.get_running_loop(), False, False
-    with ThreadPoolExecutor(1, "rps-saver") as thread:
-        while not last:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(RETRY_INTERVAL if failing else SAVE_INTERVAL):
-                    await stop.wait()
-            last = stop.is_set()
-            if not messages.changes:
-                continue
-            changes, messages.changes = messages.changes, {}
-            try:
-                await loop.run_in_executor(thread, _save, database, changes.values())
-            except sqlite3.Error as error:
-                messages.changes = changes | messages.changes
-                if not failing:
-                    kept = "new results stay in memory until they can be saved"
-                    log.warning("cannot save to %s: %s; %s", folder, error, kept)
-                failing = True
-            else:
-                failing = False
+    failing, last = False, False
+    while not last:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(RETRY_INTERVAL if failing else SAVE_INTERVAL):
+                await stop.wait()
+        last = stop.is_set()
+        if not messages.changes:
+            continue
+        changes, messages.changes = messages.changes, {}
+        try:
+            await database.run(partial(_save, changes.values()))
+        except StorageError as error:
+            messages.changes = changes | messages.changes
+            if not failing:
+                kept = "new results stay in memory until they can be saved"
+                log.warning("cannot save to %s: %s; %s", folder, error, kept)
+            failing = True
+        else:
+            failing = False
 
 
-def _save(database: sqlite3.Connection, changes: Collection[Retained]) -> None:
+def _load(connection: sqlite3.Connection) -> list[Retained]:
+    rows = connection.execute("SELECT topic, CAST(payload AS BLOB), qos FROM retained")
+    return [Retained(*row) for row in rows]
+
+
+def _save(changes: Collection[Retained], connection: sqlite3.Connection) -> None:
     deleted = [(change.topic,) for change in changes if not change.payload]
     written = [change for change in changes if change.payload]
-    with database:
-        database.executemany("DELETE FROM retained WHERE topic = ?", deleted)
-        database.executemany("REPLACE INTO retained VALUES (?, ?, ?)", written)
+    connection.executemany("DELETE FROM retained WHERE topic = ?", deleted)
+    connection.executemany("REPLACE INTO retained VALUES (?, ?, ?)", written)
 
 
 def _as_offline(message: Retained) -> Retained:
