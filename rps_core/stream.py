@@ -1,0 +1,126 @@
+"""The bytes to and from a broker, over TCP or TLS, on an asyncio transport.
+
+paho does not get the real socket, because watching one takes `add_reader`, which Windows' default
+event loop lacks. It gets a `Stream`, whose methods are those of a non-blocking socket.
+"""
+
+import asyncio
+import errno
+import socket
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import cast
+
+from rps_core.diagnosis import HungUp
+from rps_core.settings import Node
+
+CONNECT_TIMEOUT = 5  # seconds for each address of a host
+TCP_QUICKACK: int | None = getattr(socket, "TCP_QUICKACK", None)  # only Linux has it
+
+
+class Stream(asyncio.Protocol):
+    def __init__(
+        self, node: Node, on_data: Callable[[], None], on_end: Callable[[Exception], None]
+    ) -> None:
+        self.paused = False
+        self.received = bytearray()  # at most one read of the transport, unless paused
+        self._unsent = bytearray()  # until the next `flush`
+        self._node, self._on_data, self._on_end = node, on_data, on_end
+        self._transport: asyncio.Transport | None = None  # while it is open
+
+    async def open(self) -> None:
+        self._socket = await _connect(self._node)
+        host = self._node.host if self._node.tls else None
+        try:
+            await asyncio.get_running_loop().create_connection(
+                lambda: self, sock=self._socket, ssl=self._node.tls, server_hostname=host
+            )
+        except ConnectionError:
+            raise HungUp from None
+
+    def pause(self) -> None:
+        self.paused = True
+        if self._transport:
+            self._transport.pause_reading()
+
+    def resume(self) -> None:
+        self.paused = False
+        if self._transport:
+            self._transport.resume_reading()
+
+    def flush(self) -> None:
+        data, self._unsent = self._unsent, bytearray()
+        if self._transport and not self._transport.is_closing():
+            self._transport.write(data)
+
+    # paho calls these.
+
+    def setblocking(self, flag: bool) -> None:
+        pass
+
+    def recv(self, size: int) -> bytearray:
+        if self.paused or not self.received:
+            raise BlockingIOError
+        data = self.received[:size]
+        del self.received[:size]
+        return data
+
+    def send(self, data: bytes) -> int:
+        self._unsent += data
+        return len(data)
+
+    def close(self) -> None:
+        """A transport's own `close` would wait for as long as the broker does not read."""
+        self.flush()
+        self.received.clear()
+        if transport := self._transport:
+            self._transport = None
+            transport.abort()
+
+    # asyncio calls these.
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        self.received += data
+        self._on_data()
+        # A stock Mosquitto holds a small packet back until TCP has acknowledged its last one,
+        # which Linux would delay by 40 ms.
+        if TCP_QUICKACK:
+            with suppress(OSError):
+                self._socket.setsockopt(socket.IPPROTO_TCP, TCP_QUICKACK, 1)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._transport = None
+        self._on_end(HungUp() if error is None or isinstance(error, ConnectionError) else error)
+
+
+async def _connect(node: Node) -> socket.socket:
+    """asyncio resolves names in its default thread pool, which the application may keep busy."""
+    connected: Future[socket.socket] = Future()
+    connected.set_running_or_notify_cancel()  # so it is done only when the thread is
+
+    def connect() -> None:
+        try:
+            tcp = socket.create_connection((node.host, node.port), CONNECT_TIMEOUT)
+            tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            connected.set_result(tcp)
+        except Exception as error:
+            connected.set_exception(error)
+
+    def close_unwanted(_: object) -> None:
+        if not connected.exception():
+            connected.result().close()
+
+    try:
+        threading.Thread(target=connect, name="mqtt connect", daemon=True).start()
+    except RuntimeError as error:
+        raise OSError(errno.EAGAIN, str(error)) from None
+    try:
+        return await asyncio.wrap_future(connected)
+    except asyncio.CancelledError:
+        connected.add_done_callback(close_unwanted)
+        raise
