@@ -1,10 +1,8 @@
 """The commands and their options. Each imports what it runs, so that the others start quickly."""
 
-import copy
 import logging
 import secrets
 import sys
-from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from typer import Argument, Context, Exit, Option, Typer
@@ -38,17 +36,6 @@ app = Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 log = logging.getLogger("rps")
-
-
-def app_for(arguments: Sequence[str]) -> Typer:
-    """Return the app with only the command that is called. Typer builds every one that it has."""
-    name = arguments[0] if arguments else None
-    called = [
-        each for each in app.registered_commands if each.callback and each.callback.__name__ == name
-    ]
-    narrowed = copy.copy(app)
-    narrowed.registered_commands = called or app.registered_commands
-    return narrowed
 
 
 def _print_version(wanted: bool) -> None:

@@ -27,14 +27,14 @@ def main() -> None:
 
 def run_command(arguments: Sequence[str]) -> int:
     """Run `rps` with these arguments, and return its exit code."""
-    from rps_cli.commands import app_for
+    from rps_cli.commands import app
     from rps_cli.output import ClosedPipe, write_stderr
 
     code = 0
     try:
         with plain_errors():
             try:
-                app_for(arguments)(arguments, prog_name="rps")
+                app(arguments, prog_name="rps")
             except* SystemExit as exits:
                 code = getattr(exits.exceptions[0], "code", 1)
             except* ClosedPipe:
