@@ -1,6 +1,7 @@
 """Writes results to stdout and everything else to stderr, without ever blocking a role."""
 
 import asyncio
+import errno
 import logging
 import sys
 import threading
@@ -127,7 +128,8 @@ def write_verdict(verdict: Verdict, as_json: bool) -> None:
 
 
 def _raise_stdout_error(error: OSError | None) -> None:
-    if isinstance(error, BrokenPipeError):
+    is_closed_on_windows = sys.platform == "win32" and error and error.errno == errno.EINVAL
+    if isinstance(error, BrokenPipeError) or is_closed_on_windows:
         raise ClosedPipe from None
     if error:
         raise BadInput(f"cannot write to stdout: {error.strerror}") from None

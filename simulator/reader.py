@@ -31,7 +31,8 @@ def load(path: str) -> Guide:
         if sys.stdin is None:
             raise BadInput("stdin is closed")
         if sys.stdin.isatty():
-            log.info("type the guide, and end it with Ctrl-D")
+            keys = "Ctrl-Z and Enter" if sys.platform == "win32" else "Ctrl-D"
+            log.info("type the guide, and end it with %s", keys)
         with _note_if_slow(label, not sys.stdin.seekable() and not sys.stdin.isatty()):
             return read(sys.stdin.buffer, label)
     except OSError as error:
