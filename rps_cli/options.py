@@ -6,9 +6,11 @@ import math
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
+import pydantic
 from typer import Argument, Option
 
 from rps_core.errors import BadInput
@@ -21,15 +23,27 @@ from simulator import reader
 from simulator.producer import Producer
 
 HOST_NAME = re.compile(r"[A-Za-z0-9_.-]+")
+ORIGIN = re.compile(r"https?://[\w.:\[\]-]+/")
 
 
 def option(flag: str, metavar: str | None, text: str, **more: Any) -> Any:
-    """An option that can also be set as RPS_ plus its name."""
+    """An option that can also be set as RPS_ plus its name. A FILE or a DIR is a path."""
     variable = "RPS_" + flag.partition("/")[0].removeprefix("--").replace("-", "_").upper()
+    if metavar in ("FILE", "DIR"):
+        more["parser"] = lambda path: Path(_expand_path(path, flag))
     return Option(flag, metavar=metavar, help=text, envvar=variable, **more)
 
 
-GuidePath = Annotated[str, Argument(metavar="GUIDE", help="The guide's file, or - for stdin.")]
+def _expand_path(path: str, label: str = "GUIDE") -> str:
+    """A shell leaves the `~` in `--data=~/rps`, and an unset variable leaves an empty path."""
+    if not path:
+        raise BadInput(f"bad {label} '': expected a path")
+    return os.path.expanduser(path)
+
+
+GuidePath = Annotated[
+    str, Argument(metavar="GUIDE", help="The guide's file, or - for stdin.", parser=_expand_path)
+]
 Name = Annotated[str, option("--name", "NAME", "The tournament: letters, digits, - and _.")]
 OnlyName = Annotated[str | None, option("--name", "NAME", "Serve this tournament, not every one.")]
 Json = Annotated[bool, option("--json", None, "Print JSON, one object a line.")]
@@ -126,14 +140,33 @@ def make_web_options(
     ] = None,
     allow_host: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="Also allow controls at this host name. Can be repeated."),
+        option("--allow-host", "NAME", "Also allow controls at this host name. Can be repeated."),
+    ] = None,
+    allow_origin: Annotated[
+        list[str] | None,
+        option("--allow-origin", "ORIGIN", "Let pages at this origin read /api/. Can be repeated."),
     ] = None,
 ) -> WebOptions:
-    for name in allow_host or ():
+    names, origins = _split(allow_host), tuple(map(_parse_origin, _split(allow_origin)))
+    for name in names:
         if not HOST_NAME.fullmatch(name):
             expected = "a host name such as scores.example.org, with no scheme, port or wildcard"
             raise BadInput(f"bad --allow-host '{printable(name)}': expected {expected}")
-    return WebOptions(host, port, controls, allow_hosts=tuple(allow_host or ()))
+    return WebOptions(host, port, controls, allow_hosts=names, allow_origins=origins)
+
+
+def _split(values: list[str] | None) -> tuple[str, ...]:
+    return tuple(part.strip() for each in values or () for part in each.strip(",").split(","))
+
+
+def _parse_origin(text: str) -> str:
+    """Return it as a browser sends it: in lower case, with no default port and no last slash."""
+    with suppress(ValueError):
+        url = str(pydantic.TypeAdapter(pydantic.HttpUrl).validate_python(text))
+        if ORIGIN.fullmatch(url):
+            return url.removesuffix("/")
+    expected = "a scheme and a host such as https://example.org:8443, with no path or wildcard"
+    raise BadInput(f"bad --allow-origin '{printable(text)}': expected {expected}")
 
 
 Command = Callable[..., None]
@@ -170,18 +203,12 @@ def with_options(**factories: Callable[..., object]) -> Callable[[Command], Comm
 
 
 def parse_weights(text: str, flag: str) -> list[float]:
-    weights = [_number(part) for part in text.split(",")]
-    if len(weights) != 3 or not all(0 <= each < math.inf for each in weights) or not any(weights):
-        expected = "three numbers such as 2,1,1, none negative and not all zero"
-        raise BadInput(f"bad {flag} '{printable(text)}': expected {expected}")
-    return weights
-
-
-def _number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return math.nan
+    with suppress(ValueError):
+        weights = [float(part) for part in text.split(",")]
+        if len(weights) == 3 and all(0 <= each < math.inf for each in weights) and any(weights):
+            return weights
+    expected = "three numbers such as 2,1,1, none negative and not all zero"
+    raise BadInput(f"bad {flag} '{printable(text)}': expected {expected}")
 
 
 def _read_password(path: Path) -> str:

@@ -12,4 +12,5 @@ class WebOptions(NamedTuple):
     allow_hosts: tuple[str, ...] = ()  # host names at which steering and playing are allowed
     data: Path | None = None  # the folder for uploaded guides; None keeps them in memory
     embedded: bool = False  # whether the broker runs in this command, and so stops with it
+    allow_origins: tuple[str, ...] = ()  # of the pages that may read /api/, as browsers send them
     saving_problem: Callable[[], str] = lambda: ""  # why that broker cannot save now, or ""

@@ -50,7 +50,8 @@ async def scoreboard(settings: Settings, options: WebOptions) -> AsyncIterator[L
             *ControlRoutes(tournaments, access, viewing.refresh).routes,
             *PlayRoutes(tournaments, access, store, runs, settings, viewing.refresh).routes,
         ]
-        url = await stack.enter_async_context(server.serve(routes, options.host, options.port))
+        serving = server.serve(routes, options.host, options.port, options.allow_origins)
+        url = await stack.enter_async_context(serving)
         # These run in reverse: the runs end first, so that open scoreboards can show how they did.
         stack.push_async_callback(viewing.close)
         stack.push_async_callback(runs.close)
