@@ -90,10 +90,12 @@ services:
     environment:
       <<: *environment
       RPS_DATA: /data
+      RPS_ALLOW_HOST: ${RPS_ALLOW_HOST:-}
+      RPS_ALLOW_ORIGIN: ${RPS_ALLOW_ORIGIN:-}
     volumes:
       - web-data:/data # uploaded guides, so that their runs carry on after a restart
-    ports:
-      - 127.0.0.1:${WEB_PORT:-8080}:${WEB_PORT:-8080} # the same port inside, so the logged URL works
+    ports: # the same port inside, so the logged URL works
+      - ${WEB_ADDRESS:-127.0.0.1}:${WEB_PORT:-8080}:${WEB_PORT:-8080}
     depends_on: # so that `up web` is the whole stack but the simulator
       broker: { condition: service_healthy }
       move: { condition: service_started }

@@ -8,9 +8,10 @@ import urllib.request
 from itertools import pairwise
 
 import pytest
+from club_proxy import HOST, MEMBER, ClubProxy
 from oracle import EXAMPLE, assert_exact, random_lines, running
 from paho.mqtt import publish
-from rig import ROOT, Port, environment, free_port, need, until
+from rig import ROOT, Port, environment, free_port, is_listening, need, until
 
 pytestmark = pytest.mark.compose
 LINES = random_lines(2500)
@@ -204,6 +205,32 @@ def test_the_documented_way_to_require_passwords(stack):
     assert "needs a username" in stack.watch_over_websocket().ends(3).err
     stack.watch_over_websocket(RPS_USERNAME="ann", RPS_PASSWORD="barley").ends(3)
     stack.assert_websocket_is_read_only(result, **LOGIN)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can listen on port 443")
+def test_the_documented_way_to_serve_a_club(rig, stack):
+    """The nginx configuration runs here without any change, so on its own ports."""
+    assert not any(map(is_listening, (443, 8080))), "this test needs ports 443 and 8080"
+    names, site = f"other.test,{HOST}", "https://blog.test"
+    stack.compose(
+        "up --wait web", WEB_PORT=8080, RPS_ALLOW_HOST=names, RPS_ALLOW_ORIGIN=site
+    ).ends()
+    proxy = ClubProxy(rig, web_port=8080, port=443)
+    assert proxy.config.read_bytes() == (ROOT / "nginx/nginx.conf").read_bytes()
+
+    upload = "POST", "/rps/api/tournaments/ann", "\n".join(EXAMPLE)
+    assert proxy.request(*upload).status == 401
+    assert proxy.request(*upload, login=MEMBER, Host="unnamed.test").status == 403
+    assert proxy.request(*upload, login=MEMBER).status == 202
+    assert_exact(until(lambda: stack.get("/api/tournaments/ann")["result"]), EXAMPLE)
+    answer = proxy.request("GET", "/rps/api/tournaments", Origin=site)
+    assert answer.headers["Access-Control-Allow-Origin"] == site
+
+
+def test_the_scoreboard_is_published_at_the_address_that_is_given(stack):
+    services = stack.compose("config --format json", WEB_ADDRESS="0.0.0.0").result()["services"]
+    assert [port["host_ip"] for port in services["web"]["ports"]] == ["0.0.0.0"]
+    assert [port["host_ip"] for port in services["broker"]["ports"]] == ["127.0.0.1"] * 2
 
 
 def test_a_config_folder_written_for_the_first_release_works(stack):
