@@ -6,7 +6,7 @@ import platform
 import statistics
 import sys
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import audience
@@ -23,7 +23,6 @@ Measure = Callable[[], dict[str, float]]
 
 SUITES: dict[str, tuple[Measure, int]] = {  # with how many times each is run
     "throughput": (throughput.measure, 5),
-    "slower-peers": (throughput.measure_slower_peers, 3),
     "distance": (distance.measure, 5),
     "readback": (readback.measure, 3),
     "latency": (latency.measure, 5),
@@ -39,17 +38,22 @@ def shown(figure: float) -> str:
     return f"{figure:,.0f}" if figure >= 100 else f"{figure:.3g}"
 
 
+def table(suite: str, figures: dict[str, list[float]]) -> Iterator[str]:
+    yield f"| {suite} | median | best | worst |\n|---|--:|--:|--:|"
+    for label, runs in figures.items():
+        runs.sort(reverse=label.endswith(HIGHER_IS_BETTER))
+        cells = map(shown, (statistics.median(runs), runs[0], runs[-1]))
+        yield f"| {label} | {' | '.join(cells)} |"
+
+
 def run_suite(suite: str, measure: Measure, repeats: int) -> None:
     figures = defaultdict(list)
     for repeat in range(repeats):
         print(f"{suite}: run {repeat + 1} of {repeats}", file=sys.stderr)
         for label, figure in measure().items():
             figures[label].append(figure)
-    print(f"\n| {suite} | median of {repeats} | best | worst |\n|---|--:|--:|--:|")
-    for label, runs in figures.items():
-        runs.sort(reverse=label.endswith(HIGHER_IS_BETTER))
-        cells = map(shown, (statistics.median(runs), runs[0], runs[-1]))
-        print(f"| {label} | {' | '.join(cells)} |", flush=True)
+    rows = throughput.table(figures) if suite == "throughput" else table(suite, figures)
+    print("", *rows, sep="\n", flush=True)
 
 
 def main() -> None:

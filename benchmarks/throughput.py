@@ -3,7 +3,9 @@
 import random
 import sys
 import time
+from collections.abc import Iterator
 from functools import partial
+from statistics import median
 
 from rig import (
     RPS,
@@ -23,7 +25,7 @@ from rig import (
 ROUNDS = 30_000
 
 
-def ceiling() -> float:
+def c_clients() -> float:
     """Mosquitto's own C clients, which parse nothing."""
     line = '{"run":"0123456789ab","round":12345,"opponent":"A","advice":"Y",'
     line += '"checksum":1234567890,"sent_at":1700000000.123456}\n'
@@ -64,29 +66,33 @@ def separate(executable: str = RPS) -> float:
         return ROUNDS / timed(command, guide(ROUNDS))
 
 
+BASELINE = "a script on mqttium"
 OURS = {
-    "rps play on tuned Mosquitto": play,
-    "rps as four processes": separate,
-    "rps play on stock Mosquitto": partial(play, ""),
-    "rps play on the embedded broker": embedded,
+    "**`rps play --broker`**, three processes": play,
+    "**`rps play --broker`**, stock Mosquitto": partial(play, ""),
+    "**`rps produce`**, with its three consumers already running": separate,
+    "**`rps play`**, embedded broker": embedded,
+}
+PEERS = {
+    BASELINE: partial(script, "with_mqttium.py"),
+    "a script on aiomqtt": partial(script, "plain.py"),
+    "a script on FastStream": partial(script, "with_faststream.py"),
+    "`mosquitto_pub -l` into two `mosquitto_sub` (C, no parsing)": c_clients,
 }
 
 
 def measure() -> dict[str, float]:
-    return {
-        "mosquitto_pub into two mosquitto_sub, rounds/s": ceiling(),
-        "mqttium script, rounds/s": script("with_mqttium.py"),
-        **{f"{label}, rounds/s": contestant() for label, contestant in OURS.items()},
-    }
+    return {label: contestant() for label, contestant in (OURS | PEERS).items()}
 
 
-def measure_slower_peers() -> dict[str, float]:
-    """These take longer than all the rest together, so they are a suite of their own."""
-    return {
-        "plain aiomqtt script, rounds/s": script("plain.py"),
-        "rps play on tuned Mosquitto, rounds/s": play(),
-        "FastStream, rounds/s": script("with_faststream.py"),
-    }
+def table(figures: dict[str, list[float]]) -> Iterator[str]:
+    """The table in docs/performance.md."""
+    yield "| pipeline | best / mqttium's | median / mqttium's | best, rounds/s | median | worst |"
+    yield "|---|--:|--:|--:|--:|--:|"
+    for label, runs in figures.items():
+        ratios = [f"{pick(runs) / pick(figures[BASELINE]):.2f}" for pick in (max, median)]
+        rates = [f"{pick(runs):,.0f}" for pick in (max, median, min)]
+        yield f"| {' | '.join([label, *ratios, *rates])} |"
 
 
 def compare_with(other: str) -> dict[str, float]:
