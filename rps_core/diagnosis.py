@@ -22,7 +22,7 @@ def cause(error: BaseException) -> str:
         case TimeoutError():
             return "no answer in MQTT (are the URL's scheme and port right?)"
         case HungUp():
-            return "it hung up (is it still starting, or is that a port for TLS or WebSockets?)"
+            return "it hung up (is it still starting, or is the URL's scheme or port wrong?)"
     return (isinstance(error, OSError) and error.strerror) or str(error)
 
 

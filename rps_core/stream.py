@@ -20,6 +20,19 @@ CONNECT_TIMEOUT = 5  # seconds for each address of a host
 TCP_QUICKACK: int | None = getattr(socket, "TCP_QUICKACK", None)  # only Linux has it
 
 
+class TcpSocket(socket.socket):
+    """Takes over a connected socket, and prepares it for an asyncio transport."""
+
+    def __init__(self, connected: socket.socket) -> None:
+        super().__init__(fileno=connected.detach())
+        self.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    def shutdown(self, how: int) -> None:
+        """Windows' loop calls this even after a reset, and would print the error's traceback."""
+        with suppress(OSError):
+            super().shutdown(how)
+
+
 class Stream(asyncio.Protocol):
     def __init__(
         self, node: Node, on_data: Callable[[], None], on_end: Callable[[Exception], None]
@@ -106,8 +119,7 @@ async def _connect(node: Node) -> socket.socket:
     def connect() -> None:
         try:
             tcp = socket.create_connection((node.host, node.port), CONNECT_TIMEOUT)
-            tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            connected.set_result(tcp)
+            connected.set_result(TcpSocket(tcp))
         except Exception as error:
             connected.set_exception(error)
 

@@ -1,7 +1,6 @@
 """A `Stream` inside a WebSocket. The `websockets` library does the protocol, with no I/O."""
 
 import asyncio
-from ssl import SSLError
 
 from websockets import ClientProtocol, Frame, Opcode, Origin, State, Subprotocol
 from websockets.uri import WebSocketURI
@@ -45,7 +44,5 @@ class WebSocket(Stream):
             self._on_end(HungUp())
 
     def connection_lost(self, error: Exception | None) -> None:
-        if not self._answered.is_set() and not isinstance(error, SSLError):
-            self._on_end(ConnectionError("it hung up (is that a port for WebSockets?)"))
         super().connection_lost(error)
         self._answered.set()

@@ -10,6 +10,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 from rps_core.errors import BadInput
+from rps_core.stream import TcpSocket
 from rps_core.tasks import Work
 from rps_live.embedded_broker.persistence import persisted
 from rps_live.embedded_broker.retained import RetainedMessages
@@ -111,8 +112,7 @@ async def _accept(
     while True:
         try:
             connection, _ = await asyncio.get_running_loop().sock_accept(listener)
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            start(*await asyncio.open_connection(sock=connection))
+            start(*await asyncio.open_connection(sock=TcpSocket(connection)))
         except OSError as error:
             if not warned and error.errno in (errno.EMFILE, errno.ENFILE):
                 log.warning("the broker cannot accept more clients: %s", error.strerror)

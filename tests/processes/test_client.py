@@ -224,7 +224,7 @@ async def test_a_failed_websocket_handshake_is_named(mosquitto):
     async with strict_websocket_server(None, process_request=refuse) as url:
         with pytest.raises(ConnectionError, match=r"WebSocket handshake failed.*HTTP 404"):
             await connect(url).__aenter__()
-    with pytest.raises(ConnectionError, match="is that a port for WebSockets"):
+    with pytest.raises(HungUp):
         await connect(f"ws://127.0.0.1:{mosquitto.port}").__aenter__()
 
 

@@ -1,6 +1,8 @@
 """The Python API on an event loop that, like Windows' default, cannot watch a socket for others."""
 
 import asyncio
+import socket
+import struct
 import threading
 
 import psutil
@@ -8,13 +10,15 @@ import pytest
 from oracle import assert_exact, brief, random_lines, true_rows
 from rig import PATIENCE, Mosquitto, free_port
 
-from rps_live import Control, Result, Subscriber, local_broker, play, rounds
+from rps_core.client import Client
+from rps_core.diagnosis import HungUp
+from rps_live import Broker, Control, Result, Subscriber, local_broker, play, rounds
 
 LINES = random_lines(1200, 1)
 
 
 class LoopLikeWindows(asyncio.SelectorEventLoop):
-    """Lacks what the proactor loop lacks. It has no default thread pool either."""
+    """Has the proactor loop's gaps. It has no default thread pool either."""
 
     def _missing(self, *_):
         raise NotImplementedError
@@ -25,6 +29,13 @@ class LoopLikeWindows(asyncio.SelectorEventLoop):
         assert executor is not None
         return super().run_in_executor(executor, *call)
 
+    def _make_socket_transport(self, sock, *more, **options):
+        """The proactor shuts a socket down before closing it, which fails after a reset."""
+        transport = super()._make_socket_transport(sock, *more, **options)
+        close = transport._call_connection_lost
+        transport._call_connection_lost = lambda why: (sock.shutdown(socket.SHUT_RDWR), close(why))
+        return transport
+
 
 @pytest.fixture
 def run(capfd, caplog):
@@ -34,13 +45,13 @@ def run(capfd, caplog):
         threads, before = set(threading.enumerate()), leftovers()
         async with asyncio.timeout(PATIENCE):
             await work
-        assert leftovers() == before
+        assert leftovers() - before == set()
         for thread in set(threading.enumerate()) - threads:
             thread.join(PATIENCE)
             assert not thread.is_alive()
 
     def leftovers():
-        return asyncio.all_tasks(), psutil.Process().net_connections("tcp")
+        return {*asyncio.all_tasks(), *psutil.Process().net_connections("tcp")}
 
     with asyncio.Runner(loop_factory=LoopLikeWindows) as runner:
         yield lambda work: runner.run(checked(work))
@@ -75,3 +86,34 @@ def test_over_a_websocket_to_a_host_name(rig, run):
     listener = f"listener {port} 127.0.0.1\nprotocol websockets\nsocket_domain ipv4"
     Mosquitto(rig, f"allow_anonymous true\n{listener}")
     run(play_steer_and_read(f"ws://localhost:{port}"))
+
+
+def reset(connection):
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    connection.close()
+
+
+def test_a_broker_that_resets_the_connection_causes_no_traceback(run):
+    async def main():
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            listener.setblocking(False)
+            [node] = Broker(f"mqtt://127.0.0.1:{listener.getsockname()[1]}").nodes
+            attempt = asyncio.create_task(Client(node, "", None, print).__aenter__())
+            connection, _ = await asyncio.get_running_loop().sock_accept(listener)
+            await asyncio.get_running_loop().sock_recv(connection, 1)
+            reset(connection)
+            with pytest.raises(HungUp):
+                await attempt
+
+    run(main())
+
+
+def test_a_client_that_resets_the_connection_causes_no_traceback(run):
+    async def main():
+        async with local_broker() as url:
+            [node] = Broker(url).nodes
+            connection = socket.create_connection((node.host, node.port))
+            async with Client(node, "later", None, print):  # so the first has been accepted
+                reset(connection)
+
+    run(main())
