@@ -47,15 +47,8 @@ def _rounds(number: int) -> str:
 
 
 def _row(label: str, final: Final) -> list[object]:
-    return [
-        label,
-        final.total,
-        final.opponent_total,
-        final.wins,
-        final.draws,
-        final.losses,
-        final.winner,
-    ]
+    outcomes = final.wins, final.draws, final.losses
+    return [label, final.total, final.opponent_total, *outcomes, final.winner]
 
 
 def _delivery_row(label: str, reception: Reception) -> list[object]:

@@ -1,13 +1,20 @@
 """A run gets its result even if stdin, stdout or stderr is closed or blocked."""
 
+import errno
+import io
 import os
 import pty
 import signal
 from contextlib import suppress
+from unittest.mock import Mock
 
 import pytest
 from oracle import EXAMPLE, assert_exact
 from rig import RPS, until
+
+from rps_cli.output import ClosedPipe, write
+from rps_core.errors import BadInput
+from simulator import reader
 
 
 @pytest.fixture
@@ -73,3 +80,20 @@ def test_a_loop_ends_when_stdout_closes_and_publishes_that(mosquitto):
     os.close(ours)
     state = mosquitto.retained()["rps/default/state"]
     assert (state["phase"], state["loop"]) == ("finished", False)
+
+
+@pytest.mark.parametrize(("platform", "error"), [("win32", ClosedPipe), ("linux", BadInput)])
+def test_an_invalid_argument_is_a_closed_pipe_only_on_windows(monkeypatch, platform, error):
+    stdout = Mock(**{"write.side_effect": OSError(errno.EINVAL, "Invalid argument")})
+    monkeypatch.setattr("rps_cli.output.sys", Mock(platform=platform, stdout=stdout))
+    with pytest.raises(error):
+        write("a row")
+
+
+@pytest.mark.parametrize(("platform", "keys"), [("win32", "Ctrl-Z and Enter"), ("linux", "Ctrl-D")])
+def test_a_guide_that_is_typed_gets_the_keys_that_end_it(monkeypatch, caplog, platform, keys):
+    terminal = Mock(buffer=io.BytesIO(b"A Y\n"), **{"isatty.return_value": True})
+    monkeypatch.setattr("simulator.reader.sys", Mock(platform=platform, stdin=terminal))
+    caplog.set_level("INFO", "rps")
+    reader.load("-")
+    assert caplog.messages == [f"type the guide, and end it with {keys}"]

@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import termios
+import textwrap
 import threading
 from contextlib import suppress
 
@@ -41,6 +42,15 @@ class Terminal:
         """The lines of the last whole drawing."""
         drawing = self._bytes.decode(errors="replace").split("\x1b[2K")[-1]
         return re.sub(r"\x1b\[[0-9;?]*[a-zA-Z]", "", drawing).splitlines()
+
+    def draws(self, text):
+        """Wait until the whole drawing is this text."""
+
+        def drawn():
+            return "\n".join(line.rstrip() for line in self.frame)
+
+        expected = textwrap.dedent(text).strip()
+        until(lambda: drawn() == expected, lambda: f"\n{expected}\nin place of\n{drawn()}")
 
     def type(self, keys):
         os.write(self._master, keys.encode())
@@ -136,3 +146,121 @@ def test_the_web_scoreboard_of_play_stays_up_after_a_stop(rig, terminal):
     assert is_listening(port)
     terminal.type("\x03")
     play.ends(4)
+
+
+# Each board after one round of two, and at the end.
+DEFAULT_BOARDS = (
+    """
+    default   paused
+    Round 1 of 2, 1 round/s, 0:01 left
+    ━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━╺━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━
+    ╭───────── Column 2 as a move ─────────╮╭─────── Column 2 as an outcome ───────╮
+    │          You 8 : 1 Opponent          ││          You 4 : 4 Opponent          │
+    │            You lead by 7             ││                level                 │
+    │        1 won, 0 drawn, 0 lost        ││        0 won, 1 drawn, 0 lost        │
+    │                                      ││                                      │
+    │ 1     paper   v rock        win  +8  ││ 1      rock   v rock        draw +4  │
+    │                                      ││                                      │
+    │                                      ││                                      │
+    │                                      ││                                      │
+    │                                      ││                                      │
+    ╰──────────────────────────────────────╯╰──────────────────────────────────────╯
+    space pause  n step  +/- rate  m max  f skip 10%  g go to  s stop  q quit
+    """,
+    """
+    default   finished
+    Round 2 of 2
+    ━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━
+    ╭───────── Column 2 as a move ─────────╮╭─────── Column 2 as an outcome ───────╮
+    │         You 15 : 4 Opponent          ││         You 6 : 13 Opponent          │
+    │               YOU WIN                ││          THE OPPONENT WINS           │
+    │        2 won, 0 drawn, 0 lost        ││        0 won, 1 drawn, 1 lost        │
+    │                                      ││                                      │
+    │ 2      rock   v scissors    win  +7  ││ 2     paper   v scissors    loss +2  │
+    │ 1     paper   v rock        win  +8  ││ 1      rock   v rock        draw +4  │
+    │                                      ││                                      │
+    │                                      ││                                      │
+    │                                      ││                                      │
+    ╰──────────────────────────────────────╯╰──────────────────────────────────────╯
+    """,
+)
+NAMED_BOARDS = (
+    """
+    ann   paused
+    Round 1 of 2, 1 round/s, 0:01 left
+    ━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━╺━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━
+    ╭───────── Column 2 as a move ─────────╮╭─────── Column 2 as an outcome ───────╮
+    │          ann 8 : 1 Opponent          ││          ann 4 : 4 Opponent          │
+    │            ann leads by 7            ││                level                 │
+    │        1 won, 0 drawn, 0 lost        ││        0 won, 1 drawn, 0 lost        │
+    │                                      ││                                      │
+    │ 1     paper   v rock        win  +8  ││ 1      rock   v rock        draw +4  │
+    │                                      ││                                      │
+    │                                      ││                                      │
+    │                                      ││                                      │
+    │                                      ││                                      │
+    ╰──────────────────────────────────────╯╰──────────────────────────────────────╯
+    space pause  n step  +/- rate  m max  f skip 10%  g go to  s stop  q quit
+    """,
+    """
+    ann   finished
+    Round 2 of 2
+    ━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━
+    ╭───────── Column 2 as a move ─────────╮╭─────── Column 2 as an outcome ───────╮
+    │         ann 15 : 4 Opponent          ││         ann 6 : 13 Opponent          │
+    │               ANN WINS               ││          THE OPPONENT WINS           │
+    │        2 won, 0 drawn, 0 lost        ││        0 won, 1 drawn, 1 lost        │
+    │                                      ││                                      │
+    │ 2      rock   v scissors    win  +7  ││ 2     paper   v scissors    loss +2  │
+    │ 1     paper   v rock        win  +8  ││ 1      rock   v rock        draw +4  │
+    │                                      ││                                      │
+    │                                      ││                                      │
+    │                                      ││                                      │
+    ╰──────────────────────────────────────╯╰──────────────────────────────────────╯
+    """,
+)
+
+
+@pytest.mark.parametrize(
+    ("name", "boards"), [("default", DEFAULT_BOARDS), ("ann", NAMED_BOARDS)], ids=["default", "ann"]
+)
+def test_the_whole_text_of_the_board(rig, mosquitto, terminal, name, boards):
+    mosquitto.consumers()
+    mosquitto.rps("watch", "--name", name, **terminal.options())
+    terminal.draws(f"Waiting for a tournament named '{name}'")
+    mosquitto.produce(["A Y", "C X"], "--name", name, "--paused", "--rate", 1, "--skip-to", 1)
+    terminal.draws(boards[0])
+    terminal.type(" ")
+    terminal.draws(boards[1])
+
+
+@pytest.mark.parametrize(("name", "trails"), [("default", "You trail"), ("ann", "ann trails")])
+def test_the_whole_text_of_the_small_board_and_the_bar(rig, mosquitto, terminal, name, trails):
+    small = Terminal(45, 15)
+    mosquitto.consumers()
+    pace = "--paused", "--rate", 1, "--skip-to", 2
+    mosquitto.rps("produce", rig.guide(EXAMPLE), "--name", name, *pace, **terminal.options())
+    mosquitto.rps("watch", "--name", name, **small.options())
+    terminal.draws("paused  ━━━━━━━━━━━━━━━━━━━━━━━━━━╸━━━━━━━━━━━━━  2 of 3")
+    small.draws(f"""
+        {name}   paused
+        Round 2 of 3, 1 round/s, 0:01 left
+        ━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━╺━━━━━━━━━━━━━━
+        move    9 : 9
+                level
+        outcome 5 : 12
+                {trails} by 7
+        space pause  n step  +/- rate  m max  f skip
+        10%  g go to  s stop  q quit
+    """)
+    small.type(" ")
+    small.draws(f"""
+        {name}   finished
+        Round 3 of 3
+        ━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━
+        move    15 : 15
+                A DRAW
+        outcome 12 : 15
+                THE OPPONENT WINS
+    """)
+    os.close(small.device)
