@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from consumers.scorer import Scorer
 from rps_cli.children import Block, Service, in_child_processes, nested
 from rps_cli.output import write_stderr
 from rps_core.role import Role
 from rps_core.settings import Broker, Settings
+from rps_live.embedded_broker.persistence import Saver
+from rps_live.embedded_broker.server import HOST, embedded_broker, listen, url_of
 from rps_live.roles import running
 
 SCORER_STOP_TIMEOUT = 0.5  # seconds to publish `offline`; after that, the last will does it
@@ -22,17 +23,17 @@ log = logging.getLogger("rps")
 
 @contextmanager
 def pipeline(
-    settings: Settings, consumers: Sequence[Role], embed: bool, data: Path | None = None
+    settings: Settings, consumers: Sequence[Role], embed: bool, saver: Saver | None = None
 ) -> Iterator[tuple[Settings, Block]]:
     """Yield the settings to connect with, and a block during which the consumers run.
 
     Enter this before the event loop starts, because it forks. With `embed`, it also starts a
-    broker. That stops last, so that it has every role's last messages when it saves to `data`.
+    broker. That stops last, so that it has every role's last messages for its last save.
     """
     with ExitStack() as stack:
         blocks: list[Block] = []
         if embed:
-            settings, broker = _listen(settings, data)
+            settings, broker = _listen(settings, saver)
             blocks.append(stack.enter_context(in_child_processes([broker], BROKER_STOP_TIMEOUT)))
         scorers: list[Service] = []
         for role in consumers:
@@ -44,14 +45,12 @@ def pipeline(
         yield settings, nested(blocks)
 
 
-def _listen(settings: Settings, data: Path | None) -> tuple[Settings, Service]:
+def _listen(settings: Settings, saver: Saver | None) -> tuple[Settings, Service]:
     """Take a port for the embedded broker, so that clients can connect before it has started."""
-    from rps_live.embedded_broker.server import HOST, embedded_broker, listen, url_of
-
     listener = listen(1883, or_any=True)
     log.info("started a broker at %s; to follow the scores:", url_of(listener))
     topics = f"{settings.prefix}/{settings.name or '+'}/score/#"
     port = listener.getsockname()[1]
     write_stderr(f"mosquitto_sub -h {HOST} -p {port} -v -t '{topics}'", label="")
-    broker = partial(embedded_broker, listener, data)
+    broker = partial(embedded_broker, listener, saver)
     return replace(settings, broker=Broker(url_of(listener))), broker

@@ -16,7 +16,10 @@ from rps_core.link import Link
 from rps_core.messages import ROLES, Result, Score
 from rps_core.rules import Interpretation
 from rps_core.settings import Settings
+from rps_live.embedded_broker.persistence import BROKER_FILE, Saver
 from rps_live.roles import make_consumers, running
+from rps_live.storage import check_folder
+from rps_web.guide_store import GUIDES_FILE
 from rps_web.options import WebOptions
 
 log = logging.getLogger("rps")
@@ -56,17 +59,16 @@ def serve(settings: Settings, options: WebOptions, health_file: Path | None) -> 
             await web(settings, options, health_file)
 
     check_data_folder(options)
-    with pipeline(settings, make_consumers(), options.embedded, options.data) as started:
+    saver = Saver(options.data) if options.data and options.embedded else None
+    if saver:
+        options = options._replace(saving_problem=saver.problem, saved_at=saver.saved_at)
+    with pipeline(settings, make_consumers(), options.embedded, saver) as started:
         settings, consumers = started
         run(main(), service=True)
 
 
 def check_data_folder(options: WebOptions) -> None:
     """Refuse a bad `--data` folder before any file is created or any process is started."""
-    from rps_live.embedded_broker.persistence import BROKER_FILE
-    from rps_live.storage import check_folder
-    from rps_web.guide_store import GUIDES_FILE
-
     if options.data is not None:
         check_folder(options.data, GUIDES_FILE, *([BROKER_FILE] if options.embedded else []))
 

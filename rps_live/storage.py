@@ -68,7 +68,7 @@ class Database:
 
         Calls run in the order made. Any exception rolls the transaction back, and one from SQLite
         becomes a StorageError. Cancelling does not stop a transaction that has begun. The function
-        must not keep the connection or a cursor.
+        must not keep the connection or a cursor, and on a full disk it may be called twice.
         """
         return await asyncio.wrap_future(self._thread.submit(self._transact, function))
 

@@ -1,5 +1,6 @@
 """The web server's options. This module is quick to import, since it does not load aiohttp."""
 
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -13,4 +14,7 @@ class WebOptions(NamedTuple):
     data: Path | None = None  # the folder for uploaded guides; None keeps them in memory
     embedded: bool = False  # whether the broker runs in this command, and so stops with it
     allow_origins: tuple[str, ...] = ()  # of the pages that may read /api/, as browsers send them
-    saving_problem: Callable[[], str] = lambda: ""  # why that broker cannot save now, or ""
+    # Why the embedded broker cannot save to `data` just now, or None if it can.
+    saving_problem: Callable[[], str | None] = lambda: None
+    # The retained messages that the broker accepted before this Unix time are on its disk.
+    saved_at: Callable[[], float] = time.time

@@ -5,8 +5,11 @@ one transaction, so the file always holds the broker's state at one moment.
 """
 
 import asyncio
+import ctypes
 import logging
+import mmap
 import sqlite3
+import time
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -24,48 +27,62 @@ BROKER_FILE = FileFormat(
 )
 SAVE_INTERVAL = 0.25  # seconds; short, so that little is left to write at exit
 RETRY_INTERVAL = 2.0  # seconds between attempts while saving fails
+PROBLEM_LENGTH = 200  # characters
 
-log = logging.getLogger("rps.broker")
-
-
-@asynccontextmanager
-async def persisted(messages: RetainedMessages, folder: Path) -> AsyncIterator[None]:
-    """Load the saved messages, then save every change until the block ends."""
-    with Database(folder, BROKER_FILE) as database:
-        for message in await database.run(_load):
-            messages.put(_as_offline(message))
-        messages.changes = {}
-        stop = asyncio.Event()
-        saver = asyncio.create_task(_keep_saving(messages, database, folder, stop), name="saver")
-        try:
-            yield
-        finally:
-            stop.set()
-            await saver
+log = logging.getLogger("rps")
 
 
-async def _keep_saving(
-    messages: RetainedMessages, database: Database, folder: Path, stop: asyncio.Event
-) -> None:
-    failing, last = False, False
-    while not last:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(RETRY_INTERVAL if failing else SAVE_INTERVAL):
-                await stop.wait()
-        last = stop.is_set()
-        if not messages.changes:
-            continue
-        changes, messages.changes = messages.changes, {}
-        try:
-            await database.run(partial(_save, changes.values()))
-        except StorageError as error:
-            messages.changes = changes | messages.changes
-            if not failing:
-                kept = "new results stay in memory until they can be saved"
-                log.warning("cannot save to %s: %s; %s", folder, error, kept)
-            failing = True
-        else:
-            failing = False
+class _Progress(ctypes.Structure):
+    _fields_ = (("saved_at", ctypes.c_double), ("problem", ctypes.c_wchar * PROBLEM_LENGTH))
+
+
+class Saver:
+    """Its progress is in shared memory, so it can be read here while a forked child saves."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._progress = _Progress.from_buffer(mmap.mmap(-1, ctypes.sizeof(_Progress)))
+
+    def problem(self) -> str | None:
+        return self._progress.problem or None
+
+    def saved_at(self) -> float:
+        return float(self._progress.saved_at)
+
+    @asynccontextmanager
+    async def saving(self, messages: RetainedMessages) -> AsyncIterator[None]:
+        """Load the saved messages, then save every change. Only the last save raises its error."""
+        with Database(self._folder, BROKER_FILE) as database:
+            for message in await database.run(_load):
+                messages.put(_as_offline(message))
+            unsaved: dict[str, Retained] = {}
+            messages.changes = unsaved
+            task = asyncio.create_task(self._keep_saving(database, unsaved), name="saver")
+            try:
+                yield
+            finally:
+                task.cancel()
+                try:
+                    await database.run(partial(_save, list(unsaved.values())))
+                except StorageError as error:
+                    raise StorageError(f"the latest results were not saved: {error}") from None
+
+    async def _keep_saving(self, database: Database, unsaved: dict[str, Retained]) -> None:
+        while True:
+            started, changes = time.time(), list(unsaved.values())
+            try:
+                await database.run(partial(_save, changes))
+            except StorageError as error:
+                if not self.problem():
+                    kept = "new results stay in memory until they can be saved"
+                    log.warning("cannot save to %s: %s; %s", self._folder, error, kept)
+                self._progress.problem = str(error)[:PROBLEM_LENGTH]
+            else:
+                for change in changes:
+                    if unsaved[change.topic] is change:
+                        del unsaved[change.topic]
+                self._progress.saved_at, self._progress.problem = started, ""
+            await asyncio.sleep(RETRY_INTERVAL if self.problem() else SAVE_INTERVAL)
 
 
 def _load(connection: sqlite3.Connection) -> list[Retained]:

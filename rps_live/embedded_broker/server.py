@@ -12,7 +12,7 @@ from pathlib import Path
 from rps_core.errors import BadInput
 from rps_core.stream import TcpSocket
 from rps_core.tasks import Work
-from rps_live.embedded_broker.persistence import persisted
+from rps_live.embedded_broker.persistence import Saver
 from rps_live.embedded_broker.retained import RetainedMessages
 
 HOST = "127.0.0.1"
@@ -47,13 +47,13 @@ async def local_broker() -> AsyncIterator[str]:
     It keeps its retained messages in memory, until the block ends.
     """
     listener = listen(0)
-    async with embedded_broker(listener):
+    async with embedded_broker(listener, None):
         yield url_of(listener)
 
 
 @asynccontextmanager
-async def embedded_broker(listener: socket.socket, data: Path | None = None) -> AsyncIterator[None]:
-    """Serve the listener's clients, then close it. Retained messages are kept in `data`."""
+async def embedded_broker(listener: socket.socket, saver: Saver | None) -> AsyncIterator[None]:
+    """Serve the listener's clients, then close it. A saver keeps the retained messages."""
     # amqtt is slow to import, so only a process that runs the broker does that.
     from rps_live.embedded_broker.amqtt_fixes import FixedBroker
 
@@ -62,8 +62,8 @@ async def embedded_broker(listener: socket.socket, data: Path | None = None) -> 
     async with AsyncExitStack() as stack:
         stack.enter_context(listener)
         retained = RetainedMessages()
-        if data is not None:
-            await stack.enter_async_context(persisted(retained, data))
+        if saver:
+            await stack.enter_async_context(saver.saving(retained))
         broker = FixedBroker(retained)
         await broker.start()
         stack.push_async_callback(broker.shutdown)
@@ -76,7 +76,7 @@ async def embedded_broker(listener: socket.socket, data: Path | None = None) -> 
 async def serve(port: int, data: Path | None = None) -> None:
     """Run the broker until cancelled."""
     listener = listen(port)
-    async with embedded_broker(listener, data):
+    async with embedded_broker(listener, Saver(data) if data else None):
         log.info("the broker is at %s", url_of(listener))
         await asyncio.Event().wait()
 

@@ -77,7 +77,8 @@ def test_a_full_disk_gives_one_line_and_loses_nothing_older(broker):
     broker.publish("rps/large", large, "-r")
     broker.process.says("cannot save")
     assert broker.retained().keys() == {"rps/old", "rps/large"}
-    assert broker.process.signal(signal.SIGTERM).ends().err.count("cannot save") == 1
+    assert broker.process.signal(signal.SIGTERM).ends(2).err.count("cannot save") == 1
+    assert "the latest results were not saved: cannot write to broker.sqlite3" in broker.process.err
     assert saved() == {"rps/old": b'"old"'}
 
     broker.start()
