@@ -15,7 +15,7 @@ from typing import Any, NoReturn, Self
 
 import aiomqtt
 from aiomqtt.exceptions import MqttConnectError
-from paho.mqtt._packet import decode_publish
+from paho.mqtt._packet import convert_exception, decode_publish
 from paho.mqtt.client import MQTT_ERR_SUCCESS, MQTTv311
 
 from rps_core.diagnosis import HungUp, Rejected
@@ -28,6 +28,8 @@ ANSWER_TIMEOUT = 60  # seconds to wait for a SUBACK, which on a slow link queues
 
 OnMessage = Callable[[str, bytes, bool], None]  # gets the topic, the payload and the retain flag
 OnAnswer = Callable[[list[int]], None]  # gets the SUBACK's return code for each filter
+
+decode_topic = convert_exception(bytes.decode)  # paho hangs up on a topic that is not UTF-8
 
 
 class Client(aiomqtt.Client):
@@ -50,20 +52,21 @@ class Client(aiomqtt.Client):
             will=will and aiomqtt.Will(*will, qos=1, retain=True),
             keepalive=KEEPALIVE,
         )
-        self.round_trip: float | None = None  # seconds until the broker's CONNACK
+        self.round_trip = 0.0  # seconds until the broker's CONNACK
         self._message_callback = on_message
         self._publishes: deque[int] = deque()  # the packet ids that wait for a PUBACK
-        self._subscribes: dict[int | None, tuple[OnAnswer, float]] = {}  # callback, deadline
+        self._subscribes: dict[int | None, OnAnswer] = {}  # by packet id, until the SUBACK
         self._ended: asyncio.Future[BaseException] = self._loop.create_future()
         self._progress = asyncio.Event()  # set by a CONNACK, a PUBACK, and the connection's end
         self._seconds_stalled = 0
-        self._heard = False  # whether anything arrived since the last check of the keepalive
+        self._reading = asyncio.Event()  # clear while paused
+        self._reading.set()
         if node.scheme.startswith("ws"):
             from rps_core.websocket import WebSocket  # its library takes 15 ms to import
 
-            self._stream: Stream = WebSocket(node, self._read, self._end)
+            self._stream: Stream = WebSocket(node)
         else:
-            self._stream = Stream(node, self._read, self._end)
+            self._stream = Stream(node)
         paho = self._client
         paho.disable_logger()  # it logs every packet
         paho.on_socket_open = paho.on_socket_close = paho.on_socket_unregister_write = None
@@ -75,28 +78,25 @@ class Client(aiomqtt.Client):
         )
 
     async def __aenter__(self) -> Self:
+        self._task = asyncio.create_task(self._connect_and_read(), name="mqtt")
         try:
             async with asyncio.timeout(STALL_TIMEOUT):
-                await self._stream.open()
-                started = time.monotonic()
-                self._client_connect()
                 await self._progress.wait()
             if not self._client.is_connected():
                 await self.raise_when_lost()
         except BaseException:
-            self._end(HungUp())
+            await self.__aexit__()
             raise
-        self.round_trip = time.monotonic() - started
         self._check_each_second()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         """A DISCONNECT cancels the will, so it is sent only if our last status has arrived."""
-        if not self._publishes:
+        if self._client.is_connected() and not self._publishes:
             self._client.disconnect()
             self._write()
         self._end(HungUp())
-        await asyncio.sleep(0)  # the transport closes its socket in the loop's next turn
+        await asyncio.wait([self._task])
 
     @property
     def unacknowledged(self) -> int:
@@ -114,7 +114,8 @@ class Client(aiomqtt.Client):
     def subscribe_nowait(self, topics: Sequence[str], qos: int, on_answer: OnAnswer) -> None:
         """Send one SUBSCRIBE. `on_answer` is not called if the SUBACK never comes."""
         _, packet_id = self._client.subscribe([(topic, qos) for topic in topics])
-        self._subscribes[packet_id] = (on_answer, time.monotonic() + ANSWER_TIMEOUT)
+        self._subscribes[packet_id] = on_answer
+        self._loop.call_later(ANSWER_TIMEOUT, self._subscribes.pop, packet_id, None)
 
     def unsubscribe_nowait(self, topics: Sequence[str]) -> None:
         """Send one UNSUBSCRIBE. Some brokers never answer it."""
@@ -122,11 +123,10 @@ class Client(aiomqtt.Client):
 
     def pause_reading(self) -> None:
         """Deliver no message until `resume_reading`. The message callback may call either."""
-        self._stream.pause()
+        self._reading.clear()
 
     def resume_reading(self) -> None:
-        self._stream.resume()
-        self._loop.call_soon(self._read)  # what arrived before the pause
+        self._reading.set()
 
     async def flush(self, patience: float) -> bool:
         """Return True once every publish is acknowledged.
@@ -140,24 +140,27 @@ class Client(aiomqtt.Client):
                     await self._progress.wait()
         return not self._publishes
 
-    def _read(self) -> None:
-        self._heard = True
+    async def _connect_and_read(self) -> None:
         try:
-            while self._stream.received and not self._stream.paused and not self._ended.done():
-                self._client.loop_read()
-        except Exception as error:  # paho raises all kinds when the peer does not speak MQTT
-            self._end(ConnectionError(f"not MQTT ({error})"))
+            await self._stream.open()
+            self._connect_sent_at = time.monotonic()
+            self._client_connect()
+            while not self._ended.done():
+                if not self._reading.is_set():
+                    await self._reading.wait()
+                elif self._stream.received:
+                    self._client.loop_read()  # one packet
+                else:
+                    await self._stream.receive()
+                    self._client._ping_t = 0  # or paho hangs up on a PINGRESP behind messages
+        except (BrokenPipeError, ConnectionAbortedError, ConnectionResetError):
+            self._end(HungUp())
+        except Exception as error:
+            self._end(error)
 
     def _write(self) -> None:
         self._client.loop_write()
         self._stream.flush()
-
-    def _call(self, callback: Callable[..., None], *arguments: object) -> None:
-        """Keep a bug in our callback from passing through paho, and being blamed on the peer."""
-        try:
-            callback(*arguments)
-        except Exception as bug:
-            self._end(bug)
 
     def _check_each_second(self) -> None:
         """Keep the connection alive, or drop it if its publishes are no longer acknowledged.
@@ -167,16 +170,12 @@ class Client(aiomqtt.Client):
         if self._ended.done():
             return
         self._loop.call_later(1, self._check_each_second)
-        stalled = self._publishes and not self._stream.paused
+        stalled = self._publishes and self._reading.is_set()
         self._seconds_stalled = self._seconds_stalled + 1 if stalled else 0
         if self._seconds_stalled > STALL_TIMEOUT:
             self._end(ConnectionError(f"no publish was acknowledged for {STALL_TIMEOUT} s"))
-        for packet_id, (_, deadline) in list(self._subscribes.items()):
-            if deadline < time.monotonic():
-                del self._subscribes[packet_id]
-        if self._heard or self._stream.paused:
-            self._client._ping_t = 0  # or paho hangs up on a PINGRESP that waits behind messages
-        self._heard = False
+        if not self._reading.is_set():
+            self._client._ping_t = 0  # the PINGRESP may be among what we have not read
         self._client.loop_misc()
 
     def _end(self, why: BaseException) -> None:
@@ -185,13 +184,14 @@ class Client(aiomqtt.Client):
             self._ended.set_result(why)
             self._progress.set()
             self._stream.close()
+            self._task.cancel()
 
     # paho calls these. The two handlers replace its own, which build objects for every packet.
 
     def _handle_publish(self) -> int:
         packet = self._client._in_packet
         message = decode_publish(packet["command"], packet["packet"], MQTTv311)
-        self._call(self._message_callback, message.topic.decode(), message.payload, message.retain)
+        self._message_callback(decode_topic(message.topic), bytes(message.payload), message.retain)
         return self._client._send_puback(message.mid) if message.qos else MQTT_ERR_SUCCESS
 
     def _handle_puback(self, _kind: str) -> int:
@@ -207,15 +207,15 @@ class Client(aiomqtt.Client):
     def _on_connect(self, client: Any, userdata: Any, flags: Any, code: Any, *_: Any) -> None:
         if code.is_failure:
             self._end(Rejected(code.value, str(MqttConnectError(code))))
+        self.round_trip = time.monotonic() - self._connect_sent_at
         self._progress.set()
 
     def _on_disconnect(self, *_: Any, **__: Any) -> None:
         self._end(HungUp())
 
     def _on_subscribe(self, client: Any, userdata: Any, mid: int, codes: Any, *_: Any) -> None:
-        if mid in self._subscribes:
-            on_answer, _deadline = self._subscribes.pop(mid)
-            self._call(on_answer, [code.value for code in codes])
+        if on_answer := self._subscribes.pop(mid, None):
+            on_answer([code.value for code in codes])
 
     def _on_socket_register_write(self, *_: Any, **__: Any) -> None:
         self._loop.call_soon(self._write)

@@ -1,4 +1,4 @@
-"""The bytes to and from a broker, over TCP or TLS, on an asyncio transport.
+"""The bytes to and from a broker, over TCP or TLS, on asyncio's streams.
 
 paho does not get the real socket, because watching one takes `add_reader`, which Windows' default
 event loop lacks. It gets a `Stream`, whose methods are those of a non-blocking socket.
@@ -8,15 +8,14 @@ import asyncio
 import errno
 import socket
 import threading
-from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import cast
 
 from rps_core.diagnosis import HungUp
 from rps_core.settings import Node
 
 CONNECT_TIMEOUT = 5  # seconds for each address of a host
+READ_SIZE = 2**20  # bytes; more than asyncio buffers, so one read takes all that has arrived
 TCP_QUICKACK: int | None = getattr(socket, "TCP_QUICKACK", None)  # only Linux has it
 
 
@@ -33,40 +32,38 @@ class TcpSocket(socket.socket):
             super().shutdown(how)
 
 
-class Stream(asyncio.Protocol):
-    def __init__(
-        self, node: Node, on_data: Callable[[], None], on_end: Callable[[Exception], None]
-    ) -> None:
-        self.paused = False
-        self.received = bytearray()  # at most one read of the transport, unless paused
+class Stream:
+    def __init__(self, node: Node) -> None:
+        self.received = bytearray()  # until paho takes it
         self._unsent = bytearray()  # until the next `flush`
-        self._node, self._on_data, self._on_end = node, on_data, on_end
-        self._transport: asyncio.Transport | None = None  # while it is open
+        self._node = node
+        self._writer: asyncio.StreamWriter | None = None  # while it is open
 
     async def open(self) -> None:
         self._socket = await _connect(self._node)
         host = self._node.host if self._node.tls else None
-        try:
-            await asyncio.get_running_loop().create_connection(
-                lambda: self, sock=self._socket, ssl=self._node.tls, server_hostname=host
-            )
-        except ConnectionError:
-            raise HungUp from None
+        self._reader, self._writer = await asyncio.open_connection(
+            sock=self._socket, ssl=self._node.tls, server_hostname=host
+        )
 
-    def pause(self) -> None:
-        self.paused = True
-        if self._transport:
-            self._transport.pause_reading()
-
-    def resume(self) -> None:
-        self.paused = False
-        if self._transport:
-            self._transport.resume_reading()
+    async def receive(self) -> None:
+        """Wait for bytes from the broker. While nobody does, TCP soon makes the broker wait."""
+        if not (data := await self._reader.read(READ_SIZE)):
+            raise HungUp
+        self._unpack(data)
+        # A stock Mosquitto holds a small packet back until TCP has acknowledged its last one,
+        # which Linux would delay by 40 ms.
+        if TCP_QUICKACK:
+            with suppress(OSError):
+                self._socket.setsockopt(socket.IPPROTO_TCP, TCP_QUICKACK, 1)
 
     def flush(self) -> None:
         data, self._unsent = self._unsent, bytearray()
-        if self._transport and not self._transport.is_closing():
-            self._transport.write(data)
+        if self._writer and not self._writer.is_closing():
+            self._writer.write(data)
+
+    def _unpack(self, data: bytes) -> None:
+        self.received += data
 
     # paho calls these.
 
@@ -74,7 +71,7 @@ class Stream(asyncio.Protocol):
         pass
 
     def recv(self, size: int) -> bytearray:
-        if self.paused or not self.received:
+        if not self.received:
             raise BlockingIOError
         data = self.received[:size]
         del self.received[:size]
@@ -87,28 +84,9 @@ class Stream(asyncio.Protocol):
     def close(self) -> None:
         """A transport's own `close` would wait for as long as the broker does not read."""
         self.flush()
-        self.received.clear()
-        if transport := self._transport:
-            self._transport = None
-            transport.abort()
-
-    # asyncio calls these.
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.Transport, transport)
-
-    def data_received(self, data: bytes) -> None:
-        self.received += data
-        self._on_data()
-        # A stock Mosquitto holds a small packet back until TCP has acknowledged its last one,
-        # which Linux would delay by 40 ms.
-        if TCP_QUICKACK:
-            with suppress(OSError):
-                self._socket.setsockopt(socket.IPPROTO_TCP, TCP_QUICKACK, 1)
-
-    def connection_lost(self, error: Exception | None) -> None:
-        self._transport = None
-        self._on_end(HungUp() if error is None or isinstance(error, ConnectionError) else error)
+        if writer := self._writer:
+            self._writer = None
+            writer.transport.abort()
 
 
 async def _connect(node: Node) -> socket.socket:

@@ -160,7 +160,7 @@ async def test_answers_that_never_come_leak_nothing(mosquitto, monkeypatch):
             callback = weakref.ref(callbacks[0])
             client.subscribe_nowait(["a"], 0, callbacks.pop())
             client.unsubscribe_nowait(["a"])
-            await until(lambda: client._check_each_second() or not callback())
+            await until(lambda: not callback())
             client.publish_nowait("a", "still connected", False)
             assert await client.flush(PATIENCE)
 
@@ -178,7 +178,8 @@ async def test_a_burst_survives_partial_sends(mosquitto, transport):
         for payload in payloads:
             writer.publish_nowait("a", payload, False)
         await asyncio.sleep(0)
-        assert writer._stream._transport.get_write_buffer_size()  # the socket took only a part
+        unsent = writer._stream._writer.transport.get_write_buffer_size()
+        assert unsent  # the socket took only a part
         assert await writer.flush(PATIENCE)
         await until(lambda: len(heard) == len(payloads))
     assert heard == [payload.encode() for payload in payloads]
@@ -217,6 +218,16 @@ async def test_a_strict_websocket_server_accepts_our_pongs_and_our_close():
     assert close_codes == [1000]
 
 
+async def test_a_server_that_speaks_first_and_not_in_mqtt_ends_the_connection():
+    async def greet(websocket):
+        await websocket.send(b"\xf0\x00")  # it arrives together with the handshake's answer
+        await websocket.wait_closed()
+
+    async with serve(greet, "127.0.0.1", 0, subprotocols=["mqtt"]) as server:
+        with pytest.raises(HungUp):
+            await connect(f"ws://127.0.0.1:{server.sockets[0].getsockname()[1]}").__aenter__()
+
+
 async def test_a_failed_websocket_handshake_is_named(mosquitto):
     def refuse(connection, _request):
         return connection.respond(404, "")
@@ -246,7 +257,7 @@ async def test_a_malformed_publish_ends_the_connection_and_is_not_delivered(pack
         connect(url, lambda *message: heard.append(message)) as client,
     ):
         client.publish_nowait("a", "go on", False)
-        with pytest.raises((HungUp, ConnectionError)):
+        with pytest.raises(HungUp):
             await asyncio.wait_for(client.raise_when_lost(), PATIENCE)
     assert heard == []
 
