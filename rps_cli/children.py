@@ -2,7 +2,7 @@
 
 Each child is forked, so it need not import anything again. It shares a socket pair with its parent.
 The child stops when it reads the end of that socket, which also happens if the parent is killed.
-A child that fails sends its error back over the socket before it exits.
+A child sends its log lines and its error over the socket, and the parent reports them.
 """
 
 import asyncio
@@ -21,7 +21,7 @@ from contextlib import (
     contextmanager,
     suppress,
 )
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 from rps_cli.lifetime import LOOP, STOP_SIGNALS
 from rps_core.errors import BadInput, RpsError, Unfinished
@@ -30,16 +30,13 @@ from rps_core.tasks import LIMIT_HINT, plain_errors, side_tasks
 Block = AbstractAsyncContextManager[object]
 Service = Callable[[], Block]
 
-ERROR_SIZE = 2**16  # bytes; far more than a pickled error takes
+PACKET_SIZE = 2**16  # bytes; far more than a pickled error or log line takes
 
-
-class Child(NamedTuple):
-    pid: int
-    channel: socket.socket
+log = logging.getLogger("rps")
 
 
 @contextmanager
-def in_child_processes(services: Sequence[Service], stop_timeout: float) -> Iterator[Block]:
+def in_child_processes(services: Sequence[Service], stop_timeout: float | None) -> Iterator[Block]:
     """Fork a child for each service. Enter this before the event loop or any thread starts.
 
     It yields a block for the event loop, which fails if a child does. When either block ends, the
@@ -49,21 +46,20 @@ def in_child_processes(services: Sequence[Service], stop_timeout: float) -> Iter
     if sys.platform != "linux":
         yield nested([service() for service in services])
         return
-    children: list[Child] = []
+    children: dict[int, socket.socket] = {}  # each one's channel, by process id
 
     @asynccontextmanager
     async def supervise() -> AsyncIterator[None]:
         try:
             async with side_tasks() as start:
-                for child in children:
-                    start(_raise_on_exit(child))
+                for channel in children.values():
+                    start(_report_until_exit(channel))
                 yield
         finally:
             _stop(children, stop_timeout)
 
     try:
-        for service in services:
-            children.append(_fork(service))
+        children.update(map(_fork, services))
         yield supervise()
     finally:
         _stop(children, stop_timeout)
@@ -78,10 +74,10 @@ async def nested(blocks: Sequence[Block]) -> AsyncIterator[None]:
         yield
 
 
-def _fork(service: Service) -> Child:
-    parent_end, child_end = socket.socketpair()
+def _fork(service: Service) -> tuple[int, socket.socket]:
+    parent_end, child_end = socket.socketpair(type=socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK)
     # The child keeps these signals blocked. Ctrl-C is for the parent, which stops it in its turn.
-    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, (*STOP_SIGNALS, signal.SIGHUP))
     try:
         if (pid := os.fork()) == 0:
             parent_end.close()
@@ -89,49 +85,59 @@ def _fork(service: Service) -> Child:
     except OSError as error:
         raise BadInput(f"cannot start a process: {error.strerror}; {LIMIT_HINT}") from None
     finally:
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         child_end.close()
-    return Child(pid, parent_end)
+    return pid, parent_end
 
 
 def _run_child(service: Service, channel: socket.socket) -> NoReturn:
     async def serve() -> None:
         async with service():
-            await _receive(channel)
+            await asyncio.get_running_loop().sock_recv(channel, 1)
 
-    logging.getLogger("rps").disabled = True  # the parent sees and logs the same outages
+    def send_instead(record: logging.LogRecord) -> bool:
+        if record.module != "link":  # the parent sees and logs the same outages
+            with suppress(OSError):  # the line is dropped if the parent is gone, or far behind
+                channel.send(pickle.dumps(record.getMessage()))
+        return False
+
+    log.addFilter(send_instead)
     try:
         with plain_errors(), asyncio.Runner(loop_factory=LOOP) as runner:
             runner.run(serve())
     except RpsError as error:
-        with suppress(OSError):
-            channel.sendall(pickle.dumps(error))
+        channel.send(pickle.dumps(error))
     except BaseException:
-        traceback.print_exc()
+        channel.send(pickle.dumps(RuntimeError(f"a child crashed:\n{traceback.format_exc()}")))
     finally:
         os._exit(0)  # returning would run the rest of the parent's code a second time
 
 
-async def _raise_on_exit(child: Child) -> NoReturn:
-    if error := await _receive(child.channel):
-        raise pickle.loads(error)
+async def _report_until_exit(channel: socket.socket) -> NoReturn:
+    while packet := await asyncio.get_running_loop().sock_recv(channel, PACKET_SIZE):
+        _report(packet)
     raise Unfinished("one of the processes of this command died")
 
 
-async def _receive(channel: socket.socket) -> bytes:
-    channel.setblocking(False)
-    return await asyncio.get_running_loop().sock_recv(channel, ERROR_SIZE)
+def _report(packet: bytes) -> None:
+    if isinstance(content := pickle.loads(packet), Exception):
+        raise content
+    log.warning("%s", content)
 
 
-def _stop(children: list[Child], timeout: float) -> None:
+def _stop(children: dict[int, socket.socket], timeout: float | None) -> None:
     """Stop all the children at once. This blocks, so that a second Ctrl-C cannot cut it short."""
-    for child in children:
-        child.channel.shutdown(socket.SHUT_WR)
+    for channel in children.values():
+        channel.shutdown(socket.SHUT_WR)
+    packets = []
     while children:
-        pid, channel = children.pop()
+        pid, channel = children.popitem()
         with channel, suppress(OSError):
             channel.settimeout(timeout)
-            channel.recv(ERROR_SIZE)  # this returns when the child exits
+            while packet := channel.recv(PACKET_SIZE):  # until the child exits
+                packets.append(packet)
         with suppress(ProcessLookupError, ChildProcessError):  # if SIGCHLD is ignored, it is gone
             os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)
+    for packet in packets:
+        _report(packet)

@@ -17,29 +17,35 @@ DRAIN_TIMEOUT = 0.5  # seconds to wait for pending output after a signal
 
 
 def run(work: Work, *, service: bool = False) -> None:
-    """Ctrl-C and SIGTERM cancel the work. That is a service's normal end, so it exits with 0."""
+    """Ctrl-C and SIGTERM cancel the work. That is a service's normal end, so it exits with 0.
+
+    SIGHUP ends a service in the same way, unless it is ignored, as under `nohup`.
+    """
     gc.freeze()  # imported objects live until exit, so the collector can skip them
     with closing(work), background_output() as streams, asyncio.Runner(loop_factory=LOOP) as runner:
-        caught = runner.run(_until_signal(work))
+        caught = runner.run(_until_signal(work, service))
         if caught is not None:
             concurrent.futures.wait([each.drained() for each in streams], DRAIN_TIMEOUT)
             # A thread may be stuck on a dead host or a full pipe, and a plain exit would wait.
             os._exit(0 if service else 128 + caught)
 
 
-async def _until_signal(work: Work) -> int | None:
+async def _until_signal(work: Work, service: bool) -> int | None:
     loop, task = asyncio.get_running_loop(), asyncio.ensure_future(work)
     caught: list[int] = []
 
     def stop(number: int, *_: object) -> None:
-        caught.append(number)
-        loop.call_soon_threadsafe(task.cancel)
+        if not caught or number in STOP_SIGNALS:  # a closing terminal sends SIGHUP twice
+            caught.append(number)
+            loop.call_soon_threadsafe(task.cancel)
 
     for number in STOP_SIGNALS:
         if sys.platform == "win32":
             signal.signal(number, stop)
         else:
             loop.add_signal_handler(number, stop, number)
+    if sys.platform != "win32" and service and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        loop.add_signal_handler(signal.SIGHUP, stop, signal.SIGHUP)
     with suppress(asyncio.CancelledError):
         await task
     return caught[0] if task.cancelled() and caught else None

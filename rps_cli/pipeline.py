@@ -15,8 +15,7 @@ from rps_live.embedded_broker.persistence import Saver
 from rps_live.embedded_broker.server import HOST, embedded_broker, listen, url_of
 from rps_live.roles import running
 
-SCORER_STOP_TIMEOUT = 0.5  # seconds to publish `offline`; after that, the last will does it
-BROKER_STOP_TIMEOUT = 30.0  # seconds to save the retained messages, even on a slow disk
+STOP_TIMEOUT = 0.5  # seconds for a scorer to publish `offline`; after that, the last will does it
 
 log = logging.getLogger("rps")
 
@@ -33,24 +32,23 @@ def pipeline(
     with ExitStack() as stack:
         blocks: list[Block] = []
         if embed:
-            settings, broker = _listen(settings, saver)
-            blocks.append(stack.enter_context(in_child_processes([broker], BROKER_STOP_TIMEOUT)))
+            listener = listen(1883, or_any=True)  # clients can connect while the broker starts
+            settings = replace(settings, broker=Broker(url_of(listener)))
+            _announce(settings, listener.getsockname()[1])
+            broker = partial(embedded_broker, listener, saver)
+            timeout = None if saver else STOP_TIMEOUT  # the last save is never cut short
+            blocks.append(stack.enter_context(in_child_processes([broker], timeout)))
         scorers: list[Service] = []
         for role in consumers:
             if isinstance(role, Scorer):
                 scorers.append(partial(running, role, settings))
             else:  # the reporter has too little to do to need a process
                 blocks.append(running(role, settings))
-        blocks.append(stack.enter_context(in_child_processes(scorers, SCORER_STOP_TIMEOUT)))
+        blocks.append(stack.enter_context(in_child_processes(scorers, STOP_TIMEOUT)))
         yield settings, nested(blocks)
 
 
-def _listen(settings: Settings, saver: Saver | None) -> tuple[Settings, Service]:
-    """Take a port for the embedded broker, so that clients can connect before it has started."""
-    listener = listen(1883, or_any=True)
-    log.info("started a broker at %s; to follow the scores:", url_of(listener))
+def _announce(settings: Settings, port: int) -> None:
+    log.info("started a broker at mqtt://%s:%d; to follow the scores:", HOST, port)
     topics = f"{settings.prefix}/{settings.name or '+'}/score/#"
-    port = listener.getsockname()[1]
     write_stderr(f"mosquitto_sub -h {HOST} -p {port} -v -t '{topics}'", label="")
-    broker = partial(embedded_broker, listener, saver)
-    return replace(settings, broker=Broker(url_of(listener))), broker

@@ -21,7 +21,7 @@ ACCEPT_RETRY = 0.1  # seconds between attempts to accept a client while that fai
 
 ServeClient = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Work]
 
-log = logging.getLogger("rps.broker")
+log = logging.getLogger("rps")
 
 
 def listen(port: int, or_any: bool = False) -> socket.socket:
