@@ -10,13 +10,26 @@ import os
 import sqlite3
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, NoReturn, Self, TypeVar
 
 from rps_core.errors import BadInput, RpsError
 
 LOCK_WAIT = 1.0  # seconds; after a quick restart, the previous owner may still be exiting
+NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)  # the second is for a quota
+USUAL = """
+    PRAGMA journal_mode = DELETE;
+    PRAGMA journal_size_limit = 262144; -- or the journal of a locked file never shrinks
+    PRAGMA max_page_count = 2147483647;
+"""
+# Even a deletion needs room for its journal. One in memory is no help after a crash in mid-write,
+# so it is used only on a full disk, and only for a transaction that does not enlarge the file.
+ON_A_FULL_DISK = """
+    PRAGMA journal_mode = OFF; -- older versions of SQLite close the journal file only for this
+    PRAGMA journal_mode = MEMORY;
+    PRAGMA max_page_count = 1; -- a limit below the present size means the present size
+"""
 COLUMNS = """
     SELECT tables.name, columns.name
     FROM sqlite_master AS tables, pragma_table_info(tables.name) AS columns
@@ -52,8 +65,10 @@ class Database:
     """
 
     def __init__(self, folder: Path | None, file_format: FileFormat) -> None:
-        self._format = file_format
+        self._name = file_format.file_name
+        self._path = folder / self._name if folder else None
         self._connection = open_database(folder, file_format)
+        self._inode, self._modified = _stamp(self._path)
         self._thread = ThreadPoolExecutor(1, "rps-storage")
 
     def __enter__(self) -> Self:
@@ -62,6 +77,7 @@ class Database:
     def __exit__(self, *_: object) -> None:
         self._thread.shutdown()
         self._connection.close()
+        self._check_unchanged()
 
     async def run(self, function: Callable[[sqlite3.Connection], Value]) -> Value:
         """Call the function in one transaction, and return its value once that is on the disk.
@@ -73,12 +89,46 @@ class Database:
         return await asyncio.wrap_future(self._thread.submit(self._transact, function))
 
     def _transact(self, function: Callable[[sqlite3.Connection], Value]) -> Value:
+        self._check_unchanged()
         try:
-            with self._connection as connection:
-                connection.execute("BEGIN")
-                return function(connection)
+            value = _commit(self._connection, function)
         except sqlite3.DatabaseError as error:
-            raise StorageError(f"cannot write to {self._format.file_name}: {error}") from None
+            raise StorageError(f"cannot write to {self._name}: {error}") from None
+        finally:
+            _, self._modified = _stamp(self._path)
+        self._check_unchanged()
+        return value
+
+    def _check_unchanged(self) -> None:
+        """SQLite would go on writing to a file that a sync tool, say, has replaced with a copy."""
+        if _stamp(self._path) != (self._inode, self._modified):
+            raise StorageError(
+                f"cannot write to {self._name}: another program changed, replaced or deleted it, "
+                "so it may lack the latest changes; restart to use it as it is now"
+            )
+
+
+def _stamp(path: Path | None) -> tuple[int, int]:
+    with suppress(OSError):
+        if stat := path and path.stat():
+            return stat.st_ino, stat.st_mtime_ns
+    return 0, 0
+
+
+def _commit(
+    connection: sqlite3.Connection, function: Callable[[sqlite3.Connection], Value]
+) -> Value:
+    def attempt(settings: str) -> Value:
+        with connection:
+            connection.executescript(f"{settings} BEGIN")
+            return function(connection)
+
+    try:
+        return attempt(USUAL)
+    except sqlite3.OperationalError as error:
+        if getattr(error, "sqlite_errorcode", None) not in NO_ROOM:
+            raise
+    return attempt(ON_A_FULL_DISK)
 
 
 def open_database(folder: Path | None, file_format: FileFormat) -> sqlite3.Connection:
@@ -90,6 +140,9 @@ def open_database(folder: Path | None, file_format: FileFormat) -> sqlite3.Conne
         folder.mkdir(parents=True, exist_ok=True)
         connection = on_failure.enter_context(closing(_connect(folder / file_format.file_name)))
         _lock_and_check(connection, folder, file_format)
+        if connection.execute("PRAGMA auto_vacuum").fetchone() == (0,):  # deleting frees no room
+            with suppress(sqlite3.OperationalError):  # on a full disk, this waits for a later start
+                connection.executescript("PRAGMA auto_vacuum = FULL; VACUUM;")
         _migrate(connection, file_format.scripts)
         on_failure.pop_all()
     return connection
