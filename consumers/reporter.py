@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from consumers.run_table import FORGET_AFTER, RunRecord, RunTable
-from rps_core.messages import Delivery, Result, Score, State
+from rps_core.messages import Result, Score, State, Verdict
 from rps_core.role import Event, Role
 from rps_core.rules import INTERPRETATIONS, Interpretation, declare_winner
 from rps_core.topics import SCORE_CHANNELS, Envelope
@@ -28,6 +28,8 @@ class Report(RunRecord):
 
 
 class Reporter(Role):
+    built_in = True
+
     def __init__(self, announce: Callable[[str, Result], None] = lambda name, result: None) -> None:
         """`announce` is called with a tournament's name and each new result."""
         super().__init__("reporter", ["state", *SCORE_CHANNELS])
@@ -70,16 +72,6 @@ def _has_ended(state: State | None) -> bool:
 
 
 def _result(state: State, scores: dict[Interpretation, Score]) -> Result:
-    return Result(
-        run=state.run,
-        rounds=state.rounds,
-        move=declare_winner(scores["move"]),
-        outcome=declare_winner(scores["outcome"]),
-        finished_at=state.sent_at,
-        delivery=Delivery(
-            seconds=state.elapsed,
-            rate=round(state.rounds / max(state.elapsed, 0.001), 3),
-            move=scores["move"].delivery,
-            outcome=scores["outcome"].delivery,
-        ),
-    )
+    move, outcome = (declare_winner(scores[each]) for each in INTERPRETATIONS)
+    totals = Verdict(rounds=state.rounds, move=move, outcome=outcome)
+    return Result.of(state, totals, {each: score.delivery for each, score in scores.items()})

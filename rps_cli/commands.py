@@ -22,6 +22,7 @@ from rps_core.settings import DEFAULT_NAME, Settings
 from rps_core.text import parse_round
 from rps_core.timing import DEFAULT_TIMEOUT
 from rps_live.arguments import parse_qos
+from rps_live.roles import make_consumers, parse_roles
 from rps_web.options import WebOptions
 from simulator import generator, reader
 from simulator.producer import Producer
@@ -75,9 +76,8 @@ def play(
     Starts an embedded broker unless --broker is given.
     """
     from rps_cli import play
-    from rps_live.roles import make_consumers
 
-    consumers = make_consumers(without or (), parse_qos(qos))
+    consumers = make_consumers(parse_roles(without or ()), parse_qos(qos))
     embed = context.params["broker"] is None
     scoreboard = web_options._replace(embedded=embed) if web else None
     play.play(producer, consumers, settings, embed, scoreboard, as_json)
@@ -240,11 +240,9 @@ def control(
     from rps_cli import control, lifetime
 
     if action == "clear":
-        control.refuse_value(action, value)
-        lifetime.run(control.clear(settings, name, timeout, as_json))
+        lifetime.run(control.clear(settings, name, value, timeout, as_json))
     else:
-        message = control.parse_control(action, value)
-        lifetime.run(control.steer(settings, name, message, timeout, as_json))
+        lifetime.run(control.steer(settings, name, action, value, timeout, as_json))
 
 
 @app.command()

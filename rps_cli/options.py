@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import pydantic
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from rps_core.errors import BadInput
 from rps_core.settings import DEFAULT_BROKER, DEFAULT_NAME, DEFAULT_PREFIX, Broker, Settings
 from rps_core.text import printable
 from rps_core.timing import DEFAULT_TIMEOUT
 from rps_live.arguments import check_timeout, parse_pace
+from rps_live.roles import parse_roles
 from rps_web.options import WebOptions
 from simulator import reader
 from simulator.producer import Producer
@@ -118,9 +119,20 @@ def make_producer(
         bool, Option("--loop", help="Play again and again, as a new run each time.")
     ] = False,
     timeout: Timeout = DEFAULT_TIMEOUT,
+    *,
+    context: Context,
 ) -> Producer:
     pace = parse_pace(rate, paused, skip_to)
-    return Producer(reader.load(guide), name, pace, timeout=timeout, loop=loop)
+    own_roles = parse_roles(context.params.get("without") or ())  # only `play` has the option
+    return Producer(
+        reader.load(guide),
+        name,
+        pace,
+        timeout=timeout,
+        loop=loop,
+        stop_reason="interrupted",
+        own_roles=own_roles,
+    )
 
 
 def make_web_options(

@@ -11,9 +11,9 @@ from rps_cli.children import Block, Service, in_child_processes, nested
 from rps_cli.output import write_stderr
 from rps_core.role import Role
 from rps_core.settings import Broker, Settings
+from rps_core.shell import running
 from rps_live.embedded_broker.persistence import Saver
 from rps_live.embedded_broker.server import HOST, embedded_broker, listen, url_of
-from rps_live.roles import running
 
 STOP_TIMEOUT = 0.5  # seconds for a scorer to publish `offline`; after that, the last will does it
 

@@ -15,9 +15,9 @@ from rps_cli.summary import state_line
 from rps_core.errors import Unfinished
 from rps_core.role import Role
 from rps_core.settings import Settings
+from rps_core.shell import drive, link_for
 from rps_core.tasks import plain_errors, side_tasks
 from rps_core.timing import HEARTBEAT
-from rps_live.roles import play_to_result, producing
 from rps_web.options import WebOptions
 from simulator.producer import Producer
 
@@ -37,13 +37,15 @@ async def produce(
         from rps_cli import progress  # Rich is slow to import, and only a terminal needs it
 
         display = progress.board if with_board else progress.bar
-    async with producing(producer, settings, "interrupted") as link:
+    async with link_for(producer, settings) as link:
         while not producer.done:
             async with display(producer, settings):
-                result = await play_to_result(producer, link)
+                await drive(producer, link)
+            result = producer.result()
             if producer.loop:
                 producer.play_again(time.monotonic())
             write_verdict(result, as_json)
+            producer.warn_of_own_roles()
 
 
 def play(

@@ -16,8 +16,9 @@ from rps_core.link import Link
 from rps_core.messages import ROLES, Result, Score
 from rps_core.rules import Interpretation
 from rps_core.settings import Settings
+from rps_core.shell import running
 from rps_live.embedded_broker.persistence import BROKER_FILE, Saver
-from rps_live.roles import make_consumers, running
+from rps_live.roles import make_consumers
 from rps_live.storage import check_folder
 from rps_web.guide_store import GUIDES_FILE
 from rps_web.options import WebOptions

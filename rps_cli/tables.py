@@ -2,17 +2,17 @@
 
 import json
 import logging
-import time
 from collections.abc import AsyncGenerator, Iterator, Mapping
 from contextlib import aclosing
 from datetime import datetime
 
 from rps_cli.output import write_all
 from rps_cli.summary import table
-from rps_core.errors import NoConnection
+from rps_core.errors import RpsError
+from rps_core.role import Event
 from rps_core.settings import Settings
 from rps_core.shell import drive, link_for
-from rps_core.text import gave_up
+from rps_core.topics import Envelope
 from rps_live.leaderboard import LIMIT_NOTICE, Leaderboard, entries, points_per_round, result_sum
 from rps_live.rows import Row, Table
 from rps_live.tournament_view import TournamentView
@@ -32,30 +32,30 @@ async def rounds(source: AsyncGenerator[Iterator[Row], None], as_json: bool) -> 
             await write_all(table.lines(batch), end="")
 
 
+class _Lister(Viewer):
+    """A viewer that gives up only if the broker is away."""
+
+    def is_progress(self, event: Event) -> bool:
+        return isinstance(event, Envelope)  # a long replay is still arriving
+
+    def timeout_error(self) -> RpsError | None:
+        return None if self.connection.up else super().timeout_error()
+
+
 async def standings(settings: Settings, timeout: float, as_json: bool) -> None:
-    viewer = Viewer(settings.name, [channel for channel in VIEWED if channel != "status/+"])
-    deadline = time.monotonic() + timeout
-    version, connection = viewer.version, viewer.connection
-
-    def is_unreachable() -> bool:
-        nonlocal deadline, version, connection
-        if viewer.version != version and viewer.connection is connection:
-            deadline = time.monotonic() + timeout  # a long replay is still arriving
-        version, connection = viewer.version, viewer.connection
-        return not viewer.connection.up and time.monotonic() > deadline
-
+    channels = [channel for channel in VIEWED if channel != "status/+"]
+    viewer = _Lister(settings.name, channels, timeout=timeout)
     async with link_for(viewer, settings) as link:
-        await drive(viewer, link, until=lambda: viewer.knows_all() or is_unreachable())
-    if not viewer.connection.up:
-        raise NoConnection(gave_up(timeout, viewer.connection.reason))
+        await drive(viewer, link, until=viewer.knows_all)
     if not any(view.state for view in viewer.tournaments.values()):
-        log.info("no tournaments found on the broker")
+        hint = "" if settings.name else "; some brokers cannot list them, so try --name NAME"
+        log.info("no tournaments found on the broker%s", hint)
     elif as_json:
         lines = (json.dumps(each, separators=(",", ":")) for each in entries(viewer.tournaments))
         await write_all("\n".join(lines))
     else:
         await _write_table(viewer.tournaments)
-    if viewer.overflowed:
+    if viewer.tournaments.overflowed:
         log.warning("%s", LIMIT_NOTICE)
 
 

@@ -14,11 +14,11 @@ from rps_cli.summary import score_line, state_line, summary
 from rps_cli.terminal.screen import live_board
 from rps_core.errors import NoConnection
 from rps_core.settings import DEFAULT_NAME, Settings
+from rps_core.shell import running
 from rps_core.tasks import plain_errors, side_tasks
 from rps_core.text import printable
 from rps_core.timing import HEARTBEAT, SILENCE
 from rps_live import Connection, Result, Score, State, Subscriber, Unfinished, Update
-from rps_live.roles import running
 from rps_live.status_line import rate_words
 from rps_live.viewer import Viewer
 

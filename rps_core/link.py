@@ -13,6 +13,7 @@ import math
 import random
 import secrets
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -48,9 +49,13 @@ class Link:
         junk: Junk,
         title: RoleName | None = None,
         qos: int | None = 0,
+        built_in: bool = False,
+        last_messages: Callable[[], Sequence[Effect]] = list,
     ) -> None:
         self.up = asyncio.Event()
         self.waiters = Waiters()  # whoever drives the role notifies them after each tick
+        self.unread: deque[Event] = deque()  # events that its driver has received and not used yet
+        self._built_in, self._last_messages = built_in, last_messages
         self._settings, self._junk, self._title, self._qos = settings, junk, title, qos
         self._filters = filters_for(settings.prefix, settings.name, channels)
         self._filters += [encode(settings.prefix, own)[0] for own in self._status(online=True)]
@@ -74,6 +79,8 @@ class Link:
         self._closing = True
         try:
             self._take_inbox()  # the last acknowledgements must be read
+            if self.up.is_set():
+                self.send(self._last_messages())
             self.send(self._status(online=False))  # a clean disconnect does not send the will
             await self.flush()
         finally:
@@ -214,10 +221,10 @@ class Link:
             if not retained:
                 self._deliver(Invalid(topic, str(why)))
             return
-        if not (self._title and envelope.channel.startswith("status/")):
+        if envelope.channel != f"status/{self._title}":
             self._deliver(envelope)
-        elif [envelope] != (online := self._status(online=True)) and not self._closing:
-            self.send(online)  # a second copy left, or our last connection's will came late
+        elif getattr(envelope.message, "status", None) != "online" and not self._closing:
+            self.send(self._status(online=True))  # a second copy left, or an old will came late
 
     def _deliver(self, event: Event) -> None:
         if self._closing:
@@ -261,5 +268,7 @@ class Link:
         """Our own status message. A viewer has none."""
         if self._title is None:
             return []
-        status = Status(role=self._title, status="online" if online else "offline")
+        status = Status(
+            role=self._title, status="online" if online else "offline", built_in=self._built_in
+        )
         return [Envelope(self._settings.name or EVERY, f"status/{self._title}", status)]

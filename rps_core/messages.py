@@ -1,5 +1,6 @@
 """Every payload on the wire. Their docstrings also describe them in docs/asyncapi.json."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -28,6 +29,7 @@ ROLES: dict[RoleName, str] = {
 
 _SEALED_TOTALS = "total opponent_total wins draws losses"
 _SEALED_FINAL = fields(f"{_SEALED_TOTALS} winner")
+_SEALED_VERDICT = fields("rounds", move=_SEALED_FINAL, outcome=_SEALED_FINAL)
 _SEALED_RECEPTION = fields("resent duplicates p50_ms p99_ms")
 
 
@@ -37,6 +39,10 @@ class Verdict(Model):
     rounds: Position
     move: Final
     outcome: Final
+
+    def totals_checksum(self) -> int:
+        """A CRC-32 of the totals alone, so a result has the same one as its guide's verdict."""
+        return self.crc(_SEALED_VERDICT)
 
 
 class State(Sealed):
@@ -80,7 +86,9 @@ class State(Sealed):
     control: Id | None
     """The `id` of the last control that was obeyed."""
     totals: Verdict | None = None
-    """The guide's true totals while the phase is `ended`, for the reporter's check; else null."""
+    """The guide's true totals in the phases `ended` and `finished`; else null."""
+    totals_checksum: Count | None = None
+    """When `finished`: a CRC-32 of `totals`, which the seal does not cover and nothing repeats."""
 
     @property
     def final(self) -> bool:
@@ -94,6 +102,23 @@ class State(Sealed):
     def holds_name(self) -> bool:
         """Whether its producer still holds the lease on the name, so more heartbeats are due."""
         return not self.final or (self.loop and self.phase == "finished")
+
+    def confirms(self, result: "Result") -> bool:
+        """Whether this state shows that the result is the true one of its run."""
+        if result.run != self.run or self.phase not in ("ended", "finished"):
+            return False
+        if self.totals is None and self.totals_checksum is None:
+            return True  # a producer of an earlier release gives nothing to compare with
+        # Either field may be damaged, and an unsealed result could be wrong in the same way.
+        from_totals = result.arrived_sealed and self.totals and self.totals.totals_checksum()
+        return result.totals_checksum() in (self.totals_checksum, from_totals)
+
+    def finished_result(self, receptions: Mapping[Interpretation, "Reception"]) -> "Result | None":
+        """The result of a finished run, made from this state if its totals are undamaged."""
+        if self.phase != "finished" or self.totals is None:
+            return None
+        result = Result.of(self, self.totals, receptions)
+        return result if self.confirms(result) else None
 
 
 class Round(Model):
@@ -181,10 +206,8 @@ class Delivery(Model):
 class Result(Sealed, Verdict):
     """The exact totals of a finished run."""
 
-    SEALED_FIELDS = fields(
-        "run rounds finished_at",
-        move=_SEALED_FINAL,
-        outcome=_SEALED_FINAL,
+    SEALED_FIELDS = _SEALED_VERDICT | fields(
+        "run finished_at",
         delivery=fields("seconds rate", move=_SEALED_RECEPTION, outcome=_SEALED_RECEPTION),
     )
 
@@ -192,6 +215,19 @@ class Result(Sealed, Verdict):
     delivery: Delivery
     finished_at: Measure | None = None
     """Unix seconds, by the producer's clock. Null in a result of 0.1.0."""
+
+    @classmethod
+    def of(
+        cls, state: State, totals: Verdict, receptions: Mapping[Interpretation, Reception]
+    ) -> Self:
+        """The result of the run that has reached this state."""
+        delivery = Delivery(
+            seconds=state.elapsed,
+            rate=round(state.rounds / max(state.elapsed, 0.001), 3),
+            move=receptions.get("move", Reception()),
+            outcome=receptions.get("outcome", Reception()),
+        )
+        return cls(**dict(totals), run=state.run, delivery=delivery, finished_at=state.sent_at)
 
 
 class Control(Model):
@@ -228,6 +264,8 @@ class Status(Model):
 
     role: RoleName
     status: Literal["online", "offline"]
+    built_in: bool = False
+    """True for rps-live's own roles."""
 
 
 Message = State | Round | Page | Score | Result | Control | Status

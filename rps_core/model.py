@@ -15,6 +15,10 @@ class Model(BaseModel):
 
     model_config = ConfigDict(frozen=True, strict=True, allow_inf_nan=False, defer_build=True)
 
+    def crc(self, include: dict[str, Any]) -> int:
+        """The CRC-32 of these fields, as JSON with sorted keys."""
+        return zlib.crc32(json.dumps(self.model_dump(include=include), sort_keys=True).encode())
+
 
 class Sealed(Model):
     """A message that the guide's checksum does not cover, so it carries a CRC-32 of its own."""
@@ -31,8 +35,7 @@ class Sealed(Model):
 
     @model_validator(mode="after")
     def _check_seal(self) -> Self:
-        text = json.dumps(self.model_dump(include=self.SEALED_FIELDS), sort_keys=True)
-        seal = zlib.crc32(text.encode())
+        seal = self.crc(self.SEALED_FIELDS)
         if self.seal not in (None, seal):
             raise PydanticCustomError("seal", "it was changed on the way: its seal does not fit")
         if self.seal is None:

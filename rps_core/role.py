@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from rps_core.errors import RpsError
 from rps_core.junk import Junk
 from rps_core.messages import RoleName
 from rps_core.model import Model
@@ -73,6 +74,8 @@ class Role(ABC):
     `now` is monotonic seconds. Any message that a role returns may be lost.
     """
 
+    built_in = False  # whether it is one of rps-live's own roles, as its status then says
+
     def __init__(
         self, title: RoleName | None, channels: Sequence[str], qos: int | None = 0
     ) -> None:
@@ -82,6 +85,7 @@ class Role(ABC):
         self.junk = Junk()
         self.wake_at = math.inf  # it needs a tick by then, even if nothing arrives
         self.done = False
+        self.error: RpsError | None = None  # why it is done, if it has failed
 
     @abstractmethod
     def receive(self, event: Event, now: float) -> Sequence[Effect]:
@@ -90,3 +94,10 @@ class Role(ABC):
     @abstractmethod
     def tick(self, now: float) -> Sequence[Effect]:
         """Do what is due. Called after each batch of events, and at `wake_at`."""
+
+    def leave(self) -> Sequence[Effect]:
+        """The last messages to publish when its link is closed."""
+        return []
+
+    def fail(self, error: RpsError) -> None:
+        self.done, self.error = True, error

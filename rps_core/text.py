@@ -14,11 +14,6 @@ def printable(text: str, limit: int = 300) -> str:
     return shown + "..." if len(text) > limit else shown
 
 
-def gave_up(timeout: float, cause: str | None) -> str:
-    """The message of every error that a timeout causes."""
-    return f"gave up after {timeout:g} s: {cause}"
-
-
 def count_of(number: int, noun: str) -> str:
     """As in "1 round" and "2,500 rounds"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

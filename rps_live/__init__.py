@@ -14,6 +14,7 @@ _MODULES = {
     "Row": "rows",
     "Subscriber": "subscriber",
     "Update": "subscriber",
+    "control": "steering",
     "local_broker": "embedded_broker.server",
     "play": "playing",
     "rounds": "readback",
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from rps_live.playing import play, score
     from rps_live.readback import rounds
     from rps_live.rows import Row
+    from rps_live.steering import control
     from rps_live.subscriber import Subscriber, Update
 else:
 
@@ -53,6 +55,7 @@ __all__ = [
     "Unfinished",
     "Update",
     "Verdict",
+    "control",
     "local_broker",
     "play",
     "rounds",

@@ -7,7 +7,7 @@ from typing import Any
 from rps_core.messages import Result
 from rps_core.rules import INTERPRETATIONS
 from rps_live.tournament_view import TournamentView
-from rps_live.viewer import MAX_TOURNAMENTS
+from rps_live.view_table import MAX_TOURNAMENTS
 
 LIMIT_NOTICE = (
     f"There are more than {MAX_TOURNAMENTS:,} tournaments. The oldest are not listed or ranked."

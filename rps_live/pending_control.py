@@ -7,10 +7,10 @@ cannot take effect later, even if a broker holds it back.
 
 import secrets
 
-from rps_core.errors import BadInput, NoConnection, RpsError, Unfinished
+from rps_core.errors import BadInput, RpsError, Unfinished
 from rps_core.messages import Control, State
 from rps_core.role import Connection
-from rps_core.text import gave_up
+from rps_core.timeout import Timeout
 from rps_core.topics import Envelope
 from rps_live.tournament_view import TournamentView
 
@@ -27,9 +27,9 @@ class PendingControl:
         control: Control,
         now: float,
         timeout: float = TIMEOUT,
-        wait_for_scorers: bool = False,
+        patient: bool = False,
     ) -> None:
-        """With `wait_for_scorers`, a step or a skip is done only once it has been scored."""
+        """A `patient` one waits for a producer to appear, and for a step or skip to be scored."""
         self.name = name
         self.control = control.model_copy(update={"id": secrets.token_hex(6)})
         self.deadline = now + timeout
@@ -37,8 +37,7 @@ class PendingControl:
         self.error: RpsError | None = None
         self.state: State | None = None  # the last state that it acted on
         self.echoed = False  # whether the broker has delivered the control back to us
-        self._timeout = timeout
-        self._waits_for_scorers = wait_for_scorers and control.action in ("step", "skip-to")
+        self._timeout, self._patient = Timeout(timeout), patient
         self._publishes = 0
         self._confirmed = False
 
@@ -51,35 +50,38 @@ class PendingControl:
         state, control = view.state, self.control
         if self.done:
             return []
+        self._timeout.count(now)
+        self.deadline = now + self._timeout.left
         if state and (self._confirmed or state.control == control.id):
-            return self._after_confirmation(state, now)
+            return self._after_confirmation(state)
         if state and self.sent and state.phase == "stopped" and control.action == "stop":
             self.state = state
             return self._end(None)  # someone else stopped it first
         if state and not control.applies_to(state.producer, state.run):
             return self._end(Unfinished("that run is no longer the one that is playing"))
         playing = state is not None and state.holds_name
-        if now >= self.deadline or (view.presence == "gone" and not playing):
+        if self._timeout.expired or (view.presence == "gone" and not (playing or self._patient)):
             return self._end(self._timeout_error(view, link))
         if state is None or not playing or state is self.state or not link.up:
             return []
         if refusal := self._refusal(state):
             return self._end(refusal)
-        self.state, expires_at = state, state.sent_at + VALID_FOR * (self.deadline - now)
+        self.state, expires_at = state, state.sent_at + VALID_FOR * self._timeout.left
         self._publishes += 1
         latest = control.expires_at or 2**52
         limits = {"producer": state.producer, "expires_at": min(expires_at, latest)}
         return [Envelope(self.name, "control", control.model_copy(update=limits))]
 
-    def _after_confirmation(self, state: State, now: float) -> list[Envelope]:
+    def _after_confirmation(self, state: State) -> list[Envelope]:
         if not self._confirmed and (refusal := self._refusal(state)):
             return self._end(refusal)
         if not (self._confirmed and self.state and self.state.scored == state.scored):
-            self.deadline = now + self._timeout  # progress restarts the timeout
+            self._timeout.reset()
         self.state, self._confirmed = state, True
-        if not self._waits_for_scorers or state.final or state.scored >= state.skip_to:
+        waits_for_scorers = self._patient and self.control.action in ("step", "skip-to")
+        if not waits_for_scorers or state.final or state.scored >= state.skip_to:
             return self._end(None)
-        if now >= self.deadline:
+        if self._timeout.expired:
             return self._end(Unfinished("the producer obeyed, but the scorers are not following"))
         return []
 
@@ -93,7 +95,7 @@ class PendingControl:
 
     def _timeout_error(self, view: TournamentView, link: Connection) -> RpsError:
         if not link.up:
-            return NoConnection(gave_up(self._timeout, link.reason))
+            return self._timeout.error(link, "")
         if view.live and self._publishes >= 3 and not self.echoed:
             # The broker kept delivering heartbeats to us, and never our own control.
             return Unfinished("the producer did not confirm; may this login publish controls?")

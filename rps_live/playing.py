@@ -7,9 +7,9 @@ under such common names, so these are imported only when they are needed, and ch
 import asyncio
 import importlib.util
 import io
-import math
 import os
 import pkgutil
+import re
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
@@ -19,21 +19,31 @@ from typing import TYPE_CHECKING, Literal
 
 from rps_core.errors import BadInput
 from rps_core.messages import Result, Verdict
-from rps_core.settings import DEFAULT_NAME, DEFAULT_PREFIX, Broker, Settings
+from rps_core.settings import DEFAULT_NAME, DEFAULT_PREFIX, Broker
+from rps_core.shell import drive, link_for, running
 from rps_core.tasks import plain_errors
 from rps_core.timing import DEFAULT_TIMEOUT
-from rps_live import roles
-from rps_live.arguments import check_timeout, parse_pace, parse_qos
+from rps_live.arguments import check_timeout, parse_pace, parse_qos, parse_settings
 from rps_live.embedded_broker.server import local_broker
+from rps_live.roles import make_consumers, parse_roles
 
 if TYPE_CHECKING:
     from simulator.guide import Guide
+
+ROUND = re.compile("[ABC] [XYZ]")
 
 GuideSource = str | os.PathLike[str] | Iterable[str]
 
 
 def score(guide: GuideSource) -> Verdict:
-    """Return a guide's totals at once, with no broker. `guide` is a path, or a list of lines."""
+    """Return a guide's totals at once, with no broker.
+
+    Args:
+        guide: A path, or a list of lines such as `["A Y", "B X"]`.
+
+    Raises:
+        BadInput: The guide cannot be read, or has a bad line.
+    """
     _check_not_shadowed("simulator")
     return _load(guide).verdict()
 
@@ -53,35 +63,52 @@ async def play(
 ) -> Result:
     """Play a guide with every role in this event loop, and return the result.
 
-    `guide` is a path, or a list of lines. With no `broker`, it runs one of its own. The other
-    arguments are the options of `rps play`, and it raises an `RpsError` where that command fails.
+        result = await play(["A Y", "B X", "C Z"])
+
     Cancelling it stops the run.
+
+    Args:
+        guide: A path, or a list of lines.
+        broker: A URL, or a `Broker` with a login. By default it runs a broker of its own.
+        name, prefix: The tournament, whose topics are under PREFIX/NAME/.
+        rate: Rounds a second, or "max".
+        paused: Start paused.
+        skip_to: Play up to this round at full speed first.
+        timeout: Seconds without progress before it gives up, or None for no limit.
+        without: The roles that you run yourself: "move", "outcome" or "reporter".
+        qos: The QoS at which the scorers subscribe. By default it is 1 near the broker.
+
+    Raises:
+        BadInput: The guide or an argument cannot be used.
+        NoConnection: The broker stayed out of reach, or refused the login.
+        Unfinished: The run was stopped, or a role was missing or wrong.
+        NameInUse: Another producer is playing under the name.
     """
     _check_not_shadowed("simulator")
     _check_not_shadowed("consumers")
-    for label, value in {"name": name, "prefix": prefix}.items():
-        if not isinstance(value, str):
-            raise BadInput(f"bad {label} {value!r}: expected a string")
-    if not isinstance(broker, Broker | None):
-        broker = Broker(str(broker))
-    settings = Settings(broker or Broker(), name, prefix)
+    settings = parse_settings(Broker() if broker is None else broker, name, prefix)
     pace = parse_pace(rate, paused, skip_to)
-    seconds = check_timeout(math.inf if timeout is None else timeout)
-    left_out = [without] if isinstance(without, str) else without
-    consumers = roles.make_consumers(left_out, parse_qos(qos))
+    seconds = check_timeout(timeout)
+    own_roles = parse_roles(without)
+    consumers = make_consumers(own_roles, parse_qos(qos))
 
     from simulator.producer import Producer
 
     with plain_errors():
-        producer = Producer(await _load_in_thread(guide), name, pace, timeout=seconds)
+        loaded = await _load_in_thread(guide)
+        producer = Producer(
+            loaded, name, pace, timeout=seconds, stop_reason="cancelled", own_roles=own_roles
+        )
         async with AsyncExitStack() as stack:
             if broker is None:
                 url = await stack.enter_async_context(local_broker())
                 settings = replace(settings, broker=Broker(url))
             for role in consumers:
-                await stack.enter_async_context(roles.running(role, settings))
-            link = await stack.enter_async_context(roles.producing(producer, settings, "cancelled"))
-            return await roles.play_to_result(producer, link)
+                await stack.enter_async_context(running(role, settings))
+            await drive(producer, await stack.enter_async_context(link_for(producer, settings)))
+    result = producer.result()
+    producer.warn_of_own_roles()
+    return result
 
 
 async def _load_in_thread(guide: GuideSource) -> "Guide":
@@ -97,6 +124,12 @@ def _load(guide: GuideSource) -> "Guide":
     from simulator import reader
     from simulator.parser.source import SIZE_LIMIT
 
+    if (
+        isinstance(guide, str)
+        and ("\n" in guide or ROUND.fullmatch(guide))
+        and not os.path.exists(guide)
+    ):
+        raise BadInput("bad guide: a string is a path; for a guide's text, pass text.splitlines()")
     if isinstance(guide, str | os.PathLike):
         return reader.load(os.fspath(guide))
     if isinstance(guide, bytes) or not isinstance(guide, Iterable):

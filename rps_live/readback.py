@@ -1,15 +1,17 @@
 """Reads every round of a run, once and in order, or raises an error that says why not."""
 
-from collections.abc import AsyncGenerator, Iterator
+import math
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing
 
-from rps_core.errors import BadInput, Unfinished
-from rps_core.role import Event
+from rps_core.errors import BadInput, RpsError
+from rps_core.role import Effect, Event
 from rps_core.settings import DEFAULT_BROKER, DEFAULT_NAME, DEFAULT_PREFIX, Broker
+from rps_core.shell import drive, link_for
 from rps_core.timing import DEFAULT_TIMEOUT
+from rps_live.arguments import parse_reader_timeout, parse_settings
 from rps_live.log_reader import LogReader
 from rps_live.rows import Row, RunningTotals
-from rps_live.session import Session
 from rps_live.viewer import Viewer
 
 CHANNELS = ("state", "result")  # no scores, which at full speed would flood a slow link
@@ -25,14 +27,26 @@ async def rounds(
     timeout: float | None = DEFAULT_TIMEOUT,
     run: str | None = None,
 ) -> AsyncGenerator[Row, None]:
-    """Yield the current run's rows from round `start`, and follow the run to its end.
+    """Yield a `Row` for each round of the current run, and follow the run to its end.
 
-    To resume from a checkpoint, give its `run`: `start` then applies to that run only, and any
-    other is read from round 1. With `new`, a run that is already over is skipped. Take the rows as
-    slowly as you like: more are fetched only when these are used up.
+        async for row in rounds("mqtt://127.0.0.1:1883", "cup"):
+            print(row.round, row.move_total)
 
-    It raises `Unfinished` after the last row of a run that was cut short, if the log is displaced
-    or missing, and after `timeout` seconds without progress. A `timeout` of None means no limit.
+    Take the rows as slowly as you like: more are fetched only when these are used up.
+
+    Args:
+        broker: A URL, or a `Broker` with a login.
+        name, prefix: The tournament, whose topics are under PREFIX/NAME/.
+        start: The first round to yield.
+        run: Apply `start` to this run only, and read any other from round 1.
+        new: Skip a run that is already over.
+        timeout: Seconds without progress before it gives up, or None for no limit.
+
+    Raises:
+        BadInput: An argument cannot be used.
+        NoConnection: The broker stayed out of reach, or refused the login.
+        Unfinished: The run was cut short (after its last row), its log is displaced or missing,
+            or nothing is playing.
     """
     async with aclosing(batches(broker, name, start, prefix, new, timeout, run)) as source:
         async for batch in source:
@@ -50,55 +64,62 @@ async def batches(
     run: str | None = None,
 ) -> AsyncGenerator[Iterator[Row], None]:
     """As `rounds`, but a batch of rows at a time."""
-    reader = RowReader(name, start, run, new)
-    session = Session(reader, broker, name, prefix, timeout)
-    async with session.link:
-        for batch in reader.batches():
-            if batch is not None:
-                session.idle = 0.0
-                yield batch
-                continue
-            try:
-                await session.step()
-            except Unfinished as silence:
-                raise reader.stall_error() or silence from None
+    reader = RowReader(name, start, run, new, parse_reader_timeout(timeout))
+    async with link_for(reader, parse_settings(broker, name, prefix)) as link:
+        while True:
+            await drive(reader, link, until=reader.has_news)
+            if (batch := reader.take()) is None:
+                return
+            yield batch
 
 
 class RowReader(Viewer):
     """The read loop without I/O, so that the simulation runs it too."""
 
     def __init__(
-        self, name: str, start: int = 1, run: str | None = None, new: bool = False
+        self,
+        name: str,
+        start: int = 1,
+        run: str | None = None,
+        new: bool = False,
+        timeout: float = math.inf,
     ) -> None:
         if start < 1:
             raise BadInput(f"bad start {start}: rounds count from 1")
-        super().__init__(name, CHANNELS, new=new)
+        super().__init__(name, CHANNELS, new=new, timeout=timeout)
         self.log: LogReader | None = None  # once there is a run to read
         self._tournament, self._start, self._run = name, start, run
+        self._totals = RunningTotals()
 
-    def batches(self) -> Iterator[Iterator[Row] | None]:
-        """Yield batches of rows, and None whenever it needs more events."""
-        view = self.tournaments[self._tournament]
-        while view.state is None or view.stale or not self.connection.up:
-            yield None
-        log = self.log = self.read(self._tournament, LogReader)
-        self.wake_at = 0.0  # the next tick sends its first fetch
-        start = self._start if self._run in (None, log.state.run) else 1
-        totals = RunningTotals()
-        while True:
-            if codes := bytes(log.codes):
-                log.codes.clear()
-                skipped = max(0, start - 1 - totals.round)
-                yield totals.after(codes[:skipped]).rows(log.state.run, codes[skipped:])
-                totals = totals.after(codes)
-            if log.is_complete():
-                return
-            yield None
+    def receive(self, event: Event, now: float) -> Sequence[Effect]:
+        view = self.look_up(self._tournament, now)
+        effects = super().receive(event, now)
+        if self.log is None and view.state and not view.stale and self.connection.up:
+            self.log = self.read(self._tournament, LogReader)
+        return effects
 
-    def is_sign_of_life(self, event: Event) -> bool:
+    def has_news(self) -> bool:
+        """Whether there are rows to take, or the run is over. Raises if it cannot be read whole."""
+        return self.log is not None and (bool(self.log.codes) or self.log.is_complete())
+
+    def take(self) -> Iterator[Row] | None:
+        """Once it has news: the next batch of rows, or None after the last."""
+        assert self.log is not None
+        if not (codes := bytes(self.log.codes)):
+            return None
+        self.log.codes.clear()
+        self.timeout.reset()
+        self.timeout.pause()  # the caller may be slow to come back
+        run, before = self.log.state.run, self._totals
+        self._totals = before.after(codes)
+        skipped = max(0, self._start - 1 - before.round) if self._run in (None, run) else 0
+        return before.after(codes[:skipped]).rows(run, codes[skipped:])
+
+    def is_progress(self, event: Event) -> bool:
         """Heartbeats are no progress while rounds that were sent cannot be read."""
-        return self.stall_error() is None and super().is_sign_of_life(event)
+        return not (self.log and self.log.cursor.behind) and super().is_progress(event)
 
-    def stall_error(self) -> Unfinished | None:
-        """The error to raise on a timeout, if it is waiting for pages of the log."""
-        return self.log.shortfall() if self.log and self.log.cursor.behind else None
+    def timeout_error(self) -> RpsError | None:
+        if self.connection.up and self.log and self.log.cursor.behind:
+            return self.log.shortfall()
+        return super().timeout_error()

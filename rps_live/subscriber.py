@@ -11,9 +11,10 @@ from rps_core.messages import Control, Result, Score, State
 from rps_core.role import CONNECTING, Connection
 from rps_core.rules import INTERPRETATIONS
 from rps_core.settings import DEFAULT_BROKER, DEFAULT_NAME, DEFAULT_PREFIX, Broker
+from rps_core.shell import drive, link_for
 from rps_core.topics import Envelope
+from rps_live.arguments import parse_reader_timeout, parse_settings
 from rps_live.pending_control import PendingControl
-from rps_live.session import Session
 from rps_live.viewer import Viewer
 
 SEND_WITHIN = 5.0  # seconds for which a control waits for a connection
@@ -22,11 +23,26 @@ Update = State | Score | Result | Connection
 
 
 class Subscriber:
-    """Open it with `async with`, then read it with `async for`.
+    """Follows one tournament. Open it with `async with`, then read it with `async for`.
+
+        async with Subscriber("mqtt://127.0.0.1:1883", "cup") as tournament:
+            async for update in tournament:
+                print(update)
 
     It starts with the current state, scores and result. Within a run, each interpretation's rounds
-    only rise, and the result comes once. With a `timeout`, it raises after that many seconds
-    without a live message. With `new`, it skips a run that is already over when it opens.
+    only rise, and the result comes once, after the producer's state has confirmed it. It advances
+    only while it is read, so a slow reader causes backpressure and no backlog.
+
+    Args:
+        broker: A URL, or a `Broker` with a login.
+        name, prefix: The tournament, whose topics are under PREFIX/NAME/.
+        timeout: Seconds without a live message before a read gives up, or None for no limit.
+        new: Skip a run that is already over when it opens.
+
+    Raises:
+        BadInput: An argument cannot be used.
+        NoConnection: The broker stayed out of reach for `timeout`, or refused the login.
+        Unfinished: Nothing was playing for `timeout`.
     """
 
     def __init__(
@@ -38,9 +54,10 @@ class Subscriber:
         *,
         new: bool = False,
     ) -> None:
-        self._session = Session(Viewer(name, new=new), broker, name, prefix, timeout)
+        self._viewer = Viewer(name, new=new, timeout=parse_reader_timeout(timeout))
+        self._link = link_for(self._viewer, parse_settings(broker, name, prefix))
         self.name = name
-        self.standing = self._session.view
+        self.standing = self._viewer.look_up(name, time.monotonic())
         self.connection = CONNECTING
         self._new = new
         self._updates: deque[Update] = deque()
@@ -50,11 +67,12 @@ class Subscriber:
         self._send_error: NoConnection | None = None
 
     async def __aenter__(self) -> Self:
-        await self._session.link.__aenter__()
+        await self._link.__aenter__()
         self._is_open = True
         try:
-            while self._new and not self.connection.up:  # or a run started next could count as old
-                await self._step()
+            if self._new:  # connect first, or a run that is started next could count as old
+                await drive(self._viewer, self._link, until=lambda: self._viewer.connection.up)
+                self._collect_updates()
         except BaseException:
             await self.__aexit__()
             raise
@@ -68,7 +86,7 @@ class Subscriber:
         finally:
             for task in self._sends:
                 task.cancel()
-            await self._session.link.__aexit__()
+            await self._link.__aexit__()
         if error_type is None:
             self._raise_send_error()
 
@@ -77,20 +95,22 @@ class Subscriber:
 
     async def __anext__(self) -> Update:
         """The next update. Cancelling the wait, as a timeout around it does, loses none."""
-        while not self._updates:
+        if not self._updates:
+            await drive(self._viewer, self._link, until=self._collect_updates)
+        if not self._updates:
             self._raise_send_error()
-            await self._step()
+        self._viewer.timeout.pause()  # the reader may be slow to come back
         return self._updates.popleft()
 
     def send(self, control: Control) -> None:
         """Publish a control once, as soon as there is a connection.
 
-        If the broker does not acknowledge it, the next read or the end of the block raises
-        `NoConnection`.
+        A producer that is not listening yet never gets it; `rps_live.control` waits for one. If the
+        broker does not acknowledge it, the next read or the end of the block raises `NoConnection`.
         """
         if not self._is_open:
             raise BadInput("a Subscriber can send only inside its `async with` block")
-        link, envelope = self._session.link, Envelope(self.name, "control", control)
+        link, envelope = self._link, Envelope(self.name, "control", control)
         sent_at_once = link.up.is_set() and not self._sends  # it must not overtake an earlier one
         if sent_at_once:
             link.send([envelope])
@@ -98,7 +118,7 @@ class Subscriber:
         async def deliver() -> None:
             if not sent_at_once:
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(min(SEND_WITHIN, self._session.timeout)):
+                    async with asyncio.timeout(min(SEND_WITHIN, self._viewer.timeout.seconds)):
                         await link.up.wait()
                 link.send([envelope])
             if not (link.up.is_set() and await link.flush()):
@@ -110,20 +130,18 @@ class Subscriber:
 
     def order(self, control: Control) -> PendingControl:
         """Repeat a control until it is confirmed. That proceeds only while updates are read."""
-        pending = PendingControl(self.name, control, time.monotonic())
-        self._session.viewer.pending_controls.append(pending)
-        self._session.link.wake()
-        return pending
+        self._link.wake()
+        return self._viewer.order(PendingControl(self.name, control, time.monotonic()))
 
     def _raise_send_error(self) -> None:
         error, self._send_error = self._send_error, None
         if error:
             raise error
 
-    async def _step(self) -> None:
-        await self._session.step()
-        if self._session.viewer.connection != self.connection:
-            self.connection = self._session.viewer.connection
+    def _collect_updates(self) -> bool:
+        """Queue whatever has changed, and return whether there is something to yield or raise."""
+        if self._viewer.connection != self.connection:
+            self.connection = self._viewer.connection
             self._updates.append(self.connection)
         # Retained messages are yielded together, once the link reports that all have arrived.
         if self.connection.up and not self.standing.stale:
@@ -131,3 +149,4 @@ class Subscriber:
             current = view.state, *map(view.score, INTERPRETATIONS), view.result
             self._latest = [each for each in current if each]
             self._updates += [update for update in self._latest if update not in before]
+        return bool(self._updates or self._send_error)

@@ -1,8 +1,6 @@
 """The routes that steer: one tournament, or every live one at once."""
 
-import time
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
 
 from aiohttp import web
 from pydantic import ValidationError
@@ -70,14 +68,6 @@ class ControlRoutes:
         return control
 
     async def _send(self, controls: Mapping[str, Control]) -> list[PendingControl]:
-        """Publish these in one tick, and wait until each is confirmed or reaches its deadline."""
-        link, now = self._tournaments.link, time.monotonic()
-        pending = [PendingControl(name, control, now) for name, control in controls.items()]
-        with ExitStack() as holds:
-            for name in controls:
-                holds.enter_context(self._viewer.hold(name, now))
-            self._viewer.pending_controls.extend(pending)
-            link.wake()
-            await link.wait_until(lambda: all(each.done for each in pending))
+        pending = await self._tournaments.steer(controls)
         self._on_change()
         return pending

@@ -58,14 +58,14 @@ class PlayRoutes:
         self._access.check(request, "application/octet-stream")
         name, pace = self._tournaments.name_in(request), _pace_in(request)
         check_size(request.content_length or 0)
-        async with self._tournaments.open(name) as view:
-            # The name is reserved only once its guide is here, so a stalled upload blocks nobody.
-            # Checking before as well spares the client an upload that would be refused.
-            await self._check_can_play(request, name, view)
-            guide, notes = await source(request, name, view)
-            await self._check_can_play(request, name, view)
-            with self._runs.reserve(name):
-                state = await self._runs.play(name, view, guide, pace)
+        view = await self._tournaments.open(name)
+        # The name is reserved only once its guide is here, so a stalled upload blocks nobody.
+        # Checking before as well spares the client an upload that would be refused.
+        await self._check_can_play(request, name, view)
+        guide, notes = await source(request, name, view)
+        await self._check_can_play(request, name, view)
+        with self._runs.reserve(name):
+            state = await self._runs.play(name, view, guide, pace)
         self._on_change()
         return web.json_response({"run": state.run, "notes": notes}, status=202)
 
@@ -81,18 +81,16 @@ class PlayRoutes:
     async def _remove(self, request: web.Request) -> web.Response:
         self._access.check(request, None)
         name = self._tournaments.name_in(request)
-        async with self._tournaments.open(name) as view:
-            await self._runs.wait_until_free(name, view, "stop it first")
-            if not (view.state or view.last_result or self._store.finished_runs(name)):
-                raise no_such_tournament(name)
-            with self._runs.reserve(name):
-                cleaner = Cleaner(name, REMOVE_TIMEOUT)
-                async with link_for(cleaner, replace(self._settings, name=name)) as link:
-                    await drive(cleaner, link)
-                if cleaner.error:
-                    raise cleaner.error
-                self._runs.forget(name)
-                await self._tournaments.link.wait_until(lambda: not view.state, REMOVE_TIMEOUT)
+        view = await self._tournaments.open(name)
+        await self._runs.wait_until_free(name, view, "stop it first")
+        if not (view.state or view.last_result or self._store.finished_runs(name)):
+            raise no_such_tournament(name)
+        with self._runs.reserve(name):
+            cleaner = Cleaner(name, REMOVE_TIMEOUT)
+            async with link_for(cleaner, replace(self._settings, name=name)) as link:
+                await drive(cleaner, link)
+            self._runs.forget(name)
+            await self._tournaments.link.wait_until(lambda: not view.state, REMOVE_TIMEOUT)
         self._on_change()
         return web.Response(status=204)
 

@@ -31,7 +31,7 @@ class ReadRoutes:
     async def _list(self, request: web.Request) -> web.Response:
         viewer = self._tournaments.viewer
         await self._tournaments.wait_for_broker(viewer.knows_all)
-        headers = {"X-Limit-Notice": LIMIT_NOTICE} if viewer.overflowed else {}
+        headers = {"X-Limit-Notice": LIMIT_NOTICE} if viewer.tournaments.overflowed else {}
         texts = []
         for entry in entries(viewer.tournaments):
             texts.append(json.dumps(entry))
@@ -41,11 +41,11 @@ class ReadRoutes:
 
     async def _one(self, request: web.Request) -> web.Response:
         name = self._tournaments.name_in(request)
-        async with self._tournaments.open_existing(name) as view:
-            leaderboard = self._tournaments.leaderboard()
-            if not leaderboard.is_current(name, view):
-                leaderboard = self._tournaments.leaderboard(fresh=True)
-            return web.json_response(leaderboard.entry(name, view) | views.details(view))
+        view = await self._tournaments.open_existing(name)
+        leaderboard = self._tournaments.leaderboard()
+        if not leaderboard.is_current(name, view):
+            leaderboard = self._tournaments.leaderboard(fresh=True)
+        return web.json_response(leaderboard.entry(name, view) | views.details(view))
 
     async def _csv(self, request: web.Request) -> web.StreamResponse:
         name = self._tournaments.name_in(request)
@@ -69,9 +69,9 @@ class ReadRoutes:
         return web.json_response(cached.rows(number, number)[0]._asdict())
 
     async def _log_of(self, request: web.Request, name: str, last: float = math.inf) -> CachedLog:
-        async with self._tournaments.open_existing(name) as view:
-            if view.result or not wants_last_result(request):
-                return await self._tournaments.read_log(name, view, last)
-            if finished := self._last_results.find(name, view):
-                return finished.cached
+        view = await self._tournaments.open_existing(name)
+        if view.result or not wants_last_result(request):
+            return await self._tournaments.read_log(name, view, last)
+        if finished := self._last_results.find(name, view):
+            return finished.cached
         raise web.HTTPNotFound(text=f"this server has no guide for a finished run of '{name}'")

@@ -23,13 +23,11 @@ from rps_core.settings import Settings
 from rps_core.shell import drive, link_for
 from rps_core.tasks import Start
 from rps_core.timing import DEFAULT_TIMEOUT, HEARTBEAT
-from rps_live.roles import producing
 from rps_live.storage import StorageError
 from rps_live.tournament_view import TournamentView
 from rps_web.fair_share import fair_window
 from rps_web.guide_store import GuideStore, guide_id
 from rps_web.options import WebOptions
-from rps_web.resuming import ResumingProducer
 from rps_web.tournaments import Tournaments
 from simulator.guide import Guide
 from simulator.pace import Pace
@@ -94,7 +92,14 @@ class Runs:
         try:
             if view.state and view.result:
                 self._store.note_finished(name, view.state)
-            producer = Producer(guide, name, pace, timeout=DEFAULT_TIMEOUT, window=self._window)
+            producer = Producer(
+                guide,
+                name,
+                pace,
+                timeout=DEFAULT_TIMEOUT,
+                window=self._window,
+                stop_reason=None if self._options.data else "the server stopped",
+            )
             self._launch(name, producer)
             state = await self._wait_for_start(name, view, producer)
         except RpsError:
@@ -150,7 +155,21 @@ class Runs:
     def _resume(self, name: str, state: State) -> None:
         self._from_last_start.discard(name)
         if guide := self._store.load(name, guide_id(state)):
-            self._launch(name, ResumingProducer(guide, name, state, self._window))
+            pace = Pace(state.rate, state.phase == "paused", state.skip_to)
+            lost = state is self._unfinished[name]
+            self._launch(
+                name,
+                Producer(
+                    guide,
+                    name,
+                    pace,
+                    timeout=DEFAULT_TIMEOUT,
+                    window=self._window,
+                    new_run=state.run if lost else None,
+                    resume_run=None if lost else state.run,
+                    stop_reason=None if self._options.data else "the server stopped",
+                ),
+            )
         else:
             log.warning("%s: cannot resume run %s: its kept guide is damaged", name, state.run)
             self._set_unfinished(name, None)
@@ -165,12 +184,7 @@ class Runs:
     async def _produce(self, name: str, producer: Producer) -> None:
         settings = replace(self._settings, name=name)
         try:
-            # With a data folder, the next start resumes the run, so it must be left unfinished.
-            async with (
-                link_for(producer, settings)
-                if self._options.data
-                else producing(producer, settings, "the server stopped")
-            ) as link:
+            async with link_for(producer, settings) as link:
                 await drive(producer, link)
                 self._note_ending(name, producer)
         except RpsError as error:  # one tournament's failure must not stop the server

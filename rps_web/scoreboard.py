@@ -7,8 +7,8 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing
 
 from rps_core.link import Link
 from rps_core.settings import Settings
+from rps_core.shell import running
 from rps_core.tasks import side_tasks
-from rps_live.roles import running
 from rps_live.storage import open_database
 from rps_live.viewer import Viewer
 from rps_web import guide_store, server

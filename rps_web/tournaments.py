@@ -2,15 +2,16 @@
 
 import math
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Mapping
 
 from aiohttp import web
 
 from rps_core.errors import BadInput, NoConnection
 from rps_core.link import Link
+from rps_core.messages import Control
 from rps_core.topics import NAME
 from rps_live.leaderboard import Leaderboard
+from rps_live.pending_control import PendingControl
 from rps_live.tournament_view import TournamentView
 from rps_live.viewer import Viewer
 from rps_web.cached_log import CachedLog
@@ -41,20 +42,28 @@ class Tournaments:
         """What is known of a tournament now, which may be nothing yet."""
         return self.viewer.look_up(name, time.monotonic())
 
-    @asynccontextmanager
-    async def open(self, name: str) -> AsyncIterator[TournamentView]:
-        """Wait until a name's state is certain, and keep it from being evicted during the block."""
-        with self.viewer.hold(name, time.monotonic()) as view:
-            self.link.wake()
-            await self.wait_for_broker(lambda: self.viewer.knows(name))
-            yield view
+    async def open(self, name: str) -> TournamentView:
+        """Wait until a name's state is certain."""
+        self.link.wake()
+        await self.wait_for(name, lambda view: self.viewer.knows(name))
+        return self.look_up(name)
 
-    @asynccontextmanager
-    async def open_existing(self, name: str) -> AsyncIterator[TournamentView]:
-        async with self.open(name) as view:
-            if view.state is None:
-                raise no_such_tournament(name)
-            yield view
+    async def open_existing(self, name: str) -> TournamentView:
+        if (view := await self.open(name)).state is None:
+            raise no_such_tournament(name)
+        return view
+
+    async def wait_for(self, name: str, condition: Callable[[TournamentView], object]) -> None:
+        """The condition is tried after each tick, and looking the name up keeps it in use."""
+        await self.wait_for_broker(lambda: condition(self.look_up(name)))
+
+    async def steer(self, controls: Mapping[str, Control]) -> list[PendingControl]:
+        """Publish these in one tick, and wait until each is confirmed or reaches its deadline."""
+        now = time.monotonic()
+        pending = [self.viewer.order(PendingControl(*each, now)) for each in controls.items()]
+        self.link.wake()
+        await self.link.wait_until(lambda: all(each.done for each in pending))
+        return pending
 
     async def wait_for_broker(self, condition: Callable[[], object]) -> None:
         """Under load a request is slow, but it fails only if the broker is away."""
@@ -78,7 +87,7 @@ class Tournaments:
             return cached.cursor.fetcher.exhausted or cached.displaced is not None
 
         self.link.wake()
-        await self.wait_for_broker(lambda: has_rounds() or is_hopeless())
+        await self.wait_for(name, lambda _: has_rounds() or is_hopeless())
         if not has_rounds():
             raise web.HTTPNotFound(text=str(cached.shortfall()))
         return cached
@@ -86,11 +95,11 @@ class Tournaments:
     def leaderboard(self, fresh: bool = False) -> Leaderboard:
         """The ranking. Unless it must be `fresh`, that of thousands may be a moment old."""
         started = time.monotonic()
-        if self._ranked_version != self.viewer.version and (
+        if self._ranked_version != self.viewer.tournaments.version and (
             fresh or started >= self._rank_again_at
         ):
             self._leaderboard = Leaderboard(self.viewer.tournaments)
-            self._ranked_version = self.viewer.version
+            self._ranked_version = self.viewer.tournaments.version
             self._rank_again_at = started + (time.monotonic() - started) / RANKING_SHARE
         return self._leaderboard
 

@@ -4,7 +4,6 @@ import asyncio
 import json
 import math
 import time
-from contextlib import ExitStack
 from typing import Any
 
 from aiohttp import web
@@ -24,8 +23,7 @@ from rps_web.tournaments import Tournaments
 
 FRAME = 0.1  # seconds for which one view serves everyone who asks for it
 LINGER = 0.5  # seconds at shutdown, for open scoreboards to get their last view
-OPEN_FOR = 5.0  # seconds after its last poll for which a tournament counts as in use
-MAX_OPEN = 1000  # tournaments in use at once; a poll for one more gets 429
+MAX_OPEN = 1000  # tournaments whose log is in memory at once; a poll for one more gets 429
 NO_GUIDE = "This server does not have the guide. To play it again, upload it or run `rps produce`."
 
 
@@ -47,7 +45,6 @@ class ViewRoutes:
         self._store, self._last_results, self._storage_notice = store, last_results, storage_notice
         self._frames: dict[tuple[str | None, bool, str], str] = {}
         self._framed_at = -math.inf
-        self._open: dict[str, tuple[ExitStack, asyncio.TimerHandle]] = {}
 
     def refresh(self) -> None:
         """Drop the cached views, so that the next poll shows a change that was just confirmed."""
@@ -56,8 +53,6 @@ class ViewRoutes:
     async def close(self) -> None:
         if time.monotonic() - self._framed_at < 2 * LINGER:
             await asyncio.sleep(LINGER)
-        for name in list(self._open):
-            self._release(name)
 
     async def _html(self, request: web.Request) -> web.Response:
         """A bad name gets the scoreboard too, which shows the cause and a way back."""
@@ -106,7 +101,7 @@ class ViewRoutes:
 
     def _build(self, name: str | None, last_result: bool, controls_notice: str) -> dict[str, Any]:
         viewer, leaderboard = self._viewer, self._tournaments.leaderboard()
-        view = self._hold(name) if name else TournamentView()
+        view = self._tournaments.look_up(name) if name else TournamentView()
         names = views.shown_names(leaderboard) | ({name} if name and view.state else set())
         return {
             "name": name,
@@ -114,7 +109,7 @@ class ViewRoutes:
             "controls": not controls_notice,
             "controls_notice": controls_notice,
             "storage_notice": self._storage_notice,
-            "limit_notice": LIMIT_NOTICE if viewer.overflowed else "",
+            "limit_notice": LIMIT_NOTICE if viewer.tournaments.overflowed else "",
             "known": viewer.knows(name or ""),
             "notice": notice(view, viewer.connection),
             "total": len(leaderboard.names),
@@ -127,6 +122,8 @@ class ViewRoutes:
 
     def _board(self, name: str, view: TournamentView, last_result: bool) -> dict[str, Any]:
         assert view.state is not None
+        if name not in self._viewer.log_readers and len(self._viewer.log_readers) >= MAX_OPEN:
+            raise web.HTTPTooManyRequests(text=f"{MAX_OPEN:,} tournaments are open: try again")
         current, cached = guide_id(view.state), self._viewer.read(name, CachedLog)
         whole_in_log = views.logged_rounds(view) == current.rounds and not cached.missing
         can_replay = whole_in_log or current in self._store.finished_runs(name)
@@ -139,20 +136,3 @@ class ViewRoutes:
             "replay_hint": "" if can_replay else NO_GUIDE,
             "last_result_chart": last_guide is not None,
         }
-
-    def _hold(self, name: str) -> TournamentView:
-        """Look a tournament up, and keep it and its log from being evicted between polls."""
-        if name not in self._open and len(self._open) >= MAX_OPEN:
-            raise web.HTTPTooManyRequests(text=f"{MAX_OPEN:,} tournaments are open: try again")
-        hold = ExitStack()
-        view = hold.enter_context(self._viewer.hold(name, time.monotonic()))
-        self._release(name)
-        timer = asyncio.get_running_loop().call_later(OPEN_FOR, self._release, name)
-        self._open[name] = hold, timer
-        return view
-
-    def _release(self, name: str) -> None:
-        if name in self._open:
-            hold, timer = self._open.pop(name)
-            timer.cancel()
-            hold.close()

@@ -6,8 +6,9 @@ from typing import Any
 from rps_core.messages import Result
 from rps_core.rules import INTERPRETATIONS
 from rps_live.leaderboard import Leaderboard, points_per_round, result_sum, unranked_entry
+from rps_live.run_view import RECENT
 from rps_live.status_line import clock, player, status_line
-from rps_live.tournament_view import RECENT, TournamentView
+from rps_live.tournament_view import TournamentView
 from rps_web.cached_log import CachedLog
 
 SHOWN = 200  # tournaments in the standings and the menu, besides the live ones

@@ -19,7 +19,7 @@ class Heartbeat:
         self.loop = loop
         self.state: State | None = None  # as last published
         self.due_at = 0.0
-        self._lease, self._controls, self._wall_clock = lease, controls, wall_clock
+        self.lease, self.controls, self.wall_clock = lease, controls, wall_clock
         self._interval_while_waiting = 0.01  # it doubles, for scorers that start along with us
         self._time, self._time_read_at = 0.0, math.inf
 
@@ -28,7 +28,7 @@ class Heartbeat:
 
         Controls expire by this clock, so it must never stand still.
         """
-        self._time = max(self._wall_clock(), self._time + max(0.0, now - self._time_read_at))
+        self._time = max(self.wall_clock(), self._time + max(0.0, now - self._time_read_at))
         self._time_read_at = now
         return self._time
 
@@ -50,7 +50,8 @@ class Heartbeat:
         waiting_for: tuple[RoleName, ...] = (),
         reason: str | None = None,
     ) -> State:
-        guide, pace = stream.guide, self._controls.pace
+        guide, pace = stream.guide, self.controls.pace
+        totals = guide.verdict() if phase in ("ended", "finished") else None
         self.state = State(
             run=stream.run,
             phase=phase,
@@ -64,10 +65,11 @@ class Heartbeat:
             loop=self.loop,
             waiting_for=waiting_for,
             reason=reason and reason[:1000],
-            producer=self._lease.producer,
-            started_at=self._lease.started_at,
+            producer=self.lease.producer,
+            started_at=self.lease.started_at,
             sent_at=max(self._time, self.state.sent_at + 1e-6 if self.state else 0.0),
-            control=self._controls.last_id,
-            totals=guide.verdict() if phase == "ended" else None,
+            control=self.controls.last_id,
+            totals=totals,
+            totals_checksum=guide.verdict().totals_checksum() if phase == "finished" else None,
         )
         return self.state

@@ -21,13 +21,13 @@ class Lease:
         self.free_at = math.inf  # while listening: when the old lease expires
         self.old_state: State | None = None  # what the name's last producer left on the broker
         self.echoed = False  # whether the broker has ever delivered our own state back to us
-        self._name = name
+        self.name = name
         self._rival: State | None = None  # the last live state of another producer
 
     @property
     def error(self) -> NameInUse:
         return NameInUse(
-            f"another producer is playing '{self._name}': stop it, or choose another --name"
+            f"another producer is playing '{self.name}': stop it, or choose another --name"
         )
 
     def start_listening(self, now: float) -> None:

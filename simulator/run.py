@@ -2,18 +2,22 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from rps_core.errors import RpsError, Unfinished
+from rps_core.junk import Junk
 from rps_core.messages import PAGE, ROLES, Control, Phase, Result, RoleName, Score, State
 from rps_core.role import Connection, Effect, Event, Invalid
 from rps_core.text import count_of, printable
 from rps_core.topics import Envelope
 from simulator.checker import Checker, Mismatch
-from simulator.heartbeat import SOON
+from simulator.heartbeat import SOON, Heartbeat
+from simulator.last_result import LastResult
 from simulator.log_writer import LogWriter
-from simulator.stage import Context, Stage
+from simulator.own_roles import RetainCheck
+from simulator.stage import Stage
 from simulator.stream import Stream
+from simulator.watchdog import Watchdog
 
 STOPPED_BY_CONTROL = "stopped by a control"
 NO_ECHO = "the broker does not pass our messages on; does its ACL allow them?"
@@ -24,17 +28,31 @@ log = logging.getLogger("rps")
 
 
 class Run(Stage):
-    def __init__(self, context: Context, stream: Stream, old_rounds: int = 0) -> None:
+    def __init__(
+        self,
+        stream: Stream,
+        heartbeat: Heartbeat,
+        watchdog: Watchdog,
+        last_result: LastResult,
+        junk: Junk,
+        window: Callable[[], int],
+        old_rounds: int,
+    ) -> None:
         """`old_rounds` is the length of the log that an earlier run left under the name."""
-        super().__init__(context)
+        super().__init__(watchdog)
         self.stream = stream
-        self._pace = context.controls.pace
-        self._log_writer = LogWriter(context.name, stream.run, stream.guide, stream.sent)
+        self._heartbeat, self._last_result = heartbeat, last_result
+        self._junk, self._window = junk, window
+        self._name, self._pace = heartbeat.lease.name, heartbeat.controls.pace
+        self._log_writer = LogWriter(self._name, stream.run, stream.guide, stream.sent)
         self._checker = Checker(stream.guide)
+        self._result: Result | None = None  # once it is verified; the next tick ends the run
+        self._retain_check: RetainCheck | None = None
         self._old_rounds: int | None = old_rounds  # None once the old run has been replaced
         self._warned_of_log = False
-        context.heartbeat.send_by(-math.inf)
-        context.watchdog.reset()
+        heartbeat.send_by(-math.inf)
+        watchdog.timeout.reset()
+        watchdog.faults.clear()
 
     @property
     def phase(self) -> Phase:
@@ -46,75 +64,89 @@ class Run(Stage):
         return "playing" if self.stream.started else "waiting"
 
     def advance_clock(self, now: float) -> None:
-        watchdog, paused = self.context.watchdog, self.phase == "paused"
-        held_up = not paused and (watchdog.outage is not None or bool(self._awaited()))
+        watchdog, paused = self.watchdog, self.phase == "paused"
+        held_up = not paused and (not watchdog.link.up or bool(self._awaited()))
         seconds = watchdog.advance(now, held_up)
         if not paused or self.stream.scored < self._pace.skip_to:
             self.stream.add_time(seconds)
 
     def receive(self, event: Event, now: float) -> Sequence[Effect]:
+        if check := self._retain_check:
+            return self._finish(check.result) if check.is_over_after(event) else []
         match event:
             case Envelope(message=Score() as score, stored=False) if score.run == self.stream.run:
                 return self._on_score(score, now)
-            case Envelope(message=Result() as result):
+            case Envelope(message=Result() as result) if result.run == self.stream.run:
                 return self._on_result(result, now)
+            case Envelope(message=Score() as score, stored=False):
+                self._note_other_run(score.interpretation, score.run)
+            case Envelope(message=Result() as result):  # it must not pass for this run's result
+                if not event.stored:
+                    self._note_other_run("reporter", result.run)
+                self._last_result.note(result)
+                return self._last_result.move()
             case Envelope(message=Control() as control, stored=False):
                 return self._on_control(control, now)
-            case Envelope(message=State() as state) if (
-                state.producer == self.context.lease.producer
-            ):
+            case Envelope(message=State(producer=self._heartbeat.lease.producer)):
                 pass
-            case Envelope(channel="state"):
+            case Envelope(channel="state", message=state):
                 # A rival producer or `rps control clear` has replaced our state, and perhaps our
                 # pages too. An early heartbeat makes either of them stop.
-                self.context.heartbeat.send_by(now + SOON)
+                self._heartbeat.send_by(now + SOON)
                 self._log_writer.mark_all_unverified()
+                if isinstance(state, State) and state.run != self.stream.run and event.stored:
+                    self._last_result.note(state)  # its replay was late, or from an old save
+                    return self._last_result.move()
             case Invalid(topic, reason) if role := WRITERS.get(topic.rpartition("/")[2]):
-                problem = f"the messages of {ROLES[role]} are being refused: {printable(reason)}"
-                self.context.watchdog.note_problem(role, problem)
+                fault = f"the messages of {ROLES[role]} are being refused: {printable(reason)}"
+                self.watchdog.note_fault(role, fault)
             case Connection(up=True):  # the broker may have lost, or restored, the last result
-                return self._move_last_result() + self._log_writer.receive(event, now)
+                return self._last_result.move() + self._log_writer.receive(event, now)
         return self._log_writer.receive(event, now)
 
     def tick(self, now: float) -> Sequence[Effect]:
-        stream, log_writer, heartbeat = self.stream, self._log_writer, self.context.heartbeat
+        if self._result and not self._retain_check:
+            return self._check_retained_or_finish(self._result)
+        stream, log_writer, heartbeat = self.stream, self._log_writer, self._heartbeat
         out: list[Effect] = [*self._replace_old_run(now)]
-        room = 0 if self._checker.suspect else stream.room(self.context.window())
+        room = 0 if self._checker.suspect else stream.room(self._window())
         while room and self._pace.take(stream.sent + 1, now):
             room -= 1
-            next_round = stream.next_round(self.context.wall_clock())
-            out.append(Envelope(self.context.name, "rounds", next_round))
+            next_round = stream.next_round(heartbeat.wall_clock())
+            out.append(Envelope(self._name, "rounds", next_round))
         out += log_writer.write(stream.sent if stream.all_sent else stream.sent // PAGE * PAGE)
         if log_writer.refused and not self._warned_of_log:
             self._warned_of_log = True
             log.warning("%s Without it, no round can be read back.", NO_LOG)
         if heartbeat.take_if_due(self.phase, stream.started, now):
-            blamed = self.context.watchdog.blame(() if self._lacks_log() else self._awaited())
+            blamed = self.watchdog.blame(() if self._lacks_log() else self._awaited())
             out += self._state(self.phase, *blamed)
         out += log_writer.tick(now)
         next_round_at = self._pace.due_at(stream.sent + 1) if room else math.inf
         self.wake_at = min(next_round_at, log_writer.wake_at, heartbeat.due_at)
         return out
 
-    def stop(self, reason: str) -> list[Envelope]:
+    def stop(self, error: RpsError) -> list[Envelope]:
         progress = f"{self.stream.sent:,} of {count_of(len(self.stream.guide), 'round')}"
-        return self._end("stopped", Unfinished(f"{reason} after {progress}"))
+        return self._end("stopped", Unfinished(f"{error} after {progress}"))
 
     def give_up(self) -> list[Envelope]:
-        fault = NO_ECHO if not self.context.lease.echoed else NO_LOG if self._lacks_log() else None
-        return self._end("failed", self.context.watchdog.error(fault, self._awaited()))
+        fault = (
+            NO_ECHO if not self._heartbeat.lease.echoed else NO_LOG if self._lacks_log() else None
+        )
+        return self._end("failed", self.watchdog.error(fault, self._awaited()))
 
     def _replace_old_run(self, now: float) -> list[Envelope]:
         """The first messages. The state goes before the removals, so readers see their cause."""
         old_rounds, self._old_rounds = self._old_rounds, None
         if old_rounds is None:
             return []
-        self.context.heartbeat.take_if_due(self.phase, self.stream.started, now)
+        self._heartbeat.take_if_due(self.phase, self.stream.started, now)
         state = self._state(self.phase, (), None)
-        return self._move_last_result() + state + self._log_writer.remove_old(old_rounds)
+        return self._last_result.move() + state + self._log_writer.remove_old(old_rounds)
 
     def _on_score(self, score: Score, now: float) -> list[Envelope]:
-        stream, watchdog = self.stream, self.context.watchdog
+        stream, watchdog = self.stream, self.watchdog
         if mismatch := self._checker.check_score(score):
             return self._on_mismatch(mismatch, now)
         watchdog.note_problem(score.interpretation, _stall_of(score) if score.behind else None)
@@ -123,40 +155,50 @@ class Run(Stage):
         if stream.started and not was_started:
             self._pace.restart(now)
         if (stream.started, stream.scored) > (was_started, scored_before):
-            watchdog.reset()
+            watchdog.timeout.reset()
             if stream.scored in (len(stream.guide), self._pace.skip_to):
-                self.context.heartbeat.send_by(now)  # the reporter or a control waits for this
+                self._heartbeat.send_by(now)  # the reporter or a control waits for this
         if not score.behind:
             return []
         self._log_writer.mark_unverified([score.round // PAGE])  # the page that it needs next
         return self._log_writer.write(stream.sent)
 
-    def _on_result(self, result: Result, now: float) -> list[Envelope]:
-        if result.run != self.stream.run:  # it must not pass for this run's result
-            self.context.last_result = self.context.last_result or result
-            return self._move_last_result()
+    def _on_result(self, result: Result, now: float) -> Sequence[Effect]:
         if mismatch := self._checker.check_result(result):
-            return [Envelope(self.context.name, "result", None), *self._on_mismatch(mismatch, now)]
-        if self.phase != "ended":
-            return []
-        self.context.last_result = result
-        self.stream.acknowledge_all()
-        return self._end("finished", result)
+            return [Envelope(self._name, "result", None), *self._on_mismatch(mismatch, now)]
+        if self.phase == "ended":  # otherwise the reporter will repeat it
+            self._result = result
+        return []
+
+    def _check_retained_or_finish(self, result: Result) -> Sequence[Effect]:
+        last = {f"score/{each}": score for each, score in self.stream.scores.items()}
+        # A built-in role seals and retains every message, so only the others need the check.
+        unsealed = [
+            key for key, each in (last | {"result": result}).items() if not each.arrived_sealed
+        ]
+        if not unsealed:
+            return self._finish(result)
+        self._retain_check = RetainCheck(self._name, result, unsealed)
+        return [self._retain_check.fetch]
+
+    def _note_other_run(self, role: RoleName, run: str) -> None:
+        fault = f"{ROLES[role]} answers for run {run}, but the state's run is {self.stream.run}"
+        self.watchdog.note_fault(role, fault)
 
     def _on_mismatch(self, mismatch: Mismatch, now: float) -> list[Envelope]:
         if self._checker.confirmed:
             return self._end("failed", Unfinished(str(self._checker.confirmed)))
-        self.context.junk.note(self.context.name, str(mismatch), now)
-        self.context.watchdog.note_problem(mismatch.role, str(mismatch))
-        self.context.heartbeat.send_by(now + SOON)  # the role answers it, rightly or wrongly
+        self._junk.note(self._name, str(mismatch), now)
+        self.watchdog.note_fault(mismatch.role, str(mismatch))
+        self._heartbeat.send_by(now + SOON)  # the role answers it, rightly or wrongly
         return []
 
     def _on_control(self, control: Control, now: float) -> Sequence[Effect]:
-        heartbeat = self.context.heartbeat
-        if not self.context.controls.accept(control, self.stream, now, heartbeat.read_clock(now)):
+        heartbeat = self._heartbeat
+        if not heartbeat.controls.accept(control, self.stream, now, heartbeat.read_clock(now)):
             return []
         if control.action == "stop":
-            return self.stop(STOPPED_BY_CONTROL)
+            return self.stop(Unfinished(STOPPED_BY_CONTROL))
         heartbeat.send_by(now)
         return self.tick(now)  # a state confirms one control, so each needs its own
 
@@ -170,11 +212,13 @@ class Run(Stage):
     def _lacks_log(self) -> bool:
         return self._log_writer.refused and self.stream.needs_log
 
-    def _move_last_result(self) -> list[Envelope]:
-        name, result = self.context.name, self.context.last_result
-        return (
-            [Envelope(name, "previous", result), Envelope(name, "result", None)] if result else []
-        )
+    def _finish(self, result: Result) -> list[Envelope]:
+        """Publish the verified result again, since a wrong one may have replaced it."""
+        self.stream.acknowledge_all()
+        out = [Envelope(self._name, "result", result), *self._end("finished", result)]
+        assert self._heartbeat.state is not None
+        self._last_result.replace(self._heartbeat.state, result)
+        return out
 
     def _end(self, phase: Phase, ending: Result | RpsError) -> list[Envelope]:
         self.ending = ending
@@ -185,13 +229,13 @@ class Run(Stage):
         self, phase: Phase, waiting_for: tuple[RoleName, ...], reason: str | None
     ) -> list[Envelope]:
         """A state, preceded by the open page, so that the log holds every round that it counts."""
-        state = self.context.heartbeat.next_state(self.stream, phase, waiting_for, reason)
+        state = self._heartbeat.next_state(self.stream, phase, waiting_for, reason)
         pages = self._log_writer.write(self.stream.sent)
-        return [*pages, Envelope(self.context.name, "state", state)]
+        return [*pages, Envelope(self._name, "state", state)]
 
 
 def _stall_of(score: Score) -> str:
     return (
         f"{ROLES[score.interpretation]} is running, but has missed round {score.round + 1} and "
-        "does not read it from the log (a scorer of 0.1.0 cannot)"
+        "has not caught up from the log"
     )

@@ -2,11 +2,13 @@
 
 import logging
 import math
+from collections.abc import Collection
 
-from rps_core.errors import NoConnection, RpsError, Unfinished
+from rps_core.errors import NoConnection, RpsError
 from rps_core.messages import ROLES, RoleName
-from rps_core.text import gave_up
-from rps_core.timing import HEARTBEAT, SILENCE
+from rps_core.role import CONNECTING
+from rps_core.timeout import Timeout
+from rps_core.timing import SILENCE
 
 BLAME_AFTER = 2.0  # seconds without progress before it names the roles that the run waits for
 
@@ -14,26 +16,21 @@ log = logging.getLogger("rps")
 
 
 class Watchdog:
-    def __init__(self, timeout: float) -> None:
-        self.timeout = timeout
-        self.outage: str | None = "the broker did not answer"  # why the link is down, if it is
-        self._stalled = 0.0  # seconds
+    def __init__(self, timeout: float, own_roles: Collection[RoleName]) -> None:
+        """`own_roles` are those that the user runs, so no built-in one is suggested for them."""
+        self.timeout, self.link = Timeout(timeout), CONNECTING
+        self.faults: dict[RoleName, str] = {}  # each role's first wrong or refused message
+        self._own_roles = own_roles
         self._now = math.inf
         self._problems: dict[RoleName, tuple[str, float]] = {}  # and when each was last seen
         self._logged = ""
 
-    @property
-    def expired(self) -> bool:
-        return self._stalled >= self.timeout
-
-    def reset(self) -> None:
-        self._stalled = 0.0
-
     def advance(self, now: float, held_up: bool) -> float:
         """Count the time since the last call, and return it."""
         passed, self._now = max(0.0, now - self._now), now
-        # Time spent suspended does not count toward the timeout.
-        self._stalled = self._stalled + min(passed, 2 * HEARTBEAT) if held_up else 0.0
+        self.timeout.count(now)
+        if not held_up:
+            self.timeout.reset()
         return passed
 
     def note_problem(self, role: RoleName, problem: str | None) -> None:
@@ -43,9 +40,13 @@ class Watchdog:
         else:
             self._problems.pop(role, None)
 
+    def note_fault(self, role: RoleName, fault: str) -> None:
+        self.faults.setdefault(role, fault)
+        self.note_problem(role, fault)
+
     def blame(self, awaited: tuple[RoleName, ...]) -> tuple[tuple[RoleName, ...], str | None]:
         """The roles to name once they are overdue, and what is wrong if it is more than absence."""
-        blamed = awaited if self._stalled >= BLAME_AFTER else ()
+        blamed = awaited if self.timeout.stalled >= BLAME_AFTER else ()
         explanation = self._explain(blamed)
         if explanation and explanation != self._logged:
             log.warning("%s", explanation)
@@ -55,9 +56,9 @@ class Watchdog:
     def error(
         self, broker_fault: str | None = None, awaited: tuple[RoleName, ...] = ()
     ) -> RpsError:
-        if cause := self.outage or broker_fault:
-            return NoConnection(gave_up(self.timeout, cause))
-        return Unfinished(gave_up(self.timeout, self._explain(awaited)))
+        if broker_fault:
+            return self.timeout.error(self.link, broker_fault, NoConnection)
+        return self.timeout.error(self.link, self._explain(awaited))
 
     def _problem(self, role: RoleName) -> str | None:
         problem, seen_at = self._problems.get(role, (None, -math.inf))
@@ -66,10 +67,9 @@ class Watchdog:
     def _explain(self, roles: tuple[RoleName, ...]) -> str:
         parts = [problem for role in roles if (problem := self._problem(role))]
         if absent := [role for role in roles if not self._problem(role)]:
-            named = [f"{ROLES[role]} ({_command(role)})" for role in absent]
-            parts.append(f"waiting for {' and '.join(named)}")
+            parts.append(f"waiting for {' and '.join(map(self._with_command, absent))}")
         return "; ".join(parts)
 
-
-def _command(role: RoleName) -> str:
-    return "rps report" if role == "reporter" else f"rps consume {role}"
+    def _with_command(self, role: RoleName) -> str:
+        command = "rps report" if role == "reporter" else f"rps consume {role}"
+        return ROLES[role] if role in self._own_roles else f"{ROLES[role]} ({command})"

@@ -7,8 +7,9 @@ from rich.table import Table
 from rich.text import Text
 
 from rps_core.rules import INTERPRETATIONS, NOTHING, Interpretation
+from rps_live.run_view import RECENT
 from rps_live.status_line import player, status_line
-from rps_live.tournament_view import RECENT, TournamentView
+from rps_live.tournament_view import TournamentView
 
 TITLES = {"move": "Column 2 as a move", "outcome": "Column 2 as an outcome"}
 STYLES = {"win": "green", "draw": "yellow", "loss": "red"}

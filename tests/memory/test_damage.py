@@ -13,7 +13,8 @@ from rps_core.topics import decode
 
 LINES = random_lines(200)
 QOS = {"qos": True}  # newer than the seal, and no total depends on it
-UNSEALED = {"started_at": True, "delivery": QOS | {"move": QOS, "outcome": QOS}}
+TOTALS = {"totals": True, "totals_checksum": True}  # they check each other; see test_verified.py
+UNSEALED = TOTALS | {"started_at": True, "delivery": QOS | {"move": QOS, "outcome": QOS}}
 STORED = json.loads((Path(__file__).parents[1] / "stored/0.2.0.json").read_text())
 
 

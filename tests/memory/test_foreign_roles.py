@@ -5,35 +5,18 @@ import json
 import pytest
 from network import LATENCY
 from oracle import EXAMPLE, assert_exact, random_lines, running
+from outside_roles import WrongScorer
 from simulation import Simulation
 
 from consumers.reporter import Reporter
 from consumers.scorer import Scorer
 from rps_core.errors import Unfinished
-from rps_core.messages import Result, Round, Score
+from rps_core.messages import Result, Round
 from rps_core.topics import Envelope, decode
 from rps_live.status_line import notice
 
 LINES = random_lines(200)
 TRUE_TOTALS = [totals[0] for totals in running(LINES, "move")]
-
-
-class WrongScorer(Scorer):
-    """From round `since` on, one field of its scores is too high by one."""
-
-    def __init__(self, since=50, field="total"):
-        super().__init__("move")
-        self._since, self._field = since, field
-
-    def _on_score(self, *_):
-        pass  # it keeps its own totals
-
-    def _score(self, run, tally):
-        fields = super()._score(run, tally).model_dump(exclude={"seal"})
-        if fields["round"] >= self._since:
-            *path, key = self._field.split(".")
-            (fields[path[0]] if path else fields)[key] += 1
-        return Score(**fields)
 
 
 def change(sim, channel, edit, times=None):
@@ -171,13 +154,22 @@ def test_delivery_reports_the_qos_of_each_scorer(qos):
     assert sim.finish(sim.producer(EXAMPLE), EXAMPLE).delivery.move.qos == qos
 
 
-@pytest.mark.parametrize(("stored", "expected_round"), [(True, 3), (False, 0)])
-def test_a_scorer_continues_from_an_unsealed_score_only_if_it_is_retained(stored, expected_round):
+@pytest.mark.parametrize(
+    ("stored", "has_seals", "expected_round"),
+    [(True, False, 3), (False, False, 0), (True, True, 0)],
+)
+def test_a_scorer_continues_from_an_unsealed_score_only_if_0_1_0_retained_it(
+    stored, has_seals, expected_round
+):
     sim = Simulation(consumers=["move", "outcome"])
     sim.producer(EXAMPLE)
     sim.run(1)
-    payload = sim.stored("score/move").model_dump_json(exclude={"seal"}).encode()
+
+    def replayed(channel, exclude):
+        payload = sim.stored(channel).model_dump_json(exclude=exclude).encode()
+        return decode("rps", f"rps/default/{channel}", payload, stored and channel != "state")
+
     scorer = Scorer("move")
-    scorer.receive(decode("rps", "rps/default/score/move", payload, stored), 1)
-    [answer] = scorer.receive(Envelope("default", "state", sim.stored("state")), 1)
+    scorer.receive(replayed("score/move", {"seal"}), 1)
+    [answer] = scorer.receive(replayed("state", None if has_seals else {"seal"}), 1)
     assert answer.message.round == expected_round

@@ -17,17 +17,31 @@ SEEDS = int(os.environ.get("RPS_TEST_SEEDS", 300))
 PARTS = 4
 
 
+def is_from_outside(envelope):
+    return envelope.channel != "previous" and getattr(envelope.message, "is_from_outside", False)
+
+
+def shows(view, result):
+    totals = [view.totals(each) for each in ("move", "outcome")]
+    is_finished = view.phase == "finished" and view.result and view.result.run == result.run
+    return is_finished and totals == [result.move, result.outcome]
+
+
 def simulate(seed):
     sim = FaultySimulation(seed)
     result = sim.play_until_result()
     states = [each.message for each in sim.published if isinstance(each.message, State)]
     guides = {state.run: tuple(sim.guides[state.producer]) for state in states}
     truth = functools.cache(running)
-    for message in [each.message for each in sim.published] + sim.endings:
+    ours = [each.message for each in sim.published if not is_from_outside(each)]
+    for message in [*ours, *sim.endings, *sim.shown]:
         if isinstance(message, Score):
             true_row = truth(guides[message.run], message.interpretation)[message.round :][:1]
             assert [row(vars(message))] == true_row, "a false score"
         if isinstance(message, Result):
+            for each in ("move", "outcome"):
+                final = row(vars(getattr(message, each)))
+                assert final == truth(guides[message.run], each)[-1], "a false result"
             assert_exact(message.model_dump(), guides[message.run])
     assert result, "no result"
     assert sim.stored("result").run == result.run  # two reporters may differ in `delivery`
@@ -39,6 +53,9 @@ def simulate(seed):
     for reader in [late, *sim.readers]:
         rows, every_row = reader.rows, true_rows(guides[reader.log.state.run])
         assert rows == (every_row[: len(rows)] if reader.error else every_row), "a false row"
+
+    sim.watch()
+    assert sim.run(12, until=lambda: all(shows(view, result) for _, view in sim.views))
 
     for pending in sim.controls:
         assert pending.done
@@ -114,3 +131,8 @@ def test_it_fails_without_the_checksum(monkeypatch):
 def test_it_fails_without_the_seal(monkeypatch):
     monkeypatch.setattr(Score, "SEALED_FIELDS", {})
     assert_some_seed_fails("a false score|scorer is wrong", first=190)
+
+
+def test_it_fails_if_a_result_needs_no_confirmation(monkeypatch):
+    monkeypatch.setattr(State, "confirms", lambda state, result: result.run == state.run)
+    assert_some_seed_fails("a false result")

@@ -13,6 +13,7 @@ from rps_core.messages import Status
 from rps_core.topics import Envelope, decode
 from rps_live.status_line import clock, notice, status_line
 from rps_live.tournament_view import TournamentView
+from rps_live.view_table import IN_USE_FOR
 from rps_live.viewer import Viewer
 from rps_web import views
 from rps_web.cached_log import POINTS, CachedLog
@@ -244,21 +245,21 @@ def test_a_silent_broker_is_not_blamed_on_the_producer():
     assert notice(view, viewer.connection) == "The broker does not answer."
 
 
-def test_a_tournament_that_is_held_is_never_evicted(monkeypatch):
-    monkeypatch.setattr("rps_live.viewer.MAX_CACHED_LOGS", 1)
+def test_a_tournament_is_kept_while_it_is_looked_up_and_released_afterwards(monkeypatch):
+    monkeypatch.setattr("rps_live.view_table.ALWAYS_IN_USE", 1)
     sim = Simulation()
-    viewer = sim.start(Viewer(None, most=2))
+    viewer = sim.start(Viewer(None, most=3))
     sim.finish(sim.producer(EXAMPLE, name="held"), EXAMPLE)
-    with viewer.hold("held", sim.now) as view:
-        reader = viewer.read("held", CachedLog)
-        assert not viewer.overflowed
-        for name in "abc":
-            sim.finish(sim.producer(EXAMPLE, name=name), EXAMPLE)
-            viewer.look_up(name, sim.now)
-        sim.run(1)
-        assert (viewer.tournaments["held"], viewer.log_readers["held"]) == (view, reader)
-    sim.run(1)
-    assert viewer.overflowed
+    view, reader = viewer.look_up("held", sim.now), viewer.read("held", CachedLog)
+    assert not viewer.tournaments.overflowed
+    for name in "abcd":
+        sim.finish(sim.producer(EXAMPLE, name=name), EXAMPLE)
+        viewer.look_up("held", sim.now)
+        viewer.look_up(name, sim.now)
+        sim.run(IN_USE_FOR - 1)
+    assert (viewer.tournaments["held"], viewer.log_readers["held"]) == (view, reader)
+    assert viewer.tournaments.overflowed
+    sim.run(2)
     assert "held" not in viewer.log_readers
 
 

@@ -16,8 +16,9 @@ from rps_live.storage import open_database
 from rps_web import guide_store
 from rps_web.fair_share import fair_window
 from rps_web.guide_store import GUIDES_FILE, GuideStore, StorageError, guide_id
-from rps_web.resuming import ResumingProducer
 from simulator.guide import Guide
+from simulator.pace import Pace
+from simulator.producer import Producer
 
 
 def state(rate="max", phase="playing", in_flight=0, skip_to=0, waiting_for=()):
@@ -74,12 +75,12 @@ def test_a_run_that_ends_while_its_producer_waits_for_the_lease_is_not_played_ag
     result = Result.model_validate(stored["rps/finished/result"])
     channel, message = {
         "nothing": ("result", result),
-        "finished": ("result", result.model_copy(update={"run": left.run})),
+        "finished": ("state", left.model_copy(update={"phase": "finished"})),
         "stopped": ("state", left.model_copy(update={"phase": "stopped"})),
         "replaced": ("state", left.model_copy(update={"run": "other", "phase": "stopped"})),
         "cleared": ("state", None),
     }[meanwhile]
-    producer = ResumingProducer(Guide(codes(EXAMPLE)), "ann", left, lambda: WINDOW)
+    producer = Producer(Guide(codes(EXAMPLE)), "ann", Pace(), timeout=30, resume_run=left.run)
     producer.receive(Envelope("ann", "state", left, stored=True), 0)
     producer.receive(Connection(), 0)
     producer.receive(Envelope("ann", channel, message), 1)

@@ -5,6 +5,7 @@ import re
 
 from network import LATENCY, Replay
 from oracle import random_lines
+from outside_roles import WrongReporter, WrongScorer
 from simulation import Simulation
 
 from rps_core.errors import NameInUse, NoConnection, Unfinished
@@ -15,7 +16,7 @@ FAULTS_UNTIL = 8.0  # simulated seconds
 RECOVERED_AT = FAULTS_UNTIL + 4  # by then every delayed message has arrived, and every role is back
 FAULTS = [
     *("crash", "crash_producer", "wipe", "restore", "cut_one", "copy", "freeze_one"),
-    *("steer", "stop", "rival", "clear"),
+    *("steer", "stop", "rival", "clear", "wrong_reporter", "wrong_scorer"),
 ]
 
 
@@ -33,6 +34,7 @@ class FaultySimulation(Simulation):
         self.damaged_controls = set()  # ids; a control has no seal, so its expiry can change
         self.guides = {}  # by producer
         self.rivals, self.readers, self.controls, self.saves = [], [], [], [{}]
+        self.views, self.shown = [], set()  # every result that a viewer has shown at any moment
         self.endings, self.published_at = [], {}
         self.allowed_errors = set()  # the errors that the faults so far can cause
         self.replays = chance.randrange(3)
@@ -43,6 +45,7 @@ class FaultySimulation(Simulation):
         for _ in range(3):
             self.after(self.moment(), lambda: self.saves.append(dict(self.retained)))
             self.after(self.moment(), lambda: self.readers.append(self.reader()))
+            self.after(self.moment(), self.watch)
         self.after(0.6, self.first_fault)  # in case that many messages take long
         self.after(RECOVERED_AT, self.recover)
 
@@ -89,6 +92,17 @@ class FaultySimulation(Simulation):
             self.current = self.play(self.lines)
         return None
 
+    def watch(self):
+        viewer, view = self.viewer()
+        self.views.append((viewer, view))
+        tick = viewer.tick
+
+        def tick_and_look(now):
+            self.shown |= {view.result, view.previous, view.last_result} - {None}
+            return tick(now)
+
+        viewer.tick = tick_and_look
+
     def recover(self):
         for rival in self.rivals:
             self.kill(rival)
@@ -128,7 +142,9 @@ class FaultySimulation(Simulation):
             getattr(self, name)()
 
     def anyone(self):
-        return self.chance.choice([self.current, *self.roles.values(), *self.readers])
+        return self.chance.choice(
+            [self.current, *self.roles.values(), *self.readers, *dict(self.views)]
+        )
 
     def crash(self):
         title = self.chance.choice(list(self.roles))
@@ -179,6 +195,20 @@ class FaultySimulation(Simulation):
         current, other = self.began_at, random_lines(self.chance.choice([2, 40]), len(self.rivals))
         self.rivals.append(self.play(self.chance.choice([self.lines, other])))
         self.began_at = current
+
+    def wrong_reporter(self):
+        self.outsider(WrongReporter(), "reporter")
+
+    def wrong_scorer(self):
+        self.outsider(WrongScorer(since=self.chance.choice([1, len(self.lines)])), "move")
+
+    def outsider(self, role, title):
+        """Until the faults end, it runs beside the built-in role, or in its place."""
+        self.allowed_errors.add(Unfinished)
+        self.after(FAULTS_UNTIL - self.now, self.kill, self.start(role))
+        if self.chance.random() < 0.5:
+            self.kill(self.roles[title])
+            self.after(FAULTS_UNTIL - self.now, self.restart, title)
 
     def clear(self):
         self.after(2, self.kill, self.start(Cleaner("default", timeout=1)))

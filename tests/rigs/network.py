@@ -35,7 +35,7 @@ class Replay:
 
 
 def name_of(role):
-    return getattr(role, "name", None) or getattr(role, "_name", None)
+    return getattr(role, "name", None)
 
 
 class Client:
@@ -242,7 +242,7 @@ class Network:
 
     def _publish_status(self, role, status):
         if role.title:
-            message = Status(role=role.title, status=status)
+            message = Status(role=role.title, status=status, built_in=role.built_in)
             envelope = Envelope(name_of(role) or EVERY, f"status/{role.title}", message)
             topic, payload = encode("rps", envelope)
             self._route(envelope, topic, payload.encode())

@@ -26,16 +26,15 @@ class Reader(RowReader):
     def __init__(self, now, **options):
         super().__init__("default", **options)
         self.look_up("default", now)
-        self.rows, self.error = [], None
-        self._batches = self.batches()
+        self.rows = []
 
     def tick(self, now):
         effects = super().tick(now)
         try:
-            while not self.done and (batch := next(self._batches)) is not None:
-                self.rows += [brief(row._asdict()) for row in batch]
-        except StopIteration:
-            self.done = True
+            while not self.done and self.has_news():
+                batch = self.take()
+                self.done = batch is None
+                self.rows += [brief(row._asdict()) for row in batch or ()]
         except Unfinished as error:
             self.done, self.error = True, error
         return effects
@@ -85,10 +84,10 @@ class Simulation(Network):
         control = Control(action=action, value=value, **more)
         viewer, pending = (
             Viewer("default"),
-            PendingControl("default", control, self.now, 5, wait_for_scorers=True),
+            PendingControl("default", control, self.now, 5, patient=True),
         )
         pending.control = pending.control.model_copy(update={"id": next(self._ids)})  # not random
-        viewer.pending_controls.append(pending)
+        viewer.order(pending)
         self.after(20, self.kill, self.start(viewer))
         return pending
 
