@@ -1,29 +1,17 @@
 """Formats messages as plain text, for stdout and for logs."""
 
-from rps_core.messages import Reception, Result, Score, State, Verdict
+from collections.abc import Sequence
+
+from rps_core.messages import Delivery, Result, Score, State, Verdict
 from rps_core.rules import Final
 from rps_core.text import count_of, printable
 
 
 def summary(verdict: Verdict) -> str:
     """Format both totals as a table. A `Result` also gets a table of delivery statistics."""
-    lines = [
-        table(
-            [_rounds(verdict.rounds), "total", "opponent", "wins", "draws", "losses", "winner"],
-            _row("move", verdict.move),
-            _row("outcome", verdict.outcome),
-        )
-    ]
-    if isinstance(verdict, Result):
-        delivery = verdict.delivery
-        rows = [_delivery_row("move", delivery.move), _delivery_row("outcome", delivery.outcome)]
-        rate = f"{delivery.rate:,.0f}" if delivery.rate >= 100 else f"{delivery.rate:.3g}"
-        lines += [
-            "",
-            table(["delivery", "resent", "duplicates", "p50 latency", "p99 latency", "QoS"], *rows),
-            f"{rate} {'round' if rate == '1' else 'rounds'}/s over {delivery.seconds:.2f} s",
-        ]
-    return "\n".join(lines)
+    header = [_rounds(verdict.rounds), "total", "opponent", "wins", "draws", "losses", "winner"]
+    totals = table(header, _row("move", verdict.move), _row("outcome", verdict.outcome))
+    return f"{totals}\n\n{_delivery(verdict.delivery)}" if isinstance(verdict, Result) else totals
 
 
 def score_line(score: Score) -> str:
@@ -51,22 +39,22 @@ def _row(label: str, final: Final) -> list[object]:
     return [label, final.total, final.opponent_total, *outcomes, final.winner]
 
 
-def _delivery_row(label: str, reception: Reception) -> list[object]:
-    latencies = _ms(reception.p50_ms), _ms(reception.p99_ms)
-    qos = "-" if reception.qos is None else reception.qos
-    return [label, reception.resent, reception.duplicates, *latencies, qos]
+def _delivery(delivery: Delivery) -> str:
+    header = ["delivery", "resent", "duplicates", "p50 latency", "p99 latency", "QoS"]
+    rows = []
+    for label, each in {"move": delivery.move, "outcome": delivery.outcome}.items():
+        latencies = [None if ms is None else f"{ms:.1f} ms" for ms in (each.p50_ms, each.p99_ms)]
+        rows.append([label, each.resent, each.duplicates, *latencies, each.qos])
+    rate = f"{delivery.rate:,.0f}" if delivery.rate >= 100 else f"{delivery.rate:.3g}"
+    unit = "round/s" if rate == "1" else "rounds/s"
+    return f"{table(header, *rows)}\n{rate} {unit} over {delivery.seconds:.2f} s"
 
 
-def _ms(milliseconds: float | None) -> str:
-    return "-" if milliseconds is None else f"{milliseconds:.1f} ms"
-
-
-def table(*rows: list[object] | list[str]) -> str:
-    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
+def table(*rows: Sequence[object]) -> str:
+    """Align the first column to the left and the others to the right. None is shown as a dash."""
+    texts = [["-" if cell is None else str(cell) for cell in row] for row in rows]
+    first_width, *widths = (max(map(len, column)) for column in zip(*texts, strict=True))
     return "\n".join(
-        "  ".join(
-            [str(label).ljust(widths[0])]
-            + [str(cell).rjust(width) for cell, width in zip(cells, widths[1:], strict=True)]
-        )
-        for label, *cells in rows
+        "  ".join([label.ljust(first_width), *map(str.rjust, cells, widths)]).rstrip()
+        for label, *cells in texts
     )

@@ -3,7 +3,7 @@
 from rich.console import ConsoleDimensions, Group, RenderableType
 from rich.panel import Panel
 from rich.progress_bar import ProgressBar
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from rps_core.rules import INTERPRETATIONS, NOTHING, Interpretation
@@ -21,8 +21,7 @@ def draw(
     name: str, view: TournamentView, notice: str, hint: str, size: ConsoleDimensions
 ) -> RenderableType:
     width = min(size.width, MAX_WIDTH)
-    grid = Table.grid()
-    grid.add_column(width=width)
+    grid = Table.grid(Column(width=width))
     if view.state is None:
         grid.add_row(Text(f"Waiting for a tournament named '{name}'"))
     else:
@@ -32,9 +31,7 @@ def draw(
         grid.add_row(Text(", ".join(status_line(view))))
         grid.add_row(ProgressBar(view.state.rounds, view.progress, complete_style="cyan"))
         if size.width >= FULL_SIZE.width and size.height >= FULL_SIZE.height:
-            sides = Table.grid(expand=True)
-            for _ in INTERPRETATIONS:
-                sides.add_column(ratio=1)
+            sides = Table.grid(Column(ratio=1), Column(ratio=1), expand=True)
             sides.add_row(*(_panel(name, view, each) for each in INTERPRETATIONS))
             grid.add_row(sides)
         else:
@@ -52,9 +49,7 @@ def draw(
 
 def _panel(name: str, view: TournamentView, interpretation: Interpretation) -> Panel:
     totals = view.totals(interpretation) or NOTHING
-    rounds = Table.grid(padding=(0, 1), expand=True)
-    for _ in range(4):
-        rounds.add_column(no_wrap=True)
+    rounds = Table.grid(*(Column(no_wrap=True) for _ in range(4)), padding=(0, 1), expand=True)
     played = [(each.round, each.last) for each in view.recent(interpretation) if each.last]
     for number, play in reversed(played):
         rounds.add_row(
@@ -70,9 +65,8 @@ def _panel(name: str, view: TournamentView, interpretation: Interpretation) -> P
         _lead(name, view, interpretation),
         Text(f"{totals.wins:,} won, {totals.draws:,} drawn, {totals.losses:,} lost"),
     ]
-    for line in lines:
-        line.justify = "center"
-    return Panel(Group(*lines, "", rounds), title=TITLES[interpretation], border_style="dim")
+    heading = Text("\n", justify="center").join(lines)
+    return Panel(Group(heading, "", rounds), title=TITLES[interpretation], border_style="dim")
 
 
 def _totals(view: TournamentView, interpretation: Interpretation) -> Text:
@@ -88,11 +82,8 @@ def _lead(name: str, view: TournamentView, interpretation: Interpretation) -> Te
         words = f"{who} win{verb_ending}" if lead > 0 else "the opponent wins" if lead else "a draw"
         words = words.upper()
     else:
-        words = (
-            f"{who} {'lead' if lead > 0 else 'trail'}{verb_ending} by {abs(lead):,}"
-            if lead
-            else "level"
-        )
+        verb = "lead" if lead > 0 else "trail"
+        words = f"{who} {verb}{verb_ending} by {abs(lead):,}" if lead else "level"
     return Text(words, f"bold {STYLES['win' if lead > 0 else 'loss' if lead else 'draw']}")
 
 

@@ -61,9 +61,7 @@ def _faster(rate: Rate) -> Rate:
 
 
 def _slower(rate: Rate) -> Rate:
-    return (
-        RATES[-1] if rate == "max" else max((each for each in RATES if each < rate), default=rate)
-    )
+    return max((each for each in RATES if rate == "max" or each < rate), default=rate)
 
 
 @contextmanager
