@@ -72,6 +72,7 @@ def check_data_folder(options: WebOptions) -> None:
     """Refuse a bad `--data` folder before any file is created or any process is started."""
     if options.data is not None:
         check_folder(options.data, GUIDES_FILE, *([BROKER_FILE] if options.embedded else []))
+        log.info("the data folder is %s", options.data.absolute())
 
 
 def scoreboard(settings: Settings, options: WebOptions) -> AbstractAsyncContextManager[Link]:

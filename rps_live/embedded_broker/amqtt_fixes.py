@@ -10,7 +10,6 @@ from contextlib import suppress
 
 from amqtt.adapters import BufferReader, ReaderAdapter, WriterAdapter
 from amqtt.broker import Broker
-from amqtt.contexts import ListenerConfig
 from amqtt.errors import MQTTError
 from amqtt.mqtt.connack import UNACCEPTABLE_PROTOCOL_VERSION, ConnackPacket
 from amqtt.mqtt.packet import MQTTFixedHeader
@@ -26,6 +25,7 @@ from rps_live.embedded_broker.streams import Reader, Writer
 
 MQTT_3_1_1 = b"\0\4MQTT\4"  # how the body of an MQTT 3.1.1 CONNECT starts
 MAX_QOS = 1
+SESSION_PRESENT = 1  # the flag in a CONNACK
 
 # amqtt logs warnings when clients come and go. This logger is outside the `logging` hierarchy, so
 # using it changes nothing for the rest of the process.
@@ -63,22 +63,6 @@ class FixedBroker(Broker):
             self.subscriptions.pop(topic_filter, None)
             self._wildcard_filters.discard(topic_filter)
 
-    async def retain_message(
-        self,
-        source_session: Session | None,
-        topic_name: str | None,
-        data: bytes | bytearray | None,
-        qos: int | None = None,
-    ) -> None:
-        """amqtt keeps them in a table that it has to scan, and cannot save."""
-        if topic_name:
-            self._retained.put(Retained(topic_name, bytes(data or b""), qos or 0))
-
-    async def _authenticate(self, session: Session, _: ListenerConfig) -> bool:
-        """Accept everyone. amqtt's plugin for that imports password libraries at every start."""
-        session.is_anonymous = not session.username
-        return True
-
     async def _del_all_subscriptions(self, session: Session) -> None:
         for topic_filter in list(self.subscriptions):
             self.unsubscribe(topic_filter, session)
@@ -86,75 +70,82 @@ class FixedBroker(Broker):
     async def _initialize_client_session(
         self, reader: ReaderAdapter, writer: WriterAdapter, remote_address: str, remote_port: int
     ) -> tuple[BrokerProtocolHandler, Session]:
-        """amqtt parses all of a CONNECT before its version, so on MQTT 5 it waits for more."""
+        """amqtt parses all of a CONNECT before its version, so on MQTT 5 it waits for more.
+
+        It also accepts any topic for a will.
+        """
         header = await MQTTFixedHeader.from_stream(reader)
         body = await reader.read(header.remaining_length) if header else b""
         if not header or not body.startswith(MQTT_3_1_1):
             await ConnackPacket.build(0, UNACCEPTABLE_PROTOCOL_VERSION).to_stream(writer)
             await writer.close()
             raise MQTTError("not MQTT 3.1.1")
-        connect = BufferReader(header.to_bytes() + body)
-        _, session = await super()._initialize_client_session(
-            connect, writer, remote_address, remote_port
-        )
+        connect, plugins = BufferReader(header.to_bytes() + body), self.plugins_manager
+        _, session = await BrokerProtocolHandler.init_from_connect(connect, writer, plugins)
+        if session.will_flag and not _can_publish_to(session.will_topic):
+            raise MQTTError("bad topic for a will")
         session.keep_alive = 0  # amqtt never enforces it, yet starts a timer for every packet
         return _Handler(self), session
 
-    async def _client_message_loop(
-        self, client_session: Session, handler: BrokerProtocolHandler
+    async def _handle_client_session(
+        self,
+        reader: ReaderAdapter,
+        writer: WriterAdapter,
+        session: Session,
+        handler: BrokerProtocolHandler,
+        *_: object,
     ) -> None:
-        """Only wait for the disconnect, since `_Handler` acts on the packets.
+        """Accept the client, end any older connection with its id, and wait until it leaves.
 
-        amqtt keeps a clean session after its client has left.
+        amqtt ends both connections, or neither. It also sends a new connection the retained
+        messages of every filter, and keeps a clean session after its client has left.
         """
-        ending = asyncio.get_running_loop().create_future()
-        ending.set_result(await handler.wait_disconnect())
-        await self._handle_disconnect(client_session, handler, ending)
-        if client_session.clean_session and self._get_handler(client_session) is handler:
-            await super()._delete_session(client_session.client_id or "")
+        client_id = session.client_id or ""
+        old, old_handler = self._sessions.get(client_id, (None, None))
+        if old and (old.clean_session or session.clean_session):
+            await self._delete_session(client_id)
+        elif old:  # its subscriptions carry on, since amqtt knows them by client id
+            session.parent, session.inflight_in = SESSION_PRESENT, old.inflight_in
+        handler.attach(session, reader, writer)
+        handler.logger = SILENT
+        self._sessions[client_id] = (session, handler)
+        await handler.mqtt_connack_authorize(True)
+        if old_handler:
+            await old_handler.stop()
+        await handler.start()
+        if not await handler.wait_disconnect() and session.will_topic:
+            will = bytes(session.will_message or b"")
+            self.publish(session.will_topic, will, session.will_qos or 0, bool(session.will_retain))
+        await handler.stop()
+        if session.clean_session and self._get_handler(session) is handler:
+            await self._delete_session(client_id)
 
-    async def _delete_session(self, client_id: str) -> None:
-        """amqtt leaves the old connection open when a new one takes its client id."""
-        await self._cleanup_session(client_id)
-
-    async def _publish_retained_messages_for_subscription(
-        self, subscription: tuple[str, int], session: Session
-    ) -> None:
-        """amqtt also calls this for each new client with every other client's filters."""
-        topic_filter, qos = subscription
+    def replay(self, topic_filter: str, qos: int, session: Session) -> None:
         if _is_replay_marker(topic_filter):
             self._write(session, topic_filter, b"end", qos=0, retain=True)
-        elif any(holder is session for holder, _ in self.subscriptions.get(topic_filter, [])):
+        elif topic_filter in self.subscriptions:  # so it was not refused
             for topic, payload, stored_qos in self._retained.matching(topic_filter):
                 self._write(session, topic, payload, min(qos, stored_qos), retain=True)
 
-    async def _broadcast_message(
-        self,
-        session: Session | None,
-        topic: str | None,
-        data: bytes | bytearray | None,
-        force_qos: int | None = None,
-    ) -> None:
+    def publish(self, topic: str, data: bytes, qos: int, retain: bool) -> None:
         """amqtt starts three tasks for each copy, to await an acknowledgement it never uses.
 
-        It also compares the topic with every filter, even those without a wildcard.
+        It also compares the topic with every filter, even those without a wildcard, and keeps
+        retained messages in a table that it has to scan, and cannot save.
         """
-        if not topic:
-            return
         filters = [each for each in self._wildcard_filters if self._matches(topic, each)]
         for topic_filter in (topic, *filters):
             for subscriber, granted in self.subscriptions.get(topic_filter, ()):
-                qos = min(granted, force_qos or 0)
-                self._write(subscriber, topic, data or b"", qos, retain=False)
+                self._write(subscriber, topic, data, min(granted, qos), retain=False)
+        if retain:
+            self._retained.put(Retained(topic, data, qos))
 
-    def _write(
-        self, session: Session, topic: str, data: bytes | bytearray, qos: int, retain: bool
-    ) -> None:
+    def _write(self, session: Session, topic: str, data: bytes, qos: int, retain: bool) -> None:
         handler = self._get_handler(session)
-        if handler and handler.writer:
+        if handler and handler.writer and handler.session:  # a newer session, if it was resumed
             qos = min(qos, MAX_QOS)
-            packet_id = session.next_packet_id if qos else None
-            packet = PublishPacket.build(topic, bytes(data), packet_id, False, qos, retain)
+            packet_id = handler.session.next_packet_id if qos else None
+            packet = PublishPacket.build(topic, data, packet_id, False, qos, retain)
             handler.writer.write(packet.to_bytes())
 
 
@@ -171,27 +162,23 @@ class _Handler(BrokerProtocolHandler):
         super().__init__(broker.plugins_manager)
         self._broker = broker
 
-    def attach(self, session: Session, reader: ReaderAdapter, writer: WriterAdapter) -> None:
-        super().attach(session, reader, writer)
-        self.logger = SILENT
-
     async def handle_publish(self, publish_packet: PublishPacket) -> None:
         await super().handle_publish(publish_packet)  # sends the acknowledgements
         while not self.session.delivered_message_queue.empty():
             message = self.session.delivered_message_queue.get_nowait()
-            topic, data, qos = message.topic, message.data, message.qos
-            if not topic or topic.startswith("$") or _has_wildcard(topic):
+            topic, data, qos = message.topic, bytes(message.data), message.qos or 0
+            if not _can_publish_to(topic):
                 await self.handle_connection_closed()
                 return
-            await self._broker._broadcast_message(self.session, topic, data, qos)
-            if message.retain:
-                await self._broker.retain_message(self.session, topic, data, qos)
+            self._broker.publish(topic, data, qos, message.retain)
 
     async def handle_subscribe(self, subscribe: SubscribePacket) -> None:
         await super().handle_subscribe(subscribe)
-        request = asyncio.get_running_loop().create_future()
-        request.set_result(self._pending_subscriptions.get_nowait())
-        await self._broker._handle_subscription(self.session, self, request)
+        request = self._pending_subscriptions.get_nowait()
+        codes = [await self._broker.add_subscription(each, self.session) for each in request.topics]
+        await self.mqtt_acknowledge_subscription(request.packet_id, codes)
+        for topic_filter, qos in request.topics:
+            self._broker.replay(topic_filter, qos, self.session)
 
     async def handle_unsubscribe(self, unsubscribe: UnsubscribePacket) -> None:
         await super().handle_unsubscribe(unsubscribe)
@@ -199,6 +186,10 @@ class _Handler(BrokerProtocolHandler):
         for topic_filter in request.topics:
             self._broker.unsubscribe(topic_filter, self.session)
         await self.mqtt_acknowledge_unsubscription(request.packet_id)
+
+
+def _can_publish_to(topic: str | None) -> bool:
+    return bool(topic and not topic.startswith("$") and not _has_wildcard(topic))
 
 
 def _has_wildcard(topic_filter: str) -> bool:

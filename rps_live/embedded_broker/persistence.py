@@ -8,6 +8,7 @@ import asyncio
 import ctypes
 import logging
 import mmap
+import re
 import sqlite3
 import time
 from collections.abc import AsyncIterator, Collection
@@ -28,6 +29,7 @@ BROKER_FILE = FileFormat(
 SAVE_INTERVAL = 0.25  # seconds; short, so that little is left to write at exit
 RETRY_INTERVAL = 2.0  # seconds between attempts while saving fails
 PROBLEM_LENGTH = 200  # characters
+SEAL_AND_TIME = re.compile(rb'^\{"seal":\d+(,"run":.*)"sent_at":[^,]*')  # of a `state` message
 
 log = logging.getLogger("rps")
 
@@ -41,6 +43,7 @@ class Saver:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._unsaved: dict[str, Retained] = {}  # by topic
         self._progress = _Progress.from_buffer(mmap.mmap(-1, ctypes.sizeof(_Progress)))
 
     def problem(self) -> str | None:
@@ -55,21 +58,25 @@ class Saver:
         with Database(self._folder, BROKER_FILE) as database:
             for message in await database.run(_load):
                 messages.put(_as_offline(message))
-            unsaved: dict[str, Retained] = {}
-            messages.changes = unsaved
-            task = asyncio.create_task(self._keep_saving(database, unsaved), name="saver")
+            messages.on_change = self._note
+            task = asyncio.create_task(self._keep_saving(database), name="saver")
             try:
                 yield
             finally:
                 task.cancel()
                 try:
-                    await database.run(partial(_save, list(unsaved.values())))
+                    await database.run(partial(_save, list(self._unsaved.values())))
                 except StorageError as error:
                     raise StorageError(f"the latest results were not saved: {error}") from None
 
-    async def _keep_saving(self, database: Database, unsaved: dict[str, Retained]) -> None:
+    def _note(self, old: Retained | None, new: Retained) -> None:
+        """A heartbeat in which only the time has changed, as in a pause, is not worth a write."""
+        if not old or _without_time(old) != _without_time(new):
+            self._unsaved[new.topic] = new
+
+    async def _keep_saving(self, database: Database) -> None:
         while True:
-            started, changes = time.time(), list(unsaved.values())
+            started, changes = time.time(), list(self._unsaved.values())
             try:
                 await database.run(partial(_save, changes))
             except StorageError as error:
@@ -79,10 +86,14 @@ class Saver:
                 self._progress.problem = str(error)[:PROBLEM_LENGTH]
             else:
                 for change in changes:
-                    if unsaved[change.topic] is change:
-                        del unsaved[change.topic]
+                    if self._unsaved[change.topic] is change:
+                        del self._unsaved[change.topic]
                 self._progress.saved_at, self._progress.problem = started, ""
             await asyncio.sleep(RETRY_INTERVAL if self.problem() else SAVE_INTERVAL)
+
+
+def _without_time(message: Retained) -> Retained:
+    return message._replace(payload=SEAL_AND_TIME.sub(rb"\1", message.payload))
 
 
 def _load(connection: sqlite3.Connection) -> list[Retained]:

@@ -1,5 +1,6 @@
 """The embedded broker's retained messages, in memory."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -25,7 +26,7 @@ class RetainedMessages:
 
     def __init__(self) -> None:
         self.size = 0  # bytes of topics and payloads
-        self.changes: dict[str, Retained] | None = None  # by topic; collected only for saving
+        self.on_change: Callable[[Retained | None, Retained], None] = lambda old, new: None
         self._root = _Level()
 
     def put(self, message: Retained) -> None:
@@ -37,8 +38,8 @@ class RetainedMessages:
         old, new = path[-1].message, message if message.payload else None
         path[-1].message = new
         self.size += _size(new) - _size(old)
-        if self.changes is not None and new != old:
-            self.changes[message.topic] = message
+        if new != old:
+            self.on_change(old, message)
         while names and not path[-1].message and not path[-1].children:
             path.pop()
             del path[-1].children[names.pop()]

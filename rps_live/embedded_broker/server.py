@@ -3,7 +3,6 @@
 import asyncio
 import errno
 import logging
-import os
 import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -33,7 +32,8 @@ def listen(port: int, or_any: bool = False) -> socket.socket:
     except OSError as error:
         if or_any:
             return listen(0)
-        raise BadInput(f"cannot listen on port {port}: {os.strerror(error.errno or 0)}") from None
+        cause = "Address already in use" if error.errno == errno.EADDRINUSE else error.strerror
+        raise BadInput(f"cannot listen on port {port}: {cause}") from None
 
 
 def url_of(listener: socket.socket) -> str:
@@ -77,6 +77,8 @@ async def serve(port: int, data: Path | None = None) -> None:
     """Run the broker until cancelled."""
     listener = listen(port)
     async with embedded_broker(listener, Saver(data) if data else None):
+        if data:
+            log.info("the data folder is %s", data.absolute())
         log.info("the broker is at %s", url_of(listener))
         await asyncio.Event().wait()
 
@@ -91,7 +93,7 @@ def _check_free(port: int) -> None:
     with socket.socket() as probe:
         probe.settimeout(PROBE_TIMEOUT)
         if probe.connect_ex((HOST, port)) == 0:
-            raise OSError(errno.EADDRINUSE, os.strerror(errno.EADDRINUSE))
+            raise OSError(errno.EADDRINUSE, "another program answers there")
 
 
 async def _accept(

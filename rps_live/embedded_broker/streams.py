@@ -1,6 +1,7 @@
 """The adapters through which amqtt reads from and writes to one client's connection."""
 
 import asyncio
+from contextlib import suppress
 
 from amqtt.adapters import StreamReaderAdapter, StreamWriterAdapter
 
@@ -22,18 +23,22 @@ class Reader(StreamReaderAdapter):
 class Writer(StreamWriterAdapter):
     """Sends the packets of one turn of the event loop together, and never waits for the client.
 
-    A client that falls too far behind is disconnected.
+    A client that falls too far behind is disconnected. Its backlog waits here, in one piece,
+    because since Python 3.12 each write to a transport adds up all the pieces that it holds.
     """
 
     def __init__(self, writer: asyncio.StreamWriter, retained: RetainedMessages) -> None:
         super().__init__(writer)
         self._retained = retained
-        self._packets: list[bytes] = []
+        self._backlog = bytearray()
+        self._sender: asyncio.Task[None] | None = None
 
     def write(self, data: bytes) -> None:
-        if not self._packets:
-            asyncio.get_running_loop().call_soon(self._flush)
-        self._packets.append(data)
+        if len(self._backlog) > BACKLOG + self._retained.size:
+            self._writer.transport.abort()
+        if not self._writer.is_closing():
+            self._backlog += data
+            self._sender = self._sender or asyncio.create_task(self._send(), name="broker sender")
 
     async def drain(self) -> None:
         pass
@@ -42,11 +47,14 @@ class Writer(StreamWriterAdapter):
         self._flush()
         self._writer.transport.abort()  # `close` would wait for a client that has stopped reading
 
+    async def _send(self) -> None:
+        with suppress(OSError):  # the reader notices too, and ends the session
+            while self._backlog:
+                self._flush()
+                await self._writer.drain()
+        self._sender = None
+
     def _flush(self) -> None:
-        packets, self._packets = self._packets, []
-        if self._writer.is_closing():
-            return
-        if self._writer.transport.get_write_buffer_size() > BACKLOG + self._retained.size:
-            self._writer.transport.abort()
-        else:
-            self._writer.write(b"".join(packets))
+        data, self._backlog = self._backlog, bytearray()
+        if not self._writer.is_closing():
+            self._writer.write(data)

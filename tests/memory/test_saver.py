@@ -1,17 +1,24 @@
 """A `Saver` says truly how far the broker's messages are on the disk."""
 
 import asyncio
+import json
 import sqlite3
 import time
 
 import pytest
 from rig import until
 
+from rps_core.messages import State
 from rps_live.embedded_broker import persistence
 from rps_live.embedded_broker.persistence import Saver
 from rps_live.embedded_broker.retained import Retained, RetainedMessages
 
 FIRST, SECOND = Retained("a", b"first", 1), Retained("b", b"second", 0)
+PAUSED = json.loads(
+    """{"run": "r1", "phase": "paused", "rounds": 3, "checksum": 1, "sent": 0, "scored": 0,
+    "rate": "max", "skip_to": 0, "elapsed": 0.0, "loop": false, "waiting_for": [], "reason": null,
+    "producer": "p1", "started_at": 1.0, "control": null}"""
+)
 
 
 @pytest.fixture
@@ -48,3 +55,17 @@ async def test_saved_at_advances_when_idle_and_stands_still_while_saves_fail(sav
         messages.put(SECOND)
     async with saver.saving(messages := RetainedMessages()):
         assert sorted(messages.matching("#")) == [FIRST, SECOND]
+
+
+async def test_a_heartbeat_is_written_only_if_more_than_its_time_has_changed(saver, tmp_path):
+    async def file_after(**changes):
+        state = State.model_validate_json(json.dumps(PAUSED | changes))
+        messages.put(Retained("rps/cup/state", state.model_dump_json().encode(), 1))
+        await caught_up(saver)
+        return (tmp_path / "broker.sqlite3").read_bytes()
+
+    async with saver.saving(messages := RetainedMessages()):
+        first = await file_after(sent_at=1.5)
+        assert await file_after(sent_at=2.25) == first
+        assert b'"sent":1' in await file_after(sent_at=3.0, sent=1)
+        assert b'"control":"c1"' in await file_after(sent_at=4.0, sent=1, control="c1")

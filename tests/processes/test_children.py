@@ -51,10 +51,11 @@ def test_a_hang_up_stops_a_service_with_0_and_all_is_saved(rig):
     broker_of(rig, serve).publish("kept", "1", "-r")
     for _ in ("from the shell", "from the terminal"):
         os.killpg(serve.popen.pid, signal.SIGHUP)
-    serve.ends(0)
+    assert serve.ends(0).err.count(f"the data folder is {data}\n") == 1
 
     broker = Port(rig, free_port())
     ignoring = rig.start("nohup", RPS, "broker", "--port", broker.port, "--data", data)
     ignoring.says("the broker is at").signal(signal.SIGHUP)
     assert broker.retained("kept") == {"kept": 1}
     assert ignoring.popen.poll() is None
+    assert f"the data folder is {data}\n" in ignoring.err
