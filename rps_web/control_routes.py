@@ -11,22 +11,24 @@ from rps_core.topics import Envelope, explain
 from rps_live.pending_control import PendingControl
 from rps_web.access import Access
 from rps_web.bodies import Uploads, decompress
+from rps_web.runs import Runs
 from rps_web.server import error_response
 from rps_web.tournaments import Tournaments
 
 
 class ControlRoutes:
     def __init__(
-        self, tournaments: Tournaments, access: Access, on_change: Callable[[], None]
+        self, tournaments: Tournaments, access: Access, runs: Runs, on_change: Callable[[], None]
     ) -> None:
         self.routes = [web.post("/control", self._one), web.post("/control/all", self._all)]
         self._tournaments, self._viewer = tournaments, tournaments.viewer
-        self._access, self._on_change = access, on_change
+        self._access, self._runs, self._on_change = access, runs, on_change
         self._uploads = Uploads()  # not shared with guides, which must not crowd out a Stop
 
     async def _one(self, request: web.Request) -> web.Response:
         """A control that names its producer is answered once it is confirmed; any other at once."""
         control, name = await self._control_in(request), self._tournaments.name_in(request)
+        await self._runs.note_control(name, control)
         if control.producer is None:
             self._tournaments.link.send([Envelope(name, "control", control)])
             return web.Response(status=202)
@@ -69,5 +71,7 @@ class ControlRoutes:
 
     async def _send(self, controls: Mapping[str, Control]) -> list[PendingControl]:
         pending = await self._tournaments.steer(controls)
+        for name in controls:
+            await self._runs.settle(name)  # so that a restart keeps the new pace
         self._on_change()
         return pending

@@ -1,27 +1,22 @@
-"""Keeps the guides that were played through the web server, and which of their runs are unfinished.
+"""Keeps the records, with their guides, in the data folder. Reads come from a copy in memory."""
 
-The broker holds results and logs, but a log has only the rounds that were sent. With the guide, a
-run can be resumed or played again. A name has at most two guides: that of its current run, and
-that of its last result. As in a `state` message, a guide is identified by its length and checksum.
-"""
-
+import asyncio
+import heapq
+import logging
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
 
 from pydantic import ValidationError
 
 from rps_core.errors import BadInput
-from rps_core.messages import State
-from rps_live.storage import FileFormat, StorageError
+from rps_live.storage import Database, FileFormat, StorageError
+from rps_web.records import GuideId, KeptGuide, Record, Request, guide_id
 from simulator.guide import Guide
 
 MAX_ROUNDS = 100_000_000  # in all the kept guides together, at a byte each
 
-GUIDES_FILE = FileFormat(
-    "guides.sqlite3",
-    """
+FORMAT_1 = """
     CREATE TABLE guides (
         prefix TEXT NOT NULL,
         name TEXT NOT NULL,
@@ -32,110 +27,108 @@ GUIDES_FILE = FileFormat(
         PRIMARY KEY (prefix, name, rounds, checksum)
     );
     CREATE TABLE unfinished_runs (
-        prefix TEXT NOT NULL,
-        name TEXT NOT NULL,
-        state TEXT NOT NULL, -- the run's first `state` message, as JSON
-        PRIMARY KEY (prefix, name)
+        prefix TEXT NOT NULL, name TEXT NOT NULL, state TEXT NOT NULL, PRIMARY KEY (prefix, name)
     );
-    """,
-)
-_NAME = "prefix = ? AND name = ?"
-_GUIDE = f"{_NAME} AND rounds = ? AND checksum = ?"
+"""
+# Format 1 held each unfinished run's first state. The view still answers queries of that table.
+FORMAT_2 = """
+    ALTER TABLE unfinished_runs RENAME TO requests;
+    ALTER TABLE requests RENAME COLUMN state TO request;
+    UPDATE requests SET request = json_set(request,
+        '$.wanted', 'play', '$.pending_on', 'embedded',
+        '$.asked_at', json_extract(request, '$.started_at'),
+        '$.guide', json_extract(request, '$.rounds', '$.checksum'),
+        '$.paused', json(CASE json_extract(request, '$.phase')
+            WHEN 'paused' THEN 'true' ELSE 'false' END));
+    CREATE VIEW unfinished_runs AS SELECT prefix, name, request AS state FROM requests
+        WHERE json_extract(request, '$.wanted') = 'play' AND json_extract(request, '$.run')
+        NOT IN (SELECT finished_run FROM guides WHERE finished_run NOTNULL);
+"""
+GUIDES_FILE = FileFormat("guides.sqlite3", FORMAT_1, (FORMAT_2,))
 
-
-class GuideId(NamedTuple):
-    rounds: int
-    checksum: int
-
-
-def guide_id(source: Guide | State) -> GuideId:
-    if isinstance(source, State):
-        return GuideId(source.rounds, source.checksum)
-    return GuideId(len(source), source.checksum(len(source)))
+log = logging.getLogger("rps")
 
 
 class GuideStore:
-    """The guides of one topic prefix. Each method that writes may raise `StorageError`."""
+    """The records of one topic prefix."""
 
-    def __init__(self, database: sqlite3.Connection, prefix: str) -> None:
+    def __init__(self, database: Database, prefix: str) -> None:
+        self.records: dict[str, Record] = {}
+        self.problem: str | None = None  # why the last write failed, if it did
         self._database, self._prefix = database, prefix
+        self._writing = asyncio.Lock()
+
+    async def open(self) -> None:
+        await self._database.run(self._read)
+
+    def record(self, name: str) -> Record:
+        return self.records.get(name, Record())
 
     def finished_runs(self, name: str) -> dict[GuideId, str | None]:
         """The guides that are kept under this name, each with its last finished run."""
-        query = f"SELECT rounds, checksum, finished_run FROM guides WHERE {_NAME}"
-        rows = self._database.execute(query, (self._prefix, name))
-        return {GuideId(rounds, checksum): run for rounds, checksum, run in rows}
+        return {key: kept.finished_run for key, kept in self.record(name).guides.items()}
 
     def load(self, name: str, guide: GuideId) -> Guide | None:
-        query = f"SELECT codes FROM guides WHERE {_GUIDE}"
-        row = self._database.execute(query, (self._prefix, name, *guide)).fetchone()
-        loaded = row and Guide(row[0])
-        # SQLite does not notice damage inside a value.
-        return loaded if loaded and guide_id(loaded) == guide else None
+        kept = self.record(name).guides.get(guide)
+        return kept.guide if kept else None
 
-    def add(self, name: str, guide: Guide) -> None:
-        key = guide_id(guide)
-        if self.load(name, key):
-            return
-        (kept,) = self._database.execute("SELECT total(rounds) FROM guides").fetchone()
-        if kept + len(guide) > MAX_ROUNDS:
+    async def update(self, name: str, change: Callable[[Record], Record]) -> Record:
+        """Write a change to a record, and return the old one. A StorageError changes nothing."""
+        async with self._writing:
+            old = self.record(name)
+            if (new := change(old)) == old:
+                return old
+            if _rounds(new) > _rounds(old):
+                self._check_room(_rounds(new) - _rounds(old))
+            try:
+                await self._database.run(partial(self._write, name, old, new))
+            except StorageError as error:
+                self.problem = str(error)
+                raise
+            self.problem, self.records[name] = None, new
+            if new == Record():
+                del self.records[name]
+            return old
+
+    def _check_room(self, rounds: int) -> None:
+        sizes = {name: _rounds(record) for name, record in self.records.items()}
+        if sum(sizes.values()) + rounds > MAX_ROUNDS:
+            largest = ", ".join(heapq.nlargest(3, sizes, key=sizes.__getitem__))
             raise StorageError(
                 f"this server keeps up to {MAX_ROUNDS:,} rounds of guides: remove a tournament "
-                f"first (the largest are {', '.join(self._largest())})"
+                f"first (the largest are {largest})"
             )
-        with self._transaction() as database:
-            values = (self._prefix, name, *key, bytes(guide.codes))
-            database.execute("REPLACE INTO guides VALUES (?, ?, ?, ?, NULL, ?)", values)
 
-    def note_finished(self, name: str, state: State) -> None:
-        """Record that this run's result came from its guide, if that guide is kept."""
-        with self._transaction() as database:
-            statement = f"UPDATE guides SET finished_run = ? WHERE {_GUIDE}"
-            database.execute(statement, (state.run, self._prefix, name, *guide_id(state)))
+    def _read(self, connection: sqlite3.Connection) -> None:
+        query = "SELECT name, rounds, checksum, finished_run, codes FROM guides WHERE prefix = ?"
+        for name, rounds, checksum, run, codes in connection.execute(query, [self._prefix]):
+            kept = KeptGuide(Guide(codes), run)
+            # SQLite does not notice damage inside a value.
+            if (key := guide_id(kept.guide)) == GuideId(rounds, checksum):
+                self.records[name] = Record(None, {**self.record(name).guides, key: kept})
+            else:
+                log.warning("%s: a kept guide is damaged, so it cannot be played", name)
+        query = "SELECT name, request FROM requests WHERE prefix = ?"
+        for name, text in connection.execute(query, [self._prefix]):
+            try:
+                request = Request.model_validate_json(text)
+            except ValidationError:
+                file_name = GUIDES_FILE.file_name
+                raise BadInput(f"cannot use the data folder: {file_name} is damaged") from None
+            self.records[name] = self.record(name)._replace(request=request)
 
-    def prune(self, name: str, current: GuideId | None, finished_run: str | None) -> None:
-        """Remove the name's guides, except for the current one and the one of that finished run."""
-        with self._transaction() as database:
-            for guide, run in self.finished_runs(name).items():
-                if guide != current and (run is None or run != finished_run):
-                    key = (self._prefix, name, *guide)
-                    database.execute(f"DELETE FROM guides WHERE {_GUIDE}", key)
+    def _write(self, name: str, old: Record, new: Record, connection: sqlite3.Connection) -> None:
+        key = self._prefix, name
+        if new.guides != old.guides or not new.guides:
+            connection.execute("DELETE FROM guides WHERE prefix = ? AND name = ?", key)
+            for guide, kept in new.guides.items():
+                row = *key, *guide, kept.finished_run, bytes(kept.guide.codes)
+                connection.execute("INSERT INTO guides VALUES (?, ?, ?, ?, ?, ?)", row)
+        connection.execute("DELETE FROM requests WHERE prefix = ? AND name = ?", key)
+        if new.request:
+            text = new.request.model_dump_json()
+            connection.execute("INSERT INTO requests VALUES (?, ?, ?)", (*key, text))
 
-    def unfinished_runs(self) -> dict[str, State]:
-        """The first state of each unfinished run, by name."""
-        query = "SELECT name, state FROM unfinished_runs WHERE prefix = ?"
-        rows = self._database.execute(query, (self._prefix,))
-        try:
-            return {name: State.model_validate_json(state) for name, state in rows}
-        except ValidationError:
-            raise BadInput(
-                f"cannot use the data folder: {GUIDES_FILE.file_name} is damaged"
-            ) from None
 
-    def set_unfinished(self, name: str, state: State | None) -> None:
-        key = (self._prefix, name)
-        with self._transaction() as database:
-            database.execute(f"DELETE FROM unfinished_runs WHERE {_NAME}", key)
-            if state:
-                values = (*key, state.model_dump_json())
-                database.execute("INSERT INTO unfinished_runs VALUES (?, ?, ?)", values)
-
-    def remove(self, name: str) -> None:
-        with self._transaction() as database:
-            for table in ("guides", "unfinished_runs"):
-                database.execute(f"DELETE FROM {table} WHERE {_NAME}", (self._prefix, name))
-
-    def _largest(self) -> list[str]:
-        query = (
-            "SELECT name FROM guides WHERE prefix = ? "
-            "GROUP BY name ORDER BY sum(rounds) DESC, name LIMIT 3"
-        )
-        return [name for (name,) in self._database.execute(query, (self._prefix,))]
-
-    @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        try:
-            with self._database as database:
-                yield database
-        except sqlite3.DatabaseError as error:
-            raise StorageError(f"cannot write to {GUIDES_FILE.file_name}: {error}") from None
+def _rounds(record: Record) -> int:
+    return sum(guide.rounds for guide in record.guides)

@@ -11,7 +11,8 @@ from rps_core.messages import Result, State
 from rps_core.topics import Envelope
 from rps_live.tournament_view import TournamentView
 from rps_web.cached_log import CachedLog
-from rps_web.guide_store import GuideId, GuideStore
+from rps_web.guide_store import GuideStore
+from rps_web.records import GuideId
 
 CACHED = 16  # rebuilt runs; beyond this, the one that was built first is dropped
 

@@ -4,30 +4,26 @@ import asyncio
 import io
 import secrets
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from functools import partial
 
 from aiohttp import web
 from pydantic import TypeAdapter, ValidationError
 
-from rps_core.errors import BadInput
-from rps_core.settings import Settings
-from rps_core.shell import drive, link_for
+from rps_core.errors import BadInput, NameInUse
 from rps_core.text import parse_rate, printable
 from rps_live.tournament_view import TournamentView
 from rps_web.access import Access
 from rps_web.bodies import Uploads, check_size, decompress
-from rps_web.guide_store import GuideStore, guide_id
+from rps_web.guide_store import GuideStore
+from rps_web.records import guide_id
 from rps_web.runs import Runs
 from rps_web.tournaments import Tournaments, no_such_tournament
 from simulator import generator, reader
-from simulator.cleaner import Cleaner
 from simulator.guide import Guide
 from simulator.pace import Pace
 
 AT_ONCE = 16  # tournaments that this server plays
 GENERATED_ROUNDS = 2500
-REMOVE_TIMEOUT = 5.0  # seconds without progress before a removal gives up
 
 # Gets the guide for a request. It returns the parser's notes too.
 Source = Callable[[web.Request, str, TournamentView], Awaitable[tuple[Guide, list[str]]]]
@@ -40,7 +36,6 @@ class PlayRoutes:
         access: Access,
         store: GuideStore,
         runs: Runs,
-        settings: Settings,
         on_change: Callable[[], None],
     ) -> None:
         self.routes = [
@@ -50,7 +45,7 @@ class PlayRoutes:
             web.delete("/api/tournaments/{name}", self._remove),
         ]
         self._tournaments, self._access, self._store, self._runs = tournaments, access, store, runs
-        self._settings, self._on_change = settings, on_change
+        self._on_change = on_change
         self._uploads = Uploads()
         self._parsing = asyncio.Lock()  # guides are decompressed and parsed one at a time
 
@@ -59,38 +54,42 @@ class PlayRoutes:
         name, pace = self._tournaments.name_in(request), _pace_in(request)
         check_size(request.content_length or 0)
         view = await self._tournaments.open(name)
-        # The name is reserved only once its guide is here, so a stalled upload blocks nobody.
+        # The name is taken only once its guide is here, so a stalled upload blocks nobody.
         # Checking before as well spares the client an upload that would be refused.
         await self._check_can_play(request, name, view)
         guide, notes = await source(request, name, view)
         await self._check_can_play(request, name, view)
-        with self._runs.reserve(name):
-            state = await self._runs.play(name, view, guide, pace)
+        run = await self._runs.play(name, view, guide, pace)
         self._on_change()
-        return web.json_response({"run": state.run, "notes": notes}, status=202)
+        return web.json_response({"run": run, "notes": notes}, status=202)
 
     async def _check_can_play(self, request: web.Request, name: str, view: TournamentView) -> None:
         is_taken = view.state is not None or name in self._runs.busy_names
         if is_taken and request.headers.get("If-None-Match") == "*":
             raise web.HTTPPreconditionFailed(text=f"the name '{name}' is taken")
-        await self._runs.wait_until_free(name, view, "stop it, or choose another name")
-        if len(self._runs.busy_names) >= AT_ONCE:
+        await self._wait_until_free(request, name, view, "stop it, or choose another name")
+        if len(self._runs.busy_names - {name}) >= AT_ONCE:
             text = f"this server plays {AT_ONCE} tournaments at once: wait for one, or stop one"
             raise web.HTTPTooManyRequests(text=text)
+
+    async def _wait_until_free(
+        self, request: web.Request, name: str, view: TournamentView, advice: str
+    ) -> None:
+        """With `?run=`, a request applies only to the run that its sender has seen."""
+        is_free = await self._runs.wait_until_free(name, view)
+        if request.query.get("run") not in (None, view.state and view.state.run):
+            raise web.HTTPPreconditionFailed(text=f"that is no longer the current run of '{name}'")
+        if not is_free:
+            raise NameInUse(f"'{name}' is still playing: {advice}")
 
     async def _remove(self, request: web.Request) -> web.Response:
         self._access.check(request, None)
         name = self._tournaments.name_in(request)
         view = await self._tournaments.open(name)
-        await self._runs.wait_until_free(name, view, "stop it first")
-        if not (view.state or view.last_result or self._store.finished_runs(name)):
+        await self._wait_until_free(request, name, view, "stop it first")
+        if not (view.state or view.last_result or name in self._store.records):
             raise no_such_tournament(name)
-        with self._runs.reserve(name):
-            cleaner = Cleaner(name, REMOVE_TIMEOUT)
-            async with link_for(cleaner, replace(self._settings, name=name)) as link:
-                await drive(cleaner, link)
-            self._runs.forget(name)
-            await self._tournaments.link.wait_until(lambda: not view.state, REMOVE_TIMEOUT)
+        await self._runs.remove(name, view)
         self._on_change()
         return web.Response(status=204)
 

@@ -1,44 +1,58 @@
-"""Plays guides, each with a producer in the server's process, and resumes their unfinished runs.
+"""Carries out the records' requests, with a producer or a cleaner in the server's process.
 
-A guide is stored before its run starts, and the run is recorded as unfinished once the broker has
-passed it on. The record stays until the broker shows that the run is over or has been replaced.
-Whenever a recorded run has no live producer, as after a restart of this server or a long outage of
-the broker, a new producer resumes it from the broker's state, as `rps produce` would.
+A request is written first. Then `settle` takes whatever step is due, and repeats twice a second. So
+the same code serves a new request, a restart of this server and the end of an outage.
 """
 
 import asyncio
 import logging
-import math
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
-from typing import NoReturn
+from functools import partial
+from typing import Any, NamedTuple, NoReturn, assert_never
 
-from rps_core.errors import NameInUse, NoConnection, RpsError
-from rps_core.junk import Junk
+from aiohttp import web
+
+from rps_core.errors import NameInUse, RpsError, Unfinished
 from rps_core.link import Link
-from rps_core.messages import Result, State
+from rps_core.messages import Control
 from rps_core.settings import Settings
 from rps_core.shell import drive, link_for
 from rps_core.tasks import Start
 from rps_core.timing import DEFAULT_TIMEOUT, HEARTBEAT
+from rps_core.topics import Envelope
 from rps_live.storage import StorageError
 from rps_live.tournament_view import TournamentView
 from rps_web.fair_share import fair_window
-from rps_web.guide_store import GuideStore, guide_id
+from rps_web.guide_store import GuideStore
 from rps_web.options import WebOptions
+from rps_web.records import Record, Request, guide_id, next_step
 from rps_web.tournaments import Tournaments
+from simulator.cleaner import Cleaner
 from simulator.guide import Guide
 from simulator.pace import Pace
-from simulator.producer import Producer
+from simulator.producer import Producer, random_id
 
-START_TIMEOUT = 5.0  # seconds for the first heartbeat to come back from the broker
-PROBE_TIMEOUT = 2.0  # seconds after that, to find out whether the broker answers at all
-LEAVE_TIMEOUT = 1.0  # seconds for the producer of a run that has just ended to disconnect
-SAVE_DELAY = 2.0  # seconds after which the embedded broker has surely saved a run's result
+CONFIRM_TIMEOUT = 5.0  # seconds without progress before a request is answered as not confirmed
+LEAVE_TIMEOUT = 1.0  # seconds for the producer of a run that has its result to finish
+RETRY_AFTER = 2.0  # seconds after a producer or a cleaner has failed
 
 log = logging.getLogger("rps")
+
+
+class Job(NamedTuple):
+    role: Producer | Cleaner
+    link: Link
+    task: asyncio.Task[object]
+
+    async def is_ignored(self) -> bool:
+        """Whether the broker acknowledges a producer's states, and yet does not deliver them."""
+        role = self.role
+        if not (isinstance(role, Producer) and role.state):
+            return False
+        return await self.link.flush() and not role.echoed
 
 
 class Runs:
@@ -50,213 +64,206 @@ class Runs:
         options: WebOptions,
         start_task: Start,
     ) -> None:
-        self._reserved: set[str] = set()  # names that a request is about to play or remove
         self._tournaments, self._store, self._settings = tournaments, store, settings
         self._options, self._start_task = options, start_task
-        self._producers: dict[str, Producer] = {}
-        self._tasks: dict[str, asyncio.Task[object]] = {}
-        self._unfinished = {
-            name: state
-            for name, state in store.unfinished_runs().items()
-            if settings.name in (None, name)
-        }
-        self._from_last_start = set(self._unfinished)  # those that have not been resumed yet
-        self._ended_at: dict[str, float] = {}  # when each one's producer here ended
+        self._broker = "embedded" if options.embedded else ",".join(map(str, settings.broker.nodes))
+        self._jobs: dict[str, Job] = {}
+        self._answering: set[str] = set()  # names whose request still awaits its answer
+        self._seen_at: dict[str, float] = {}  # when the broker first showed a pending request
         self._closing = False
 
     @property
     def busy_names(self) -> set[str]:
-        return self._reserved | self._producers.keys()
+        return self._answering | {name for name, job in self._jobs.items() if not job.role.done}
 
-    async def wait_until_free(self, name: str, view: TournamentView, advice: str) -> None:
-        """Raise NameInUse, with this advice, if the name is playing."""
+    async def wait_until_free(self, name: str, view: TournamentView) -> bool:
+        """Return False if the name is playing. A request that is not confirmed can be replaced."""
 
         def is_free() -> bool:
-            return not view.live and name not in self.busy_names
+            is_replaceable = name not in self._answering and self._is_pending(name)
+            return not view.live and (name not in self.busy_names or is_replaceable)
 
-        if not await self._tournaments.link.wait_until(is_free, LEAVE_TIMEOUT if view.over else 0):
-            raise NameInUse(f"'{name}' is still playing: {advice}")
+        return await self._tournaments.link.wait_until(is_free, LEAVE_TIMEOUT if view.over else 0)
 
-    @contextmanager
-    def reserve(self, name: str) -> Iterator[None]:
-        """Keep other requests off a free name during the block."""
-        self._reserved.add(name)
-        try:
-            yield
-        finally:
-            self._reserved.remove(name)
+    async def play(self, name: str, view: TournamentView, guide: Guide, pace: Pace) -> str:
+        """Start a new run under a free name, and return its id once the broker has it."""
+        if problem := self._options.saving_problem():
+            raise StorageError(f"a result could not be saved just now: {problem}")
+        fields = {"guide": guide_id(guide), "rate": pace.rate, "paused": pace.paused}
+        request = self._new_request(view, wanted="play", run=random_id(), **fields)
+        await self._ask(name, lambda record: record.replaced(request, guide, view))
+        return request.run
 
-    async def play(self, name: str, view: TournamentView, guide: Guide, pace: Pace) -> State:
-        """Start a run under a reserved name, and return its state once the broker has it."""
-        self._store.add(name, guide)
-        try:
-            if view.state and view.result:
-                self._store.note_finished(name, view.state)
-            producer = Producer(
-                guide,
-                name,
-                pace,
-                timeout=DEFAULT_TIMEOUT,
-                window=self._window,
-                stop_reason=None if self._options.data else "the server stopped",
-            )
-            self._launch(name, producer)
-            state = await self._wait_for_start(name, view, producer)
-        except RpsError:
-            self._prune(name, view)
-            raise
-        self._set_unfinished(name, state)
-        self._prune(name, view)
-        return state
+    async def remove(self, name: str, view: TournamentView) -> None:
+        await self._ask(name, lambda _: Record(self._new_request(view, wanted="remove")))
+        now, options = time.time(), self._options  # once it is saved, no restart can undo it
+        await self._tournaments.link.wait_until(
+            lambda: options.saved_at() >= now or options.saving_problem(), CONFIRM_TIMEOUT
+        )
 
-    def forget(self, name: str) -> None:
-        self._store.remove(name)
-        self._unfinished.pop(name, None)
+    async def note_control(self, name: str, control: Control) -> None:
+        """Record a Stop before it is sent. If the disk refuses, the run must stop all the same."""
+        state = (view := self._tournaments.look_up(name)).state
 
-    async def keep_resuming(self) -> NoReturn:
+        def stopped(record: Record) -> Record:
+            is_ours = state and record.request and record.request.run == state.run
+            return record.changed(wanted="stop") if is_ours else record
+
+        if state and control.action == "stop" and control.applies_to(state.producer, state.run):
+            has_expired = control.expires_at is not None and state.sent_at > control.expires_at
+            with suppress(StorageError):
+                if view.live and not has_expired:
+                    await self._store.update(name, stopped)
+
+    async def settle(self, name: str) -> None:
+        """Bring a name's record up to date with the broker, and take the step that is due."""
+        with suppress(StorageError):  # the scoreboard shows it, and the next call tries again
+            await self._store.update(name, partial(self._up_to_date, name))
+        record, view = self._store.record(name), self._view(name)
+        if record.request is None or self._closing or not self._tournaments.viewer.connection.up:
+            return
+        is_pending = self._is_pending(name) and self._tournaments.viewer.knows(name)
+        match step := next_step(record, view, is_pending):
+            case "stop":
+                control = Control(action="stop", run=record.request.run)
+                self._tournaments.link.send([Envelope(name, "control", control)])
+            case "start" | "resume" | "clear":
+                if name not in self._jobs:
+                    self._launch(name, self._role_for(name, record.request, step == "resume"))
+            case "nothing":
+                pass
+            case _:
+                assert_never(step)
+
+    async def keep_settling(self) -> NoReturn:
         await self._tournaments.link.wait_until(lambda: self._tournaments.viewer.connection.up)
         while True:
-            for name, first_state in list(self._unfinished.items()):
-                saved = time.monotonic() - self._ended_at.get(name, -math.inf) >= SAVE_DELAY
-                if saved and name not in self.busy_names and not self._closing:
-                    self._resume_or_drop(name, first_state)
+            for name in self._names():
+                await self.settle(name)
             await asyncio.sleep(HEARTBEAT)
 
     async def close(self) -> None:
+        """End every job, and write what has changed. It raises StorageError if that fails."""
         self._closing = True
-        if tasks := [task for task in self._tasks.values() if task.cancel()]:
-            await asyncio.wait(tasks)
+        await self._cancel(list(self._jobs))
+        for name in self._names():
+            await self._store.update(name, partial(self._up_to_date, name))
 
-    def _resume_or_drop(self, name: str, first: State) -> None:
-        viewer, view = self._tournaments.viewer, self._tournaments.look_up(name)
-        state = view.state
-        if not viewer.connection.up or (view.live and state and state.run == first.run):
-            return
-        if state and state.run == first.run and not view.over:
-            self._resume(name, state)
-        elif not viewer.knows(name):
-            return
-        elif self._was_never_saved(name, first, view):
-            self._resume(name, first)
-        else:
-            self._set_unfinished(name, None)
-            if state:
-                self._prune(name, view)
+    async def _ask(self, name: str, change: Callable[[Record], Record]) -> None:
+        """Record a request, and wait until the broker shows it."""
+        self._answering.add(name)
+        try:
+            old = await self._store.update(name, change)
+            self._seen_at.pop(name, None)
+            await self._cancel([name])
+            await self.settle(name)
+            try:
+                await self._confirmation(name)
+            except NameInUse:  # another producer came first, so the request is withdrawn
+                await self._store.update(name, lambda _: old)
+                raise
+            await self.settle(name)
+        finally:
+            self._answering.remove(name)
 
-    def _was_never_saved(self, name: str, first: State, view: TournamentView) -> bool:
-        """Whether the embedded broker was killed in the second before it would have saved the run.
+    async def _confirmation(self, name: str) -> None:
+        job, link = self._jobs.get(name), self._tournaments.link
 
-        On any other broker, a run that is absent may have been cleared while this server was down.
-        """
-        if not (self._options.embedded and name in self._from_last_start) or view.live:
+        def is_decided() -> object:
+            return not self._is_pending(name) or (job and job.role.error)
+
+        # A cleaner has a timeout of its own, and a long log may take it longer.
+        is_clearing = job is not None and isinstance(job.role, Cleaner)
+        await link.wait_until(is_decided, DEFAULT_TIMEOUT if is_clearing else CONFIRM_TIMEOUT)
+        cause: object = "the broker does not answer"
+        if job and not is_decided() and await job.is_ignored():
+            cause = "the broker did not pass the run on; may this login publish?"
+        if job and isinstance(job.role.error, NameInUse):
+            raise job.role.error
+        if self._is_pending(name):
+            cause = (job and job.role.error) or cause
+            text = f"{cause}; the request is recorded, and the server keeps trying"
+            raise web.HTTPServiceUnavailable(text=text, headers={"X-Control-Sent": "true"})
+
+    def _new_request(self, view: TournamentView, **fields: Any) -> Request:
+        now = max(time.time(), view.state.started_at if view.state else 0.0)  # clocks differ
+        return Request(asked_at=now, pending_on=self._broker, **fields)
+
+    def _names(self) -> list[str]:
+        return [name for name in self._store.records if self._settings.name in (None, name)]
+
+    def _view(self, name: str) -> TournamentView:
+        """A broker may leave a name out of its listing, so one with no ending is fetched."""
+        view = self._tournaments.viewer.tournaments.get(name)
+        is_certain = view is not None and (view.over or view.fetched_by_name)
+        return view if view and is_certain else self._tournaments.look_up(name)
+
+    def _is_pending(self, name: str) -> bool:
+        request, state = self._store.record(name).request, self._view(name).state
+        if request is None or request.pending_on != self._broker or name in self._seen_at:
             return False
-        return view.state is None or view.state.sent_at < first.started_at
+        return state is None or state.run != request.run
 
-    def _resume(self, name: str, state: State) -> None:
-        self._from_last_start.discard(name)
-        if guide := self._store.load(name, guide_id(state)):
-            pace = Pace(state.rate, state.phase == "paused", state.skip_to)
-            lost = state is self._unfinished[name]
-            self._launch(
-                name,
-                Producer(
-                    guide,
-                    name,
-                    pace,
-                    timeout=DEFAULT_TIMEOUT,
-                    window=self._window,
-                    new_run=state.run if lost else None,
-                    resume_run=None if lost else state.run,
-                    stop_reason=None if self._options.data else "the server stopped",
-                ),
-            )
+    def _up_to_date(self, name: str, record: Record) -> Record:
+        view, request = self._view(name), record.request
+        if not (request and request.pending_on):
+            self._seen_at.pop(name, None)
         else:
-            log.warning("%s: cannot resume run %s: its kept guide is damaged", name, state.run)
-            self._set_unfinished(name, None)
+            if view.state and view.state.run == request.run:
+                self._seen_at.setdefault(name, time.time())
+            if name in self._seen_at and self._options.saved_at() >= self._seen_at[name]:
+                is_removed = request.wanted == "remove"
+                record = Record() if is_removed else record.changed(pending_on=None)
+        return record.following(view)
 
-    def _launch(self, name: str, producer: Producer) -> None:
-        self._producers[name] = producer
-        self._tasks[name] = self._start_task(self._produce(name, producer))
+    def _role_for(self, name: str, request: Request, resume: bool) -> Producer | Cleaner:
+        if request.wanted == "remove":
+            return Cleaner(name, CONFIRM_TIMEOUT)
+        playing = Pace(request.rate, request.paused, request.skip_to)
+        return Producer(
+            self._store.record(name).guides[request.guide].guide,
+            name,
+            playing if request.wanted == "play" else Pace(request.rate, paused=True),
+            timeout=DEFAULT_TIMEOUT,
+            window=self._window,
+            new_run=None if resume else request.run,
+            resume_run=request.run if resume else None,
+            stop_reason=None if self._options.data else "the server stopped",
+        )
 
     def _window(self) -> int:
-        return fair_window(each.state for each in self._producers.values() if each.state)
+        producers = (role for role, _, _ in self._jobs.values() if isinstance(role, Producer))
+        return fair_window(each.state for each in producers if each.state and not each.done)
 
-    async def _produce(self, name: str, producer: Producer) -> None:
-        settings = replace(self._settings, name=name)
+    def _launch(self, name: str, role: Producer | Cleaner) -> None:
+        link = link_for(role, replace(self._settings, name=name))
+        self._jobs[name] = job = Job(role, link, self._start_task(self._run(name, role, link)))
+        job.task.add_done_callback(lambda _: self._jobs.pop(name))
+
+    async def _run(self, name: str, role: Producer | Cleaner, link: Link) -> None:
+        state_before = self._view(name).state
         try:
-            async with link_for(producer, settings) as link:
-                await drive(producer, link)
-                self._note_ending(name, producer)
+            async with link:
+                await drive(role, link)
+            if isinstance(role, Producer):
+                role.result()
+            else:
+                self._seen_at[name] = time.time()
+                self._forget(name, "state", "previous")
         except RpsError as error:  # one tournament's failure must not stop the server
-            producer.ending = error
-            self._note_ending(name, producer)
-        finally:
-            del self._producers[name], self._tasks[name]
+            role.fail(error)
+            log.warning("%s: %s", name, error)
+            found_no_run = isinstance(role, Producer) and not role.state
+            is_unchanged = self._view(name).state is state_before
+            if found_no_run and isinstance(error, Unfinished) and is_unchanged:
+                self._forget(name, "state")
+            await asyncio.sleep(RETRY_AFTER)
 
-    def _note_ending(self, name: str, producer: Producer) -> None:
-        if name in self._unfinished or name in self._reserved:
-            self._ended_at[name] = time.monotonic()
-        if isinstance(producer.ending, RpsError):
-            log.warning("%s: %s", name, producer.ending)
-        if producer.state and isinstance(producer.ending, Result):
-            with _logging_storage_errors(name):
-                self._store.note_finished(name, producer.state)
-        elif producer.state and producer.state.phase == "stopped":
-            self._set_unfinished(name, None)
+    def _forget(self, name: str, *channels: str) -> None:
+        """These are gone from the broker, although our viewer may have missed that in an outage."""
+        for channel in channels:
+            self._tournaments.viewer.receive(Envelope(name, channel, None), time.monotonic())
 
-    async def _wait_for_start(self, name: str, view: TournamentView, producer: Producer) -> State:
-        def has_started() -> bool:
-            return view.state is not None and view.state.producer == producer.id
-
-        def is_decided() -> bool:
-            return has_started() or isinstance(producer.ending, RpsError)
-
-        link, cause = self._tournaments.link, "the broker does not answer"
-        if not await link.wait_until(is_decided, START_TIMEOUT) and await self._broker_answers(
-            name
-        ):
-            cause = "the broker is slow to answer"
-            if producer.state:
-                cause = "the broker did not pass the run on; may this login publish?"
-            await link.wait_until(is_decided, PROBE_TIMEOUT)  # it may only just have recovered
-        if isinstance(producer.ending, RpsError):
-            raise producer.ending
-        if has_started():
-            assert producer.state is not None
-            return producer.state
-        if task := self._tasks.get(name):
-            task.cancel()
-        raise NoConnection(cause)
-
-    async def _broker_answers(self, name: str) -> bool:
-        """Whether a new connection can subscribe. One that is open may be to a frozen broker."""
-        try:
-            settings = replace(self._settings, name=name)
-            async with Link(settings, ["state"], Junk()) as probe, asyncio.timeout(PROBE_TIMEOUT):
-                return await probe.up.wait()
-        except TimeoutError:
-            return False
-
-    def _set_unfinished(self, name: str, first_state: State | None) -> None:
-        self._from_last_start.discard(name)
-        if first_state:
-            self._unfinished[name] = first_state
-        else:
-            self._unfinished.pop(name, None)
-            self._ended_at.pop(name, None)
-        with _logging_storage_errors(name):
-            self._store.set_unfinished(name, first_state)
-
-    def _prune(self, name: str, view: TournamentView) -> None:
-        current, last = guide_id(view.state) if view.state else None, view.last_result
-        with _logging_storage_errors(name):
-            self._store.prune(name, current, last.run if last else None)
-
-
-@contextmanager
-def _logging_storage_errors(name: str) -> Iterator[None]:
-    """For writes that no request waits for. The run goes on without them."""
-    try:
-        yield
-    except StorageError as error:
-        log.warning("%s: %s", name, error)
+    async def _cancel(self, names: Iterable[str]) -> None:
+        if tasks := [job.task for job in map(self._jobs.get, names) if job and job.task.cancel()]:
+            await asyncio.wait(tasks)

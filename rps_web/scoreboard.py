@@ -3,17 +3,19 @@
 import logging
 import sys
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, closing
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 
 from rps_core.link import Link
 from rps_core.settings import Settings
 from rps_core.shell import running
 from rps_core.tasks import side_tasks
-from rps_live.storage import open_database
+from rps_live.storage import Database
 from rps_live.viewer import Viewer
-from rps_web import guide_store, server
+from rps_web import server
 from rps_web.access import Access
 from rps_web.control_routes import ControlRoutes
+from rps_web.guide_store import GUIDES_FILE, GuideStore
 from rps_web.last_results import LastResults
 from rps_web.options import WebOptions
 from rps_web.play_routes import PlayRoutes
@@ -32,37 +34,42 @@ async def scoreboard(settings: Settings, options: WebOptions) -> AsyncIterator[L
     # each turn of the event loop. The setting is process-wide, and this server owns its process.
     sys.setswitchinterval(0.0002)
     viewer, access = Viewer(settings.name), Access(options)
-    storage_notice = _storage_notice(options, access)
     async with AsyncExitStack() as stack:
-        database = stack.enter_context(
-            closing(open_database(options.data, guide_store.GUIDES_FILE))
-        )
-        store = guide_store.GuideStore(database, settings.prefix)
+        database = stack.enter_context(Database(options.data, GUIDES_FILE))
+        store = GuideStore(database, settings.prefix)
+        await store.open()
+        storage_status = partial(_storage_status, options, access, store)
         link = await stack.enter_async_context(running(viewer, settings))
         start_task = await stack.enter_async_context(side_tasks())
 
         tournaments, last_results = Tournaments(viewer, link, settings.name), LastResults(store)
         runs = Runs(tournaments, store, settings, options, start_task)
-        viewing = ViewRoutes(tournaments, access, store, last_results, storage_notice)
+        viewing = ViewRoutes(tournaments, access, store, last_results, storage_status)
         routes = [
             *viewing.routes,
             *ReadRoutes(tournaments, last_results).routes,
-            *ControlRoutes(tournaments, access, viewing.refresh).routes,
-            *PlayRoutes(tournaments, access, store, runs, settings, viewing.refresh).routes,
+            *ControlRoutes(tournaments, access, runs, viewing.refresh).routes,
+            *PlayRoutes(tournaments, access, store, runs, viewing.refresh).routes,
         ]
         serving = server.serve(routes, options.host, options.port, options.allow_origins)
         url = await stack.enter_async_context(serving)
         # These run in reverse: the runs end first, so that open scoreboards can show how they did.
         stack.push_async_callback(viewing.close)
         stack.push_async_callback(runs.close)
-        start_task(runs.keep_resuming())
+        start_task(runs.keep_settling())
         log.info("the scoreboard is at %s", url)
-        if storage_notice:
-            log.info("%s", storage_notice)
+        if notice := _not_kept_notice(options, access):
+            log.info("%s", notice)
         yield link
 
 
-def _storage_notice(options: WebOptions, access: Access) -> str:
+def _storage_status(options: WebOptions, access: Access, store: GuideStore) -> dict[str, object]:
+    problem = options.saving_problem() or store.problem
+    notice = f"Saving is failing: {problem}" if problem else _not_kept_notice(options, access)
+    return {"storage_notice": notice, "storage_failing": bool(problem)}
+
+
+def _not_kept_notice(options: WebOptions, access: Access) -> str:
     if options.data:
         return ""
     if options.embedded:

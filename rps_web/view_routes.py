@@ -4,6 +4,7 @@ import asyncio
 import json
 import math
 import time
+from collections.abc import Callable
 from typing import Any
 
 from aiohttp import web
@@ -16,8 +17,9 @@ from rps_web import views
 from rps_web.access import Access
 from rps_web.bodies import send
 from rps_web.cached_log import CachedLog
-from rps_web.guide_store import GuideStore, guide_id
+from rps_web.guide_store import GuideStore
 from rps_web.last_results import LastResults, wants_last_result
+from rps_web.records import guide_id
 from rps_web.server import STATIC
 from rps_web.tournaments import Tournaments
 
@@ -34,7 +36,7 @@ class ViewRoutes:
         access: Access,
         store: GuideStore,
         last_results: LastResults,
-        storage_notice: str,
+        storage_status: Callable[[], dict[str, object]],
     ) -> None:
         self.routes = [
             web.get("/", self._html),
@@ -42,7 +44,7 @@ class ViewRoutes:
             web.get("/events", self._events, allow_head=False),
         ]
         self._tournaments, self._viewer, self._access = tournaments, tournaments.viewer, access
-        self._store, self._last_results, self._storage_notice = store, last_results, storage_notice
+        self._store, self._last_results, self._storage_status = store, last_results, storage_status
         self._frames: dict[tuple[str | None, bool, str], str] = {}
         self._framed_at = -math.inf
 
@@ -108,7 +110,7 @@ class ViewRoutes:
             "only": self._tournaments.only,
             "controls": not controls_notice,
             "controls_notice": controls_notice,
-            "storage_notice": self._storage_notice,
+            **self._storage_status(),
             "limit_notice": LIMIT_NOTICE if viewer.tournaments.overflowed else "",
             "known": viewer.knows(name or ""),
             "notice": notice(view, viewer.connection),

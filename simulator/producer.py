@@ -91,6 +91,11 @@ class Producer(Role):
         return self._heartbeat.state
 
     @property
+    def echoed(self) -> bool:
+        """Whether the broker has delivered one of its states back to it."""
+        return self._lease.echoed
+
+    @property
     def loop(self) -> bool:
         return self._heartbeat.loop
 
