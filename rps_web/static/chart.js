@@ -2,10 +2,11 @@
 
 import { showsLastResult } from "./address.js";
 import { saveChartImage } from "./chart_image.js";
-import { $, isDisabled, setDisabled, setText } from "./dom.js";
+import { $, download, isDisabled, setDisabled, setText } from "./dom.js";
 import { number, signed, versus } from "./format.js";
 import { INTERPRETATIONS, playIn } from "./game.js";
 import { colour, plot } from "./plot.js";
+import { hideReply, showReply } from "./reply.js";
 import { request } from "./server.js";
 
 const LOG_NOTES = { reading: "reading the log…", missing: "the broker lacks the log of this run", level: "" };
@@ -19,6 +20,8 @@ let isFetching = false;
 
 const lastRound = () => board.leads.move.at(-1)[0];
 const runQuery = () => (showsLastResult(board) ? "?result=last" : "");
+const roundAt = ({ clientX }) =>
+  (board.rounds * (clientX - area.getBoundingClientRect().left - box.left)) / (box.right - box.left);
 
 export function showChart(fresh) {
   if (fresh.state.run !== board?.state.run) select(null);
@@ -50,7 +53,10 @@ async function select(round) {
   if (!selectedRound || isFetching) return;
   isFetching = true;
   const requested = selectedRound;
-  const row = await request(`round/${board.name}/${requested}${runQuery()}`).catch(() => null);
+  const row = await request(`round/${board.name}/${requested}${runQuery()}`).catch((error) => {
+    selectedRound = null; // the last read-out must not pass for this round's
+    showReply(`Round ${number(requested)} cannot be shown: ${error.message}`, "failed");
+  });
   isFetching = false;
   if (selectedRound && row?.run === board.state.run) showRound(row);
   if (selectedRound !== requested) select(selectedRound);
@@ -72,13 +78,14 @@ function showRound(row) {
 }
 
 new ResizeObserver(() => board && draw()).observe(area);
-area.onpointermove = area.onpointerdown = (event) => {
-  const x = event.clientX - area.getBoundingClientRect().left;
-  select((board.rounds * (x - box.left)) / (box.right - box.left));
+// A finger that lands on the chart may be about to scroll, so it takes a tap to open the read-out.
+area.onclick = (event) => select(event.target.closest("#probe") ? null : roundAt(event));
+area.onpointermove = (event) => {
+  if ((event.pointerType === "mouse" || selectedRound) && !event.target.closest("#probe")) select(roundAt(event));
 };
+area.onpointercancel = area.onblur = () => select(null);
 area.onpointerleave = (event) => event.pointerType === "mouse" && select(null);
-area.onfocus = () => select(selectedRound ?? Infinity);
-area.onblur = () => select(null);
+area.onfocus = () => area.matches(":focus-visible") && select(selectedRound ?? Infinity);
 area.onkeydown = (event) => {
   const [round, jump] = [selectedRound ?? lastRound(), Math.ceil(board.rounds / 20)];
   const moves = { ArrowLeft: round - 1, ArrowRight: round + 1, PageDown: round - jump, PageUp: round + jump };
@@ -86,6 +93,19 @@ area.onkeydown = (event) => {
   if (target === undefined) return;
   event.preventDefault();
   select(target);
+};
+// A browser gives no cause for a download that fails, so the rounds are fetched first.
+$("#csv").onclick = async (event) => {
+  event.preventDefault();
+  const { name } = board;
+  showReply("Fetching the rounds…", "pending");
+  try {
+    const text = await request($("#csv").getAttribute("href"), { seconds: 600 });
+    download(`${name}.csv`, new Blob([text], { type: "text/csv" }));
+    hideReply();
+  } catch (error) {
+    showReply(`No CSV: ${error.message}`, "failed");
+  }
 };
 $("#image").onclick = (event) => {
   event.preventDefault();

@@ -1,6 +1,6 @@
 // Saves a board's chart as a PNG file, with the totals at its last round.
 
-import { element } from "./dom.js";
+import { download, element } from "./dom.js";
 import { number, signed, versus } from "./format.js";
 import { INTERPRETATIONS, LABELS, playIn } from "./game.js";
 import { colour, plot, svgElement } from "./plot.js";
@@ -13,7 +13,7 @@ export async function saveChartImage(board) {
   await picture.decode();
   const canvas = Object.assign(element("canvas"), { width: WIDTH, height: HEIGHT });
   canvas.getContext("2d").drawImage(picture, 0, 0);
-  Object.assign(element("a"), { href: canvas.toDataURL(), download: `${board.name}.png` }).click();
+  canvas.toBlob((blob) => download(`${board.name}.png`, blob));
 }
 
 function drawing(board) {

@@ -1,7 +1,7 @@
 // The buttons that steer the tournament on the screen.
 
 import { $, setTextOrHide } from "./dom.js";
-import { isLooping, isOver } from "./game.js";
+import { hasEnded, isOver } from "./game.js";
 import { withReply } from "./reply.js";
 import { postJson } from "./server.js";
 
@@ -12,22 +12,22 @@ let board;
 
 export function showControls(view) {
   // A value that was typed for one producer is not meant for the next.
-  if (view.board.state.producer !== board?.state.producer) {
+  if (view.board.state?.producer !== board?.state?.producer) {
     for (const form of $("#controls").querySelectorAll("form")) form.reset();
   }
   board = view.board;
-  $("#controls").hidden = !view.controls || (isOver(board.phase) && !isLooping(board));
+  $("#controls").hidden = !view.controls || hasEnded(board) || board.resuming;
   setTextOrHide($("#controls-notice"), view.controls_notice);
   // Pause and Resume are two buttons, not a toggle, so that a second press by anyone changes nothing.
   $("#pause").classList.toggle("main", board.phase !== "paused");
   $("#resume").classList.toggle("main", board.phase === "paused");
-  $("#rate input").placeholder = board.state.rate;
+  $("#rate input").placeholder = board.state?.rate ?? "";
 }
 
 // A control names the run on the screen, so that it cannot reach a later one. In a loop, only a step
 // or a skip is about one run: the pace and Stop are meant for the loop, whichever run it has reached.
-function send(action, value = null, secondsSinceState = 0) {
-  const { name, state } = board;
+function send(button, action, value = null, secondsSinceState = 0) {
+  const { name, state, phase } = board;
   const isForOneRun = !state.loop || ["step", "skip-to"].includes(action);
   const control = {
     action,
@@ -36,18 +36,19 @@ function send(action, value = null, secondsSinceState = 0) {
     run: isForOneRun ? state.run : null,
     expires_at: state.sent_at + secondsSinceState + VALID_FOR,
   };
-  return withReply("Waiting for the producer to confirm…", async () => {
+  return withReply(`${button.textContent}, for “${name}”`, "Waiting for the producer to confirm…", async () => {
     await postJson(`control?name=${name}`, control);
-    return "Confirmed";
+    return isOver(phase) && action !== "stop" ? "Confirmed, for the loop's next run" : "Confirmed";
   });
 }
 
-for (const action of ["pause", "resume", "step"]) $(`#${action}`).onclick = () => send(action);
-$("#max").onclick = () => send("rate", "max");
+for (const action of ["pause", "resume", "step"]) $(`#${action}`).onclick = ({ target }) => send(target, action);
+$("#max").onclick = ({ target }) => send(target, "rate", "max");
 for (const action of ["rate", "skip-to"]) {
-  $(`#${action}`).onsubmit = async (event) => {
+  const form = $(`#${action}`);
+  form.onsubmit = async (event) => {
     event.preventDefault();
-    if (await send(action, event.target.elements.value.valueAsNumber)) event.target.reset();
+    if (await send($("button", form), action, form.elements.value.valueAsNumber)) form.reset();
   };
 }
 
@@ -59,5 +60,5 @@ $("#stop").onclick = () => {
   const kept = board.result || board.previous ? " The last finished result stays in the standings." : "";
   const askedAt = performance.now();
   if (!confirm(`Stop “${board.name}”? ${effect}${kept}`)) return;
-  send("stop", null, (performance.now() - askedAt) / 1000); // polling stops while the question is open
+  send($("#stop"), "stop", null, (performance.now() - askedAt) / 1000); // polling stops while the question is open
 };

@@ -19,6 +19,12 @@ export function element(tag, ...children) {
   return node;
 }
 
+export function download(fileName, blob) {
+  const href = URL.createObjectURL(blob);
+  Object.assign(element("a"), { href, download: fileName }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000); // a browser may first ask where to save it
+}
+
 // The `disabled` attribute is never used: it drops the focus, and Firefox keeps it across a reload.
 export const setDisabled = (node, disabled) => node.setAttribute("aria-disabled", disabled);
 export const isDisabled = (node) => node.getAttribute("aria-disabled") === "true";

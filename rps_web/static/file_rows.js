@@ -1,25 +1,37 @@
 // The upload form's list of chosen files. Each row holds a file and the name to play it under.
 
-import { $, cloneTemplate, isDisabled, keepingFocus, setDisabled, setText, setTextOrHide } from "./dom.js";
+import { $, cloneTemplate, element, isDisabled, keepingFocus, setDisabled, setText, setTextOrHide } from "./dom.js";
 
 const SIZE_LIMIT = 8 * 2 ** 20; // the server's limit, checked here so that the file is not sent first
 
 export const fileRows = []; // in the order shown
 
 class FileRow {
-  constructor(file) {
-    this.file = file;
-    this.isNameFixed = false; // until it is, the form may choose another name
+  constructor(file, name) {
+    this.isNameFixed = Boolean(name); // until it is, the form may choose another name
     this.node = cloneTemplate("#file-row").firstElementChild;
     this.input = $("input", this.node);
     this.hint = $(".hint", this.node);
     this.error = $(".fault", this.node);
-    setText($("span", this.node), file.name);
+    this.input.value = name;
+    this.setFile(file);
     this.input.oninput = () => {
       this.isNameFixed = true;
       setTextOrHide(this.error, "");
     };
-    $("button", this.node).onclick = ({ target }) => isDisabled(target) || this.remove();
+    $(".remove", this.node).onclick = ({ target }) => isDisabled(target) || this.remove();
+    const picker = Object.assign(element("input"), { type: "file" });
+    picker.onchange = () => {
+      this.setFile(picker.files[0]);
+      picker.value = ""; // otherwise choosing the same file again is no change
+    };
+    $(".replace", this.node).onclick = () => picker.click();
+  }
+
+  setFile(file) {
+    this.file = file;
+    setText($("span", this.node), file.name);
+    setTextOrHide(this.error, "");
   }
 
   get name() {
@@ -30,16 +42,12 @@ class FileRow {
     return this.node.isConnected;
   }
 
-  // The file's name without its extension and accents, reduced to what a tournament's name allows.
-  get nameFromFile() {
-    const letters = this.file.name.replace(/\.[^.]*$/, "").normalize("NFKD").replace(/\p{M}/gu, "");
-    return letters.replace(/[^\w-]+/g, "-").replace(/^-+|-+$/g, "") || "guide";
-  }
-
-  // The row that is being sent can no longer be renamed or removed.
+  // The row that is being sent cannot be changed. One that is still there afterwards was refused,
+  // and may need a corrected file.
   setSending(isSending) {
     this.input.readOnly = isSending;
-    setDisabled($("button", this.node), isSending);
+    setDisabled($(".remove", this.node), isSending);
+    $(".replace", this.node).hidden = isSending;
   }
 
   // A browser refuses to read a file that changed after it was chosen. Inside `fetch`, that would
@@ -47,7 +55,7 @@ class FileRow {
   async read() {
     if (this.file.size > SIZE_LIMIT) throw new Error("larger than the limit of 8 MiB");
     return this.file.arrayBuffer().catch(() => {
-      throw new Error("this file has changed or moved since it was chosen; choose it again, and it keeps this name");
+      throw new Error("this file has changed or moved since it was chosen, so replace it");
     });
   }
 
@@ -57,16 +65,9 @@ class FileRow {
   }
 }
 
-// A file that failed and is chosen again goes back into its row, and so keeps its name.
-export function addFiles(files) {
-  for (const file of files) {
-    const failed = fileRows.find((row) => row.file.name === file.name && !row.error.hidden);
-    if (failed) {
-      failed.file = file;
-      setTextOrHide(failed.error, "");
-    } else {
-      fileRows.push(new FileRow(file));
-      $("#files").append(fileRows.at(-1).node);
-    }
-  }
+// Different people's guides often have the same file name, so a file always gets a row of its own.
+export function addFileRow(file, name) {
+  const row = new FileRow(file, name);
+  fileRows.push(row);
+  $("#files").append(row.node);
 }

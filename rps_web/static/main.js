@@ -8,9 +8,9 @@ import { $, keepingFocus, setText, setTextOrHide } from "./dom.js";
 import { isOver } from "./game.js";
 import { showReplay } from "./replay.js";
 import { expireFailure, hideReply } from "./reply.js";
-import { request } from "./server.js";
+import { request, RequestError } from "./server.js";
 import { showStandings } from "./standings.js";
-import { focusUploadForm, isFormInUse, showUploadForm } from "./upload.js";
+import { expireOutageErrors, focusUploadForm, isFormInUse, showUploadForm } from "./upload.js";
 
 const SERVER_AWAY = "The scoreboard's server is away. Reconnecting…";
 const POLL_MS = { board: 100, race: 200, idle: 400, retry: 1000 };
@@ -38,6 +38,13 @@ async function poll() {
   }
 }
 
+function startPolling() {
+  poll().catch((error) => {
+    setTextOrHide($("#notice"), `The scoreboard's script has failed, and nothing here is updated. Reload the page. (${error})`);
+    throw error;
+  });
+}
+
 function viewUrl() {
   const { standings, name, lastResult } = currentAddress();
   if (!name) return standings ? "view?standings" : "view";
@@ -50,15 +57,16 @@ function pollInterval() {
   return view.standings && view.live.length ? POLL_MS.race : POLL_MS.idle;
 }
 
-// Either the server refused the address, or it is away. While it is away, a run that was over is
-// still over, and the phase of any other is unknown.
+// Either the server refused the address, or there is no fresh view. Without one, a run that was over
+// is still over, and the phase of any other is unknown.
 function viewAfterError(error) {
+  if (!(error instanceof RequestError)) throw error;
   if ([400, 404].includes(error.status)) return { ...EMPTY_VIEW, failed: true, refusal: error.message };
   const outdated = (run) => ({ ...run, phase: isOver(run.phase) ? run.phase : "unknown" });
   return {
     ...view,
     failed: true,
-    notice: SERVER_AWAY,
+    notice: error.status ? `The scoreboard cannot be updated: ${error.message}` : SERVER_AWAY,
     known: false,
     live: [],
     board: view.board && { ...outdated(view.board), facts: view.board.facts.slice(0, 1) },
@@ -68,12 +76,15 @@ function viewAfterError(error) {
 
 function show(fresh) {
   const run = fresh.board && `${fresh.board.state.run} ${isOver(fresh.board.phase)}`;
-  if (run !== runOnScreen || (view.notice && !fresh.notice)) expireFailure();
+  const hasRecovered = view.notice && !fresh.notice;
+  if (run !== runOnScreen || hasRecovered) expireFailure();
+  if (hasRecovered) expireOutageErrors();
   [view, runOnScreen] = [fresh, run];
   const { name } = currentAddress();
   keepingFocus(() => {
     showHeader(name);
     setTextOrHide($("#notice"), view.notice);
+    setTextOrHide($("#storage-alert"), view.storage_failing ? view.storage_notice : "");
     $("#run-status").hidden = $("#board").hidden = !view.board;
     $("#lobby").hidden = Boolean(view.board);
     showReplay(view);
@@ -118,7 +129,7 @@ function showLobby(name) {
   $("#idle").hidden = !view.known || Boolean(view.standings?.length);
   setText($("#idle-title"), name ? `There is no tournament named “${name}”` : "Waiting for a tournament");
   setText($("#command"), `rps produce GUIDE --rate 25${name ? ` --name ${name}` : ""}`);
-  const notes = [view.storage_notice, view.controls_notice, view.limit_notice];
+  const notes = [!view.storage_failing && view.storage_notice, view.controls_notice, view.limit_notice];
   setTextOrHide($("#server-notes"), notes.filter(Boolean).join("\n"));
   showStandings(view);
   showUploadForm(view, name);
@@ -133,5 +144,5 @@ addEventListener("click", (event) => {
   if (link.search !== location.search) navigate(link.search);
 });
 formRequested = location.hash === "#upload";
-addEventListener("popstate", poll);
-poll();
+addEventListener("popstate", startPolling);
+startPolling();

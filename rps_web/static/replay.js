@@ -2,7 +2,7 @@
 
 import { currentAddress, navigate, showsLastResult } from "./address.js";
 import { $, setTextOrHide, whileDisabled } from "./dom.js";
-import { isLooping, isOver } from "./game.js";
+import { hasEnded } from "./game.js";
 import { paceFields, paceIn } from "./pace.js";
 import { showReply, withReply } from "./reply.js";
 import { request, startRun } from "./server.js";
@@ -13,9 +13,8 @@ let offeredRun; // the run that the form's fields were filled in for
 
 export function showReplay(view) {
   board = view.board;
-  const hasEnded = board && !isLooping(board) && (isOver(board.phase) || board.phase === "interrupted");
   // The last result's board is for reading. The name's current run may have another guide.
-  const mayChange = hasEnded && view.controls && !showsLastResult(board);
+  const mayChange = board && hasEnded(board) && view.controls && !showsLastResult(board);
   const run = mayChange && board.can_replay ? board.state.run : null;
   if (run !== offeredRun) $(".pace", form).replaceChildren(run ? paceFields(board.state.rate) : "");
   offeredRun = run;
@@ -24,28 +23,30 @@ export function showReplay(view) {
   $("#remove").hidden = !mayChange;
 }
 
-// Asks first, and returns whether the tournament was removed.
-export async function removeTournament(name) {
+// Asks first, and returns whether the tournament was removed. The server refuses if the name has
+// got another run meanwhile.
+export async function removeTournament(name, run) {
   if (!confirm(`Remove “${name}”? Its result, rounds and guide are deleted for good.`)) return false;
-  return withReply(`Removing “${name}”…`, async () => {
-    await request(`api/tournaments/${name}`, { method: "DELETE", seconds: 30 });
+  return withReply(`Remove “${name}”`, `Removing “${name}”…`, async () => {
+    await request(`api/tournaments/${name}?run=${run}`, { method: "DELETE", seconds: 30 });
     return `Removed “${name}”`;
   });
 }
 
 form.onsubmit = (event) => {
   event.preventDefault();
+  const { name, state } = board;
   whileDisabled([$("#again")], () =>
-    withReply("Starting…", async () => {
-      await startRun("again", board.name, paceIn(form), { replace: true });
+    withReply(`Play “${name}” again`, "Starting…", async () => {
+      await startRun("again", name, { ...paceIn(form), run: state.run }, { replace: true });
       return "Started";
     }),
   );
 };
 
 $("#remove").onclick = async () => {
-  const { name } = board;
-  if (!(await removeTournament(name)) || currentAddress().name !== name) return;
+  const { name, state } = board;
+  if (!(await removeTournament(name, state.run)) || currentAddress().name !== name) return;
   navigate("?standings");
   showReply(`Removed “${name}”`, "done");
 };

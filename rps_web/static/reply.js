@@ -1,7 +1,9 @@
 // The message that says how a request is going: pending, done, not done or not confirmed.
 // It belongs to the address at which the request was made, and a failure ends with its run.
+// A failure that comes after the user has gone elsewhere is shown there, with its subject.
 
 import { $, setTextOrHide } from "./dom.js";
+import { RequestError } from "./server.js";
 
 const FAILURE_MS = 7000;
 const SHORTEST_MS = 1500; // for a failure that was caused by the very change that ends it
@@ -31,15 +33,17 @@ export function expireFailure() {
 
 // Shows `pendingText` until `job` ends, and then the text that it returns or the error that it throws.
 // Returns whether it succeeded.
-export async function withReply(pendingText, job) {
+export async function withReply(subject, pendingText, job) {
   const address = location.search;
-  const showHere = (text, kind) => location.search === address && showReply(text, kind);
   showReply(pendingText, "pending");
   try {
-    showHere(await job(), "done");
+    const text = await job();
+    if (location.search === address) showReply(text, "done");
     return true;
   } catch (error) {
-    showHere(error.outcome ? `${error.outcome}: ${error.message}` : error.message, "failed");
+    const outcome = error instanceof RequestError ? `${error.isUnconfirmed ? "Not confirmed" : "Not done"}: ` : "";
+    if (location.search === address) showReply(outcome + error.message, "failed");
+    else showReply(`${subject}. ${outcome}${error.message}`, "failed elsewhere");
     return false;
   }
 }

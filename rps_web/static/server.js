@@ -1,39 +1,57 @@
 // Requests to the server. Each returns its answer, or throws a RequestError that gives the cause.
 
-class RequestError extends Error {
+// An error in plain text, as our server's are, is shown as it is. These stand for a proxy's HTML pages.
+const PROXY_REFUSALS = {
+  401: "this needs a user name and password; try again, and give them when the browser asks",
+  413: "too large for the proxy (nginx: client_max_body_size 8m)",
+};
+
+export class RequestError extends Error {
   // `status` is null if our server did not answer. Then the request may still have taken effect,
-  // as may a control that the server had already published.
-  constructor(message, status = null, controlSent = false) {
+  // as may one that the server had already recorded or published.
+  constructor(message, status = null, wasSent = false) {
     super(message);
     this.status = status;
-    this.outcome = status === null || controlSent ? "Not confirmed" : "Not done";
+    this.isUnconfirmed = status === null || wasSent;
   }
 }
 
-export async function request(url, { seconds = 5, ...options } = {}) {
-  let response, text;
-  try {
-    response = await fetch(url, { ...options, signal: AbortSignal.timeout(1000 * seconds) });
-    text = await response.text();
-  } catch {
-    throw new RequestError("the server did not answer");
-  }
-  const { ok, status, headers } = response;
+export async function request(path, { seconds = 5, ...options } = {}) {
+  // `fetch` refuses a relative URL if the document's own has a user name and password.
+  const url = new URL(path, location.origin + location.pathname);
+  const { ok, status, headers, text } = await exchange(url, options, seconds);
   const type = headers.get("Content-Type") ?? "";
-  if (ok) return type.includes("json") ? JSON.parse(text) : text;
+  if (ok && !type.includes("html")) return type.includes("json") ? JSON.parse(text) : text;
   if (type.startsWith("text/plain")) throw new RequestError(text, status, headers.has("X-Control-Sent"));
-  // Our server's errors are plain text, so this one comes from a proxy.
-  if (status === 413) throw new RequestError("too large for the proxy (nginx: client_max_body_size 8m)", status);
-  throw new RequestError(`the server did not answer, and its proxy says ${status}`);
+  if (status >= 500) throw new RequestError(`the server did not answer, and its proxy says ${status}`);
+  throw new RequestError(PROXY_REFUSALS[status] ?? `a proxy answered in place of the server, with status ${status}`, status);
 }
 
-export function postJson(url, value) {
-  return request(url, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(value) });
+// A request for a change is not aborted when its time is up: the browser may be asking for a
+// password, and that would close the question.
+function exchange(url, options, seconds) {
+  const controller = new AbortController();
+  const response = fetch(new Request(url, { ...options, signal: options.method ? null : controller.signal }));
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => {
+      reject(new RequestError(`no answer in ${seconds} s${options.method ? "; if you were asked for a password, try again" : ""}`));
+      controller.abort();
+    }, 1000 * seconds);
+    response
+      .then(async (each) => resolve({ ok: each.ok, status: each.status, headers: each.headers, text: await each.text() }))
+      .catch(() => reject(new RequestError("the server did not answer")))
+      .finally(() => clearTimeout(timer));
+  });
 }
 
-// Starts a run. `pace` is { rate, paused }. Unless `replace` is set, a taken name fails with 412.
-export function startRun(route, name, pace, { body, replace }) {
+export function postJson(path, value) {
+  return request(path, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(value) });
+}
+
+// Starts a run. `query` is { rate, paused }, and perhaps the `run` that the name must still have.
+// Unless `replace` is set, a taken name fails with 412.
+export function startRun(route, name, query, { body, replace }) {
   const headers = { "Content-Type": "application/octet-stream", ...(!replace && { "If-None-Match": "*" }) };
-  const url = `${route}/${encodeURIComponent(name)}?${new URLSearchParams(pace)}`;
-  return request(url, { method: "POST", headers, body, seconds: 90 });
+  const path = `${route}/${encodeURIComponent(name)}?${new URLSearchParams(query)}`;
+  return request(path, { method: "POST", headers, body, seconds: 90 });
 }

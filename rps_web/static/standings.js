@@ -90,6 +90,7 @@ function showResult(row, entry, view) {
   showTotals(row, last ?? entry, last?.rounds);
   setText($(".rounds", row), last ? number(last.rounds) : `${number(entry.scored)} of ${number(entry.rounds)}`);
   setText($(".time", row), (last ?? entry).played);
+  row.dataset.run = entry.control.run;
   $("button", row).hidden = !view.controls || live;
 }
 
@@ -106,8 +107,8 @@ function showTotals(row, { move_total, outcome_total }, rounds) {
   setText($(".per-round", row), rounds ? (sum / rounds).toFixed(2) : "–");
 }
 
-function controlAll(action, done) {
-  withReply("Waiting for the producers to confirm…", async () => {
+function controlAll(button, action, done) {
+  withReply(button.textContent, "Waiting for the producers to confirm…", async () => {
     const { confirmed, failed } = await postJson("control/all", { action });
     const summary = `${done} ${count(confirmed.length, "tournament")}`;
     const reasons = Object.entries(failed).map(([name, reason]) => `${name}: ${reason}`);
@@ -116,8 +117,9 @@ function controlAll(action, done) {
   });
 }
 
-$("#pause-all").onclick = () => controlAll("pause", "Paused");
-$("#resume-all").onclick = () => controlAll("resume", "Resumed");
+$("#pause-all").onclick = ({ target }) => controlAll(target, "pause", "Paused");
+$("#resume-all").onclick = ({ target }) => controlAll(target, "resume", "Resumed");
 $("#results tbody").onclick = ({ target }) => {
-  if (target.matches("button")) removeTournament(target.closest("tr").dataset.name);
+  const { name, run } = target.closest("tr").dataset;
+  if (target.matches("button")) removeTournament(name, run);
 };

@@ -3,7 +3,7 @@
 
 import { currentAddress, navigate } from "./address.js";
 import { $, setText, setTextOrHide, whileDisabled } from "./dom.js";
-import { addFiles, fileRows } from "./file_rows.js";
+import { addFileRow, fileRows } from "./file_rows.js";
 import { paceFields, paceIn } from "./pace.js";
 import { showReply } from "./reply.js";
 import { startRun } from "./server.js";
@@ -33,8 +33,23 @@ export function focusUploadForm() {
   form.scrollIntoView();
 }
 
+// Called when the server or the broker is back.
+export function expireOutageErrors() {
+  for (const error of form.querySelectorAll(".fault.outage")) {
+    setText(error, "The connection is back. If this guide is not listed, try again.");
+  }
+}
+
+// Unless it belongs to a pasted guide, a name that was typed moves to the first of these files.
+function addFiles(files) {
+  for (const file of files) {
+    addFileRow(file, hasPaste() ? "" : nameField.value);
+    if (!hasPaste()) nameField.value = "";
+  }
+  showNames();
+}
+
 // Gives each file a name that no other guide in the form has, and warns of names that are taken.
-// The Name field belongs to the pasted guide, or to the file if that is the only guide.
 function showNames() {
   const isSingleFile = fileRows.length === 1 && !hasPaste();
   const fixed = fileRows.filter((row) => row.isNameFixed).map((row) => row.name);
@@ -42,15 +57,16 @@ function showNames() {
   const used = hasPaste() ? [pasteName()] : [];
   for (const row of fileRows) {
     if (!row.isNameFixed) {
-      const given = isSingleFile && (nameField.value || addressName);
-      const name = given || unusedName(row.nameFromFile, [...used, ...fixed]);
+      const stem = row.file.name.replace(/\.[^.]*$/, "");
+      const name = (isSingleFile && addressName) || unusedName(stem, [...used, ...fixed]);
       if (row.name !== name) row.input.value = name;
     }
     setText(row.hint, used.includes(row.name) ? "Another guide in this form has this name." : takenHint(row.name));
     used.push(row.name);
   }
-  const hint = fileRows.length && !hasPaste() ? "Each file has its own name, below." : takenHint(nameField.value);
-  setTextOrHide($("#name-hint"), nameField.value && !isSingleFile ? hint : "");
+  // Each file has a name field of its own.
+  $("#name").hidden = fileRows.length > 0 && !hasPaste() && !nameField.value && document.activeElement !== nameField;
+  setTextOrHide($("#name-hint"), takenHint(nameField.value));
 }
 
 function takenHint(name) {
@@ -58,8 +74,10 @@ function takenHint(name) {
   return takenNames.includes(name) ? "This name is taken. You will be asked before it is replaced." : "";
 }
 
-function unusedName(wanted, names) {
-  const stem = wanted.slice(0, 60); // this leaves room for the number
+// The text without its accents, reduced to what a name allows, and numbered if it is among `names`.
+function unusedName(text, names) {
+  const allowed = text.normalize("NFKD").replace(/\p{M}/gu, "").replace(/[^\w-]+/g, "-").replace(/^-+|-+$/g, "");
+  const stem = allowed.slice(0, 60) || "guide"; // this leaves room for the number
   let name = stem;
   for (let number = 2; names.includes(name); number++) name = `${stem}-${number}`;
   return name;
@@ -68,12 +86,12 @@ function unusedName(wanted, names) {
 function pastedSource() {
   const text = textField.value;
   const remove = () => textField.value === text && (textField.value = ""); // newer typing is kept
-  return { name: pasteName(), isWanted: true, error: $("#fault"), read: () => text, remove };
+  return { name: pasteName(), input: nameField, isWanted: true, error: $("#fault"), read: () => text, remove };
 }
 
 function generatedSource() {
   const name = nameField.value || (addressName ?? unusedName("random", takenNames));
-  return { route: "generated", name, isWanted: true, error: $("#fault") };
+  return { route: "generated", name, input: nameField, isWanted: true, error: $("#fault") };
 }
 
 // Starts the guides one after another. Each row is read when its turn comes, so until then it can
@@ -93,7 +111,8 @@ async function playAll(sources) {
       if (nameField.value === name) nameField.value = "";
       source.remove?.();
     } catch (error) {
-      setTextOrHide(source.error, error.message);
+      setTextOrHide(source.error, `${error.isUnconfirmed ? "Not confirmed: " : ""}${error.message}`);
+      source.error.classList.toggle("outage", [null, 503].includes(error.status));
     }
     source.setSending?.(false);
   }
@@ -108,7 +127,10 @@ async function playAll(sources) {
 
 // The server decides whether a name is taken, since the list on the screen may be old or partial.
 async function play(source, name, pace) {
-  if (!/^[\w-]{1,64}$/.test(name)) throw new Error("a name has 1 to 64 letters, digits, - and _");
+  if (!/^[\w-]{1,64}$/.test(name)) {
+    source.input.value = unusedName(name, [...takenNames, ...fileRows.map((row) => row.name)]);
+    throw new Error(`a name has only letters from A to Z, digits, - and _. To use “${source.input.value}”, try again.`);
+  }
   const body = await source.read?.();
   const start = (replace) => startRun(source.route ?? "api/tournaments", name, pace, { body, replace });
   try {
@@ -133,20 +155,17 @@ $("#generate").onclick = () => submit([generatedSource()]);
 
 form.oninput = ({ target }) => {
   if (target === textField || target === nameField) setTextOrHide($("#fault"), "");
-  if (target === nameField && fileRows.length === 1 && !hasPaste()) fileRows[0].isNameFixed = false;
   showNames();
 };
 $("#choose").onclick = () => filePicker.click();
 filePicker.onchange = () => {
   addFiles(filePicker.files);
   filePicker.value = ""; // otherwise choosing the same file again is no change
-  showNames();
 };
 addEventListener("dragover", (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
 addEventListener("drop", (event) => {
   if (!event.dataTransfer.files.length) return;
   event.preventDefault();
   addFiles(event.dataTransfer.files);
-  showNames();
   if ($("#lobby").hidden) $("#to-upload").click();
 });

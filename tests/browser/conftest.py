@@ -28,8 +28,24 @@ def browser():
 
 @pytest.fixture
 def page(browser):
+    yield from open_tab(browser)
+
+
+@pytest.fixture
+def phone(browser):
+    size = {"width": 360, "height": 640}
+    yield from open_tab(browser, viewport=size, has_touch=True, is_mobile=True)
+
+
+@pytest.fixture
+def stranger(browser):
+    """A tab whose user guesses a password when asked for one, and then gives up."""
+    yield from open_tab(browser, http_credentials={"username": "ann", "password": "a guess"})
+
+
+def open_tab(browser, **options):
     """A tab in a fresh profile. An uncaught error in any script fails the test."""
-    context, errors = browser.new_context(), []
+    context, errors = browser.new_context(**options), []
     context.on("weberror", lambda error: errors.append(error.error))
     yield context.new_page()
     for tab in context.pages:

@@ -2,10 +2,9 @@
 
 import json
 
-from browsing import PAUSED, finish
+from browsing import PAUSED, behind_nginx, finish
 from oracle import EXAMPLE, random_lines
 from playwright.sync_api import expect
-from rig import free_port, is_listening, need, until
 from web_client import Web
 
 LINES = random_lines(1000)
@@ -45,21 +44,11 @@ def test_a_name_that_cannot_be_shown_is_explained_with_a_way_back(mosquitto, pag
 
 
 def test_eight_tabs_work_behind_a_plain_nginx_on_another_port(rig, page):
-    web, port = Web(rig, command="serve"), free_port()
-    paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-    config = f"""
-        daemon off; master_process off; pid {rig.folder}/pid; error_log stderr; events {{}}
-        http {{
-            access_log off;
-            {"".join(f"{each}_temp_path {rig.folder}/{each};" for each in paths)}
-            server {{ listen 127.0.0.1:{port}; location / {{ proxy_pass {web.url}; }} }}
-        }}
-    """
-    rig.start(need("nginx"), "-e", "stderr", "-c", rig.file(config, ".conf"))
-    until(lambda: is_listening(port))
+    web = Web(rig, command="serve")
+    host = behind_nginx(rig, web)
     tabs = [page, *(page.context.new_page() for _ in range(7))]
     for tab in tabs:
-        tab.goto(f"http://localhost:{port}/")
+        tab.goto(f"http://{host}/")
         expect(tab.get_by_text("Waiting for a tournament")).to_be_visible()
     page.locator("[type=file]").set_input_files(rig.guide(["A Y"] * 300_000))
     page.get_by_role("button", name="Play", exact=True).click()

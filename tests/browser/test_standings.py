@@ -3,12 +3,14 @@
 import re
 import signal
 
-from browsing import answer, button, edit_views, finish, hold, wait
+from browsing import answer, button, edit_views, finish, hold, overlap, wait
 from oracle import EXAMPLE, random_lines, running
 from playwright.sync_api import expect
 from web_client import Web
 
 LINES = random_lines(1000)
+# The reply may have timed out already.
+BOX_WHEN_SHOWN = "node => { node.hidden = false; return node.getBoundingClientRect().toJSON() }"
 
 
 def test_a_race_runs_above_the_results_and_is_steered_as_one(served, page):
@@ -22,8 +24,11 @@ def test_a_race_runs_above_the_results_and_is_steered_as_one(served, page):
     expect(page.locator("#omitted")).to_be_hidden()
     expect(page.locator("#server-notes")).to_contain_text("--data")
 
+    page.set_viewport_size({"width": 1280, "height": 800})
     button(page, "Resume all").click()
     expect(page.locator("#reply")).to_have_text("Resumed 2 tournaments")
+    reply = page.locator("#reply").evaluate(BOX_WHEN_SHOWN)
+    assert not overlap(reply, page.locator("#race-controls").bounding_box())
     expect(page.locator("#standings tbody a")).to_have_text(["bob", "ann", "done"])
     button(page, "Pause all").click()
     expect(page.locator("#race .badge")).to_have_text(["paused", "paused"])

@@ -13,7 +13,7 @@ LINES = random_lines(1000)
 # With this, a message that goes away has not merely timed out.
 NO_LONG_TIMERS = """() => {
     const original = setTimeout;
-    window.setTimeout = (action, delay) => (delay > 5000 ? 0 : original(action, delay));
+    window.setTimeout = (action, delay) => (delay >= 5000 ? 0 : original(action, delay));
 }"""
 
 
@@ -42,11 +42,11 @@ def test_a_tournament_from_waiting_to_the_result_by_keyboard_alone(rig, mosquitt
         f"{running(LINES, 'outcome')[600][1]:,}"
     )
 
-    expect(page.locator("#move .recent li").first).to_contain_text("600")
-    chart = page.locator("polyline.move").get_attribute("points")
-    assert len(chart.split()) >= 5
     page.reload()
-    expect(page.locator("polyline.move")).to_have_attribute("points", chart)
+    move, outcome = (running(LINES, each)[600] for each in ("move", "outcome"))
+    leads = f"move {move[0] - move[1]}, outcome {outcome[0] - outcome[1]}"
+    expect(page.locator("#chart")).to_have_accessible_name(f"The lead after round 600: {leads}")
+    assert len(page.locator("polyline.move").get_attribute("points").split()) == 301
 
     press("Rounds/s", typed=3)
     expect(page.locator("#facts")).to_contain_text("3 rounds/s")
@@ -106,6 +106,17 @@ def test_a_control_that_cannot_arrive_is_reported_and_never_arrives_late(mosquit
     assert "paused at round 0 " in mosquitto.control("rate", 6).out
 
 
+def test_a_run_whose_producer_was_killed_has_no_controls_until_it_is_resumed(mosquitto, page):
+    producer = mosquitto.produce(LINES, "--paused")
+    page.goto(f"{Web(mosquitto).url}?name=default")
+    expect(button(page, "Step")).to_be_visible()
+    producer.kill()
+    expect(page.locator("#phase")).to_have_text("interrupted")
+    expect(page.get_by_role("button")).to_have_text(["Remove"])
+    mosquitto.produce(LINES)
+    expect(button(page, "Step")).to_be_visible()
+
+
 def test_a_loop_says_so_and_can_be_stopped_between_runs(mosquitto, page):
     page.goto(Web(mosquitto).url)
     play = mosquitto.play(EXAMPLE, "--loop")
@@ -161,34 +172,35 @@ def test_only_a_control_for_a_whole_loop_leaves_out_the_run(mosquitto, page):
     assert loop == [None, web.get("/api/tournaments/loop")["state"]["run"], None]
 
 
-def test_a_refusal_stays_with_its_tournament_and_its_run(served, page):
-    def skip_too_far():
-        page.get_by_role("spinbutton", name="Round", exact=True).fill("2000")
+def test_a_refusal_ends_with_its_run_and_names_its_tournament_elsewhere(served, page):
+    def skip_back():
+        page.get_by_role("spinbutton", name="Round", exact=True).fill("2")
         page.keyboard.press("Enter")
 
     for name in ("ann", "bob"):
         served.submit(name, LINES, PAUSED)
+        served.steer(name, "skip-to", 10)
+        served.entry(name, lambda entry: entry["state"]["sent"] == 10)
     reply, menu = page.locator("#reply"), page.get_by_label("Tournament")
     page.goto(f"{served.url}?name=ann")
-    skip_too_far()
-    expect(reply).to_have_text("Not done: the guide ends at round 1,000")
+    page.evaluate(NO_LONG_TIMERS)
+    skip_back()
+    expect(reply).to_have_text("Not done: cannot skip back from round 10")
     menu.select_option("bob")
     assert reply.is_hidden()
 
     expect(page.locator("#move .player")).to_have_text("bob")
     held = hold(page, "**/control?*")
-    skip_too_far()
+    skip_back()
     wait(page, lambda: held)
     menu.select_option("ann")
-    with page.expect_event("requestfinished", lambda request: "control" in request.url):
-        held[0].continue_()
+    held[0].continue_()
     page.unroute_all()
     expect(page.locator("#move .player")).to_have_text("ann")
-    assert reply.is_hidden()
+    expect(reply).to_have_text("Skip to, for “bob”. Not done: cannot skip back from round 10")
 
-    page.evaluate(NO_LONG_TIMERS)
-    skip_too_far()
-    expect(reply).to_contain_text("Not done")
+    skip_back()
+    expect(reply).to_have_text("Not done: cannot skip back from round 10")
     served.post('{"action": "stop"}', "/control?name=ann")
     expect(reply).to_be_hidden()
 

@@ -3,6 +3,7 @@
 from browsing import answer, button, finish, hold, wait
 from oracle import EXAMPLE, random_lines
 from playwright.sync_api import expect
+from web_client import Web
 
 LINES = random_lines(1000)
 
@@ -112,7 +113,7 @@ def test_rows_can_be_renamed_and_removed_until_their_turn(served, page):
     expect(page.locator("#results tbody a")).to_have_text(["ann", "dee"])
 
 
-def test_a_file_that_changed_on_disk_can_be_chosen_again_under_its_name(rig, served, page):
+def test_a_file_that_changed_on_disk_can_be_replaced_in_its_row(rig, served, page):
     path = rig.guide(["A W"])
     page.goto(f"{served.url}?standings")
     choose(page, path)
@@ -122,7 +123,70 @@ def test_a_file_that_changed_on_disk_can_be_chosen_again_under_its_name(rig, ser
     path.write_text("A Y\nB Z\n")
     button(page, "Play").click()
     expect(page.locator("#files .fault")).to_contain_text("has changed")
-    choose(page, path)
-    assert row_names(page) == ["ann"]
+    page.locator("#files input").fill("anna")
+    with page.expect_file_chooser() as chooser:
+        button(page, "Replace this file…").click()
+    chooser.value.set_files(path)
+    assert row_names(page) == ["anna"]
     button(page, "Play").click()
-    expect(page.locator("#move .verdict")).to_have_text("ann wins by 14")
+    expect(page.locator("#move .verdict")).to_have_text("anna wins by 14")
+
+
+def test_a_typed_name_stays_with_its_file_and_goes_to_no_other(served, page):
+    page.goto(f"{served.url}?standings")
+    name = page.get_by_label("Name", exact=True)
+    name.fill("ann")
+    name.blur()
+    choose(page, in_memory("input.txt"))
+    expect(name).to_be_hidden()  # so the next name can only be typed beside its file
+    choose(page, in_memory("input.txt"))
+    page.locator("#files input").last.fill("bob")
+    choose(page, in_memory("input.txt"))
+    assert row_names(page) == ["ann", "bob", "input"]
+    button(page, "Play").click()
+    expect(page.locator("#results tbody a")).to_have_text(["ann", "bob", "input"])
+    expect(name).to_be_visible()
+    choose(page, in_memory("cy.txt"))
+    assert row_names(page) == ["cy"]
+
+
+def test_a_file_with_the_same_file_name_does_not_take_over_a_refused_row(served, page):
+    page.goto(f"{served.url}?standings")
+    choose(page, in_memory("input.txt") | {"buffer": b"A W"})
+    page.locator("#files input").fill("ann")
+    button(page, "Play").click()
+    expect(page.locator("#files .fault")).to_contain_text("found 'A W'")
+    choose(page, in_memory("input.txt"))
+    assert row_names(page) == ["ann", "input"]
+    button(page, "Play").click()
+    expect(page.locator("#results tbody a")).to_have_text(["input"])
+    expect(page.locator("#files .fault")).to_contain_text(["found 'A W'"])
+
+
+def test_a_name_that_is_not_allowed_is_answered_with_one_that_is(served, page):
+    finish(served, "Zoe-Lee", EXAMPLE)
+    page.goto(f"{served.url}?standings")
+    expect(page.locator("#results tbody a")).to_have_text(["Zoe-Lee"])
+    page.locator("textarea").fill("A Y")
+    page.get_by_label("Name", exact=True).fill("Ann Lee")
+    choose(page, in_memory("input.txt"))
+    page.locator("#files input").fill("Zoë Lee")
+    button(page, "Play").click()
+    expect(page.locator("#fault")).to_contain_text("To use “Ann-Lee”")
+    expect(page.locator("#files .fault")).to_contain_text("To use “Zoe-Lee-2”")
+    assert len(served.get("/api/tournaments")) == 1
+    button(page, "Play").click()
+    expect(page.locator("#results tbody a")).to_have_text(["Zoe-Lee", "Ann-Lee", "Zoe-Lee-2"])
+
+
+def test_the_form_stops_saying_that_the_server_is_away_when_it_is_back(mosquitto, page):
+    web = Web(mosquitto)
+    page.goto(f"{web.url}?standings")
+    page.locator("textarea").fill("A Y")
+    web.process.kill()
+    expect(page.locator("#notice")).to_contain_text("server is away")
+    button(page, "Play").click()
+    expect(page.locator("#fault")).to_have_text("Not confirmed: the server did not answer")
+    web.start()
+    expect(page.locator("#fault")).to_contain_text("The connection is back")
+    expect(page.locator("textarea")).to_have_value("A Y")

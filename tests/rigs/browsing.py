@@ -1,6 +1,6 @@
 """Steps that the scoreboard's tests share. `page` is a Playwright page."""
 
-from rig import until
+from rig import free_port, is_listening, need, until
 
 PAUSED = "rate=1&paused=true"
 
@@ -38,6 +38,34 @@ def edit_views(page, edit):
         route.fulfill(json=view)
 
     page.route("**/view*", handle)
+
+
+def behind_nginx(rig, web, directives=""):
+    """Start nginx in front of `web`, and return its host and port. The one user is ann:secret."""
+    port, paths = free_port(), ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+    config = f"""
+        daemon off; master_process off; pid {rig.folder}/pid; error_log stderr; events {{}}
+        http {{
+            access_log off;
+            auth_basic_user_file {rig.file("ann:{PLAIN}secret")};
+            {"".join(f"{each}_temp_path {rig.folder}/{each};" for each in paths)}
+            server {{
+                listen 127.0.0.1:{port};
+                location / {{ proxy_pass {web.url}; {directives} }}
+            }}
+        }}
+    """
+    rig.start(need("nginx"), "-e", "stderr", "-c", rig.file(config, ".conf"))
+    until(lambda: is_listening(port))
+    return f"localhost:{port}"
+
+
+def overlap(one, other):
+    """Whether two bounding boxes share any point."""
+    return all(
+        one[start] < other[start] + other[size] and other[start] < one[start] + one[size]
+        for start, size in [("x", "width"), ("y", "height")]
+    )
 
 
 def finish(web, name, lines):
