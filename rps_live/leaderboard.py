@@ -34,7 +34,8 @@ class Leaderboard:
         """Those with a result, best first; then the other live ones; then the rest."""
         self.mixed_lengths = len({last.rounds for _, last in self._results.values() if last}) > 1
         started = {name: view.state.started_at for name, view in views.items() if view.state}
-        self.newest = max(started, key=started.__getitem__, default=None)
+        self.newest = max(self.live or started, key=started.__getitem__, default=None)
+        """The live tournament that began last or, if none is live, the last of all."""
 
     def is_current(self, name: str, view: TournamentView) -> bool:
         """Whether this ranking was made from the results that the tournament has now."""

@@ -18,7 +18,7 @@ def status_line(view: TournamentView) -> list[str]:
     parts = [f"Round {view.progress:,} of {state.rounds:,}"]
     if view.phase in ("playing", "paused") and not view.away:
         parts += _rate_and_time_left(view, state)
-    if view.live and state.loop:
+    if view.loops:
         parts.append("loops, and starts again shortly" if view.over else "loops")
     return parts
 
@@ -41,11 +41,8 @@ def notice(view: TournamentView, connection: Connection) -> str:
 
 
 def rate_words(state: State) -> str:
-    return (
-        "full speed"
-        if state.rate == "max"
-        else f"{state.rate:g} round{'' if state.rate == 1 else 's'}/s"
-    )
+    unit = "round" if state.rate == 1 else "rounds"
+    return "full speed" if state.rate == "max" else f"{state.rate:g} {unit}/s"
 
 
 def player(name: str) -> str:

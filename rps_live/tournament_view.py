@@ -23,6 +23,7 @@ And these are the transitions of `result`, which only a new run or a cleared sta
     a result  a state that is stopped or failed                  none
 """
 
+import math
 from typing import Literal
 
 from rps_core.messages import ROLES, Phase, Result, RoleName, Score, State, Status
@@ -48,6 +49,8 @@ class TournamentView:
         self.state: State | None = None
         self.presence: Presence = "unheard"  # of the producer
         self.heard_at = now  # its last sign of life, or when we began to listen
+        self.began_at = now  # when we first heard of the current run
+        self.moved_at = -math.inf  # when we last heard that run score a new round
         self.beats: list[State] = []  # the last few heartbeats at the current pace
         self.fetched_by_name = False  # on this connection
         self.awaits_broker = False  # we asked for its retained messages, and nothing has come
@@ -77,6 +80,8 @@ class TournamentView:
                 is_news = run.add(message) and run is self._current and not envelope.stored
                 if is_news and self.presence == "live":
                     self.heard_at = now
+                if is_news and message.round:
+                    self.moved_at = now
             case Status():
                 roles = self._shared_roles if envelope.name == EVERY else self._own_roles
                 roles[message.role] = message.status == "online"
@@ -124,6 +129,8 @@ class TournamentView:
         if state.run != self._current.run and self.result:
             # Its producer moves this result to `previous`, unless the broker has lost it.
             self._keep_as_previous_if_later(self.result)
+        if state.run != self._current.run:
+            self.began_at, self.moved_at = now, -math.inf
         self.state, self._current = state, self._find(state.run)
 
     def _gives_way_to(self, new: State, current: State, stored: bool, is_advancing: bool) -> bool:
@@ -197,6 +204,10 @@ class TournamentView:
         return self.presence == "live" and self.state is not None and self.state.holds_name
 
     @property
+    def loops(self) -> bool:
+        return self.live and self.state is not None and self.state.loop
+
+    @property
     def ending_is_missing(self) -> bool:
         """Whether the run has neither a result nor a state that says why there is none."""
         return self.state is not None and self.result is None and not self.state.cut_short
@@ -234,6 +245,8 @@ class TournamentView:
         known = {role for role, _ in statuses} - {"producer"}
         online = {role for role, is_online in statuses if is_online}
         missing = (known - online) | set(self.state.waiting_for)
+        if self.state.skip_to:  # a paused producer blames nobody, even if its step cannot be played
+            missing.update(each for each in INTERPRETATIONS if not self.score(each))
         return [words for role, words in ROLES.items() if role in missing]
 
 

@@ -2,11 +2,40 @@
 
 from rps_core.junk import Junk
 from rps_core.messages import State
-from rps_core.rules import INTERPRETATIONS, Interpretation, Totals
+from rps_core.rules import INTERPRETATIONS, Codes, Interpretation, Totals
 from rps_live.log_reader import LogReader
 from rps_live.rows import Row, RunningTotals
 
 POINTS = 500  # in one line of the chart, however long the guide
+
+
+class Scoresheet:
+    """The totals after any round of a run. Its owner may append to `codes`."""
+
+    def __init__(self, run: str, rounds: int, codes: Codes) -> None:
+        self.run, self.codes = run, codes
+        self._stride = -(-rounds // POINTS)  # rounds between checkpoints
+        self._checkpoints = [RunningTotals()]
+
+    def rows(self, first: int, last: int) -> list[Row]:
+        before = self.totals_after(first - 1)
+        return list(before.rows(self.run, self.codes[first - 1 : last]))
+
+    def leads(self, last: int) -> dict[Interpretation, list[tuple[int, int]]]:
+        """The chart up to that round, as (round, lead)."""
+        end = self.totals_after(last)
+        points = [*self._checkpoints[: -(-last // self._stride)], end]
+        return {
+            each: [(point.round, _lead(getattr(point, each))) for point in points]
+            for each in INTERPRETATIONS
+        }
+
+    def totals_after(self, number: int) -> RunningTotals:
+        while (latest := self._checkpoints[-1]).round + self._stride <= number:
+            codes = self.codes[latest.round : latest.round + self._stride]
+            self._checkpoints.append(latest.after(codes))
+        nearest = self._checkpoints[number // self._stride]
+        return nearest.after(self.codes[nearest.round : number])
 
 
 class CachedLog(LogReader):
@@ -16,28 +45,7 @@ class CachedLog(LogReader):
 
     def __init__(self, name: str, state: State, junk: Junk) -> None:
         super().__init__(name, state, junk)
-        self._stride = -(-state.rounds // POINTS)  # rounds between checkpoints
-        self._checkpoints = [RunningTotals()]
-
-    def rows(self, first: int, last: int) -> list[Row]:
-        before = self._totals_after(first - 1)
-        return list(before.rows(self.state.run, self.codes[first - 1 : last]))
-
-    def leads(self, last: int) -> dict[Interpretation, list[tuple[int, int]]]:
-        """The chart up to that round, as (round, lead)."""
-        end = self._totals_after(last)
-        points = [*self._checkpoints[: -(-last // self._stride)], end]
-        return {
-            each: [(point.round, _lead(getattr(point, each))) for point in points]
-            for each in INTERPRETATIONS
-        }
-
-    def _totals_after(self, number: int) -> RunningTotals:
-        while (latest := self._checkpoints[-1]).round + self._stride <= number:
-            codes = self.codes[latest.round : latest.round + self._stride]
-            self._checkpoints.append(latest.after(codes))
-        nearest = self._checkpoints[number // self._stride]
-        return nearest.after(self.codes[nearest.round : number])
+        self.sheet = Scoresheet(state.run, state.rounds, self.codes)
 
 
 def _lead(totals: Totals) -> int:

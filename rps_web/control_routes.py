@@ -32,9 +32,6 @@ class ControlRoutes:
         if control.producer is None:
             self._tournaments.link.send([Envelope(name, "control", control)])
             return web.Response(status=202)
-        state = self._tournaments.look_up(name).state
-        if state and control.action == "skip-to" and float(control.value or 0) > state.rounds:
-            raise BadInput(f"the guide ends at round {state.rounds:,}")
         [pending] = await self._send({name: control})
         if pending.error is None:
             return web.Response(text="confirmed")

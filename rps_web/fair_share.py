@@ -25,9 +25,8 @@ def fair_window(states: Iterable[State]) -> int:
 
 def _need(state: State) -> float:
     skipping = state.sent < state.skip_to
-    if state.waiting_for or not (
-        state.phase == "playing" or (state.phase == "paused" and skipping)
-    ):
+    is_sending = state.phase == "playing" or (state.phase == "paused" and skipping)
+    if state.waiting_for or not is_sending:
         return 0
     if skipping or state.rate == "max":
         return math.inf

@@ -1,67 +1,28 @@
-"""Rebuilds a name's last finished run from its kept guide, after a new run has replaced its log."""
+"""The rounds of a name's last finished run, from its kept guide, once a new run has its log."""
 
-import time
-from typing import NamedTuple
+import functools
 
-from aiohttp import web
-
-from rps_core.bounded_dict import BoundedDict
-from rps_core.junk import Junk
-from rps_core.messages import Result, State
-from rps_core.topics import Envelope
 from rps_live.tournament_view import TournamentView
-from rps_web.cached_log import CachedLog
+from rps_web.cached_log import Scoresheet
 from rps_web.guide_store import GuideStore
 from rps_web.records import GuideId
 
-CACHED = 16  # rebuilt runs; beyond this, the one that was built first is dropped
-
-
-class FinishedRun(NamedTuple):
-    view: TournamentView
-    cached: CachedLog
-    built_at: float
+CACHED = 16  # scoresheets
 
 
 class LastResults:
     def __init__(self, store: GuideStore) -> None:
-        self._store = store
-        self._cache = BoundedDict[tuple[str, str], FinishedRun](CACHED, lambda _, run: run.built_at)
+        self._store, self._load = store, functools.lru_cache(CACHED)(self._read)
 
     def guide_of(self, name: str, view: TournamentView) -> GuideId | None:
         """The kept guide of the name's last result, if the current run has no result itself."""
-        if view.result or not view.last_result:
-            return None
         guides = {run: guide for guide, run in self._store.finished_runs(name).items()}
-        return guides.get(view.last_result.run)
+        return guides.get(view.previous.run) if view.previous and not view.result else None
 
-    def find(self, name: str, view: TournamentView) -> FinishedRun | None:
-        guide_id, result = self.guide_of(name, view), view.last_result
-        if not (guide_id and result and view.state):
-            return None
-        if run := self._cache.get((name, result.run)):
-            return run
-        if not (guide := self._store.load(name, guide_id)):
-            return None
-        state, finished = _final_state(view.state, result, guide_id), TournamentView()
-        finished.apply(Envelope(name, "state", state, stored=True))
-        finished.apply(Envelope(name, "result", result, stored=True))
-        cached = CachedLog(name, state, Junk())
-        cached.codes += guide.codes
-        run = FinishedRun(finished, cached, time.monotonic())
-        self._cache.keep((name, result.run), run)
-        return run
+    def find(self, name: str, view: TournamentView) -> Scoresheet | None:
+        guide_id, result = self.guide_of(name, view), view.previous
+        return self._load(name, result.run, guide_id) if guide_id and result else None
 
-
-def wants_last_result(request: web.Request) -> bool:
-    return request.query.get("result") == "last"
-
-
-def _final_state(current: State, result: Result, guide: GuideId) -> State:
-    """The broker no longer has that run's state, so this stands in for it."""
-    return State.model_validate(
-        current.model_dump(exclude={"seal"})
-        | dict.fromkeys(("rounds", "sent", "scored"), guide.rounds)
-        | {"run": result.run, "phase": "finished", "checksum": guide.checksum, "skip_to": 0}
-        | {"elapsed": result.delivery.seconds, "loop": False, "waiting_for": (), "reason": None}
-    )
+    def _read(self, name: str, run: str, guide_id: GuideId) -> Scoresheet | None:
+        guide = self._store.load(name, guide_id)
+        return Scoresheet(run, len(guide), guide.codes) if guide else None

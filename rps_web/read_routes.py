@@ -11,9 +11,9 @@ from rps_live.leaderboard import LIMIT_NOTICE, entries
 from rps_live.rows import Table
 from rps_web import views
 from rps_web.bodies import send
-from rps_web.cached_log import CachedLog
-from rps_web.last_results import LastResults, wants_last_result
-from rps_web.tournaments import Tournaments
+from rps_web.cached_log import Scoresheet
+from rps_web.last_results import LastResults
+from rps_web.tournaments import Tournaments, wants_last_result
 
 ENTRIES_PER_TURN = 200  # of the event loop
 
@@ -49,13 +49,13 @@ class ReadRoutes:
 
     async def _csv(self, request: web.Request) -> web.StreamResponse:
         name = self._tournaments.name_in(request)
-        cached = await self._log_of(request, name)
+        sheet = await self._sheet_of(request, name)
         download = f'attachment; filename="{name}.csv"'
         headers = {"Content-Type": "text/csv", "Content-Disposition": download}
         response = web.StreamResponse(headers=headers)
         if request.method == "HEAD":
             return response
-        for block in Table(as_json=False).blocks(cached.state.run, bytes(cached.codes)):
+        for block in Table(as_json=False).blocks(sheet.run, bytes(sheet.codes)):
             if not await send(request, response, block):
                 break
             await asyncio.sleep(0)  # a long download must not keep other requests waiting
@@ -63,15 +63,19 @@ class ReadRoutes:
 
     async def _round(self, request: web.Request) -> web.Response:
         name, number = self._tournaments.name_in(request), parse_round(request.match_info["round"])
-        cached = await self._log_of(request, name, number)
-        if number > len(cached.codes):
+        sheet = await self._sheet_of(request, name, number)
+        if number > len(sheet.codes):
             raise web.HTTPNotFound(text="that round is not in the log")
-        return web.json_response(cached.rows(number, number)[0]._asdict())
+        return web.json_response(sheet.rows(number, number)[0]._asdict())
 
-    async def _log_of(self, request: web.Request, name: str, last: float = math.inf) -> CachedLog:
-        view = await self._tournaments.open_existing(name)
+    async def _sheet_of(
+        self, request: web.Request, name: str, last: float = math.inf
+    ) -> Scoresheet:
+        view = self._tournaments.look_up(name)
+        if name not in self._tournaments.viewer.log_readers:  # a cached log needs no broker
+            view = await self._tournaments.open_existing(name)
         if view.result or not wants_last_result(request):
-            return await self._tournaments.read_log(name, view, last)
-        if finished := self._last_results.find(name, view):
-            return finished.cached
+            return (await self._tournaments.read_log(name, view, last)).sheet
+        if sheet := self._last_results.find(name, view):
+            return sheet
         raise web.HTTPNotFound(text=f"this server has no guide for a finished run of '{name}'")

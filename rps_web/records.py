@@ -75,6 +75,13 @@ class Record(NamedTuple):
             return self.changed(**pace, asked_at=state.sent_at)
         return self
 
+    def is_resuming(self, view: TournamentView | None) -> bool:
+        """Whether its run has had no producer since a restart. The old lease must run out first."""
+        request = self.request
+        if not (request and request.guide in self.guides and view and view.state):
+            return False
+        return view.state.run == request.run and not (view.over or view.beats)
+
     def _with_result(self, view: TournamentView) -> "Record":
         if not (view.state and view.result and (key := guide_id(view.state)) in self.guides):
             return self

@@ -76,18 +76,15 @@ class Tournaments:
     async def read_log(self, name: str, view: TournamentView, last: float = math.inf) -> CachedLog:
         """An open tournament's log, once it has the rounds played so far, or up to `last`."""
         cached = self.viewer.read(name, CachedLog)
-        played = max(cached.state.sent, view.progress)
+        played = min(max(cached.state.sent, view.progress), last)
 
         def has_rounds() -> bool:
-            if cached.displaced:
-                return len(cached.codes) >= min(played, last)
-            return len(cached.codes) >= min(played if view.live else logged_rounds(view), last)
+            all_are_due = view.live or cached.displaced
+            return len(cached.codes) >= (played if all_are_due else min(logged_rounds(view), last))
 
-        def is_hopeless() -> bool:
-            return cached.cursor.fetcher.exhausted or cached.displaced is not None
-
+        fetcher = cached.cursor.fetcher
         self.link.wake()
-        await self.wait_for(name, lambda _: has_rounds() or is_hopeless())
+        await self.wait_for(name, lambda _: has_rounds() or fetcher.exhausted or cached.displaced)
         if not has_rounds():
             raise web.HTTPNotFound(text=str(cached.shortfall()))
         return cached
@@ -102,6 +99,10 @@ class Tournaments:
             self._ranked_version = self.viewer.tournaments.version
             self._rank_again_at = started + (time.monotonic() - started) / RANKING_SHARE
         return self._leaderboard
+
+
+def wants_last_result(request: web.Request) -> bool:
+    return request.query.get("result") == "last"
 
 
 def no_such_tournament(name: str) -> web.HTTPNotFound:

@@ -18,10 +18,10 @@ from rps_web.access import Access
 from rps_web.bodies import send
 from rps_web.cached_log import CachedLog
 from rps_web.guide_store import GuideStore
-from rps_web.last_results import LastResults, wants_last_result
+from rps_web.last_results import LastResults
 from rps_web.records import guide_id
 from rps_web.server import STATIC
-from rps_web.tournaments import Tournaments
+from rps_web.tournaments import Tournaments, wants_last_result
 
 FRAME = 0.1  # seconds for which one view serves everyone who asks for it
 LINGER = 0.5  # seconds at shutdown, for open scoreboards to get their last view
@@ -59,7 +59,7 @@ class ViewRoutes:
     async def _html(self, request: web.Request) -> web.Response:
         """A bad name gets the scoreboard too, which shows the cause and a way back."""
         try:
-            self._name_in(request)
+            self._shown(request)
             status = 200
         except BadInput:
             status = 400
@@ -84,14 +84,10 @@ class ViewRoutes:
                 return response
             await asyncio.sleep(FRAME)
 
-    def _name_in(self, request: web.Request) -> str | None:
+    def _shown(self, request: web.Request) -> str | None:
         if request.query.get("name") or self._tournaments.only:
             return self._tournaments.name_in(request)
-        return None
-
-    def _shown(self, request: web.Request) -> str | None:
-        """The name that was asked for, or else the tournament that began last."""
-        return self._name_in(request) or self._tournaments.leaderboard().newest
+        return self._tournaments.leaderboard().newest
 
     def _frame(self, request: web.Request, name: str | None) -> str:
         if time.monotonic() - self._framed_at >= FRAME:
@@ -103,8 +99,15 @@ class ViewRoutes:
 
     def _build(self, name: str | None, last_result: bool, controls_notice: str) -> dict[str, Any]:
         viewer, leaderboard = self._viewer, self._tournaments.leaderboard()
-        view = self._tournaments.look_up(name) if name else TournamentView()
-        names = views.shown_names(leaderboard) | ({name} if name and view.state else set())
+        look_up = self._tournaments.look_up
+        view = look_up(name) if name else TournamentView()
+        own_name = [name] if name and view.state else []
+        records = self._store.records.items()
+        resuming = [
+            each for each, record in records if record.is_resuming(viewer.tournaments.get(each))
+        ]
+        board = self._board(name, view, last_result) if name and view.state else None
+        is_about_run = board and "state" in board and name not in resuming
         return {
             "name": name,
             "only": self._tournaments.only,
@@ -113,28 +116,30 @@ class ViewRoutes:
             **self._storage_status(),
             "limit_notice": LIMIT_NOTICE if viewer.tournaments.overflowed else "",
             "known": viewer.knows(name or ""),
-            "notice": notice(view, viewer.connection),
+            "notice": notice(view if is_about_run else TournamentView(), viewer.connection),
             "total": len(leaderboard.names),
-            "tournaments": sorted(names),
+            "tournaments": sorted(
+                leaderboard.live.union(leaderboard.names[: views.SHOWN], own_name)
+            ),
             "live": sorted(leaderboard.live),
             "mixed_lengths": leaderboard.mixed_lengths,
-            "board": self._board(name, view, last_result) if name and view.state else None,
-            "standings": None if name else views.standings(leaderboard, viewer.tournaments),
-        }
+            "resuming": resuming,
+            "board": board,
+        } | (
+            {"standings": None} if name else views.standings(leaderboard, viewer, time.monotonic())
+        )
 
     def _board(self, name: str, view: TournamentView, last_result: bool) -> dict[str, Any]:
         assert view.state is not None
         if name not in self._viewer.log_readers and len(self._viewer.log_readers) >= MAX_OPEN:
             raise web.HTTPTooManyRequests(text=f"{MAX_OPEN:,} tournaments are open: try again")
         current, cached = guide_id(view.state), self._viewer.read(name, CachedLog)
+        if last_result and view.previous and (sheet := self._last_results.find(name, view)):
+            return views.last_result_board(name, view.previous, sheet)
         whole_in_log = views.logged_rounds(view) == current.rounds and not cached.missing
         can_replay = whole_in_log or current in self._store.finished_runs(name)
-        last_guide = self._last_results.guide_of(name, view)
-        if last_result and (finished := self._last_results.find(name, view)):
-            view, cached = finished.view, finished.cached
-            can_replay &= last_guide == current  # Play again plays the current run's guide
         return views.board(name, view, cached) | {
             "can_replay": can_replay,
             "replay_hint": "" if can_replay else NO_GUIDE,
-            "last_result_chart": last_guide is not None,
+            "last_result_chart": self._last_results.guide_of(name, view) is not None,
         }

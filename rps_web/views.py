@@ -1,17 +1,18 @@
 """The JSON that the scoreboard draws: one tournament's board, or the standings."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from rps_core.messages import Result
 from rps_core.rules import INTERPRETATIONS
-from rps_live.leaderboard import Leaderboard, points_per_round, result_sum, unranked_entry
+from rps_live.leaderboard import Leaderboard, unranked_entry
 from rps_live.run_view import RECENT
 from rps_live.status_line import clock, player, status_line
 from rps_live.tournament_view import TournamentView
-from rps_web.cached_log import CachedLog
+from rps_live.viewer import Viewer
+from rps_web import race
+from rps_web.cached_log import CachedLog, Scoresheet
 
-SHOWN = 200  # tournaments in the standings and the menu, besides the live ones
+SHOWN = 200  # tournaments in the standings and the menu, besides those in the race
 
 
 def details(view: TournamentView) -> dict[str, Any]:
@@ -27,17 +28,35 @@ def details(view: TournamentView) -> dict[str, Any]:
 
 def board(name: str, view: TournamentView, cached: CachedLog) -> dict[str, Any]:
     shown = min(view.progress, len(cached.codes))
+    is_level = shown >= min(view.progress, logged_rounds(view))
+    log = "level" if is_level else "missing" if cached.missing else "reading"
+    facts = {"facts": status_line(view)}
+    return (
+        unranked_entry(name, view) | details(view) | facts | _rounds(name, cached.sheet, shown, log)
+    )
+
+
+def last_result_board(name: str, result: Result, sheet: Scoresheet) -> dict[str, Any]:
+    """The board of a run that a later one has replaced. The broker no longer has its state."""
+    return _rounds(name, sheet, result.rounds, "level") | {
+        "name": name,
+        "phase": "finished",
+        "rounds": result.rounds,
+        "scored": result.rounds,
+        "result": result.model_dump(),
+        "facts": [f"Round {result.rounds:,} of {result.rounds:,}"],
+    }
+
+
+def _rounds(name: str, sheet: Scoresheet, shown: int, log: str) -> dict[str, Any]:
     # Until the reader has caught up, the rounds that it has reached are not the last ones.
-    caught_up = cached.missing or shown >= min(view.progress, logged_rounds(view))
-    last = cached.rows(max(1, shown - RECENT + 1), shown) if caught_up else []
+    last = [] if log == "reading" else sheet.rows(max(1, shown - RECENT + 1), shown)
     return {
-        **unranked_entry(name, view),
-        **details(view),
+        "run": sheet.run,
         "player": player(name),
-        "facts": status_line(view),
         "last": [row._asdict() for row in reversed(last)],
-        "leads": cached.leads(shown),
-        "log": "missing" if cached.missing else "level" if caught_up else "reading",
+        "leads": sheet.leads(shown),
+        "log": log,
     }
 
 
@@ -53,44 +72,26 @@ def logged_rounds(view: TournamentView) -> int:
     return view.beats[0].scored if view.live else view.state.sent
 
 
-def shown_names(leaderboard: Leaderboard) -> set[str]:
-    return leaderboard.live.union(leaderboard.names[:SHOWN])
-
-
-def standings(
-    leaderboard: Leaderboard, tournaments: Mapping[str, TournamentView]
-) -> list[dict[str, Any]]:
-    """The live tournaments by their running sum, and then the best of the rest."""
-    names = shown_names(leaderboard)
-    # The leaderboard may be a moment old, so a name in it may have been removed since.
-    views = {name: tournaments.get(name) for name in leaderboard.names if name in names}
-    rows = [_row(leaderboard, name, view) for name, view in views.items() if view and view.state]
-    live = sorted((row for row in rows if row["live"]), key=lambda row: -row["running_sum"])
-    for row in live:
-        row["leader"] = row["running_sum"] == live[0]["running_sum"] > 0
-    return live + [row for row in rows if not row["live"]]
+def standings(leaderboard: Leaderboard, viewer: Viewer, now: float) -> dict[str, Any]:
+    """The racers in their order, and then the best of the rest."""
+    number, racers = race.rank(viewer, now)
+    rows = [
+        _row(leaderboard, name, view) | {"racing": name in racers} | racers.get(name, {})
+        for name in dict.fromkeys([*racers, *leaderboard.names[:SHOWN]])
+        # The leaderboard may be a moment old, so a name in it may have been removed since.
+        if (view := viewer.tournaments.get(name)) and view.state
+    ]
+    return {"standings": rows, "race_round": number}
 
 
 def _row(leaderboard: Leaderboard, name: str, view: TournamentView) -> dict[str, Any]:
-    entry, state = leaderboard.entry(name, view), view.state
-    assert state is not None
+    entry, last = leaderboard.entry(name, view), view.last_result
+    del entry["result"], entry["last_result"]  # the scoreboard needs only their totals
+    totals = last and {f"{each}_total": getattr(last, each).total for each in INTERPRETATIONS}
     return entry | {
-        "result": None,  # the scoreboard needs only the totals, which are in `last`
-        "last_result": None,
-        "last": view.last_result and _summary(view.last_result),
-        "played": clock(entry["seconds"]),
-        "running_sum": (entry["move_total"] or 0) + (entry["outcome_total"] or 0),
+        "run": view.state and view.state.run,
+        "loops": view.loops,
         "leader": False,
-        "control": {"producer": state.producer, "run": state.run, "sent_at": state.sent_at},
-    }
-
-
-def _summary(result: Result) -> dict[str, Any]:
-    return {
-        "rounds": result.rounds,
-        "move_total": result.move.total,
-        "outcome_total": result.outcome.total,
-        "sum": result_sum(result),
-        "points_per_round": round(points_per_round(result), 2),
-        "played": clock(result.delivery.seconds),
+        "last": last and totals and totals | {"rounds": last.rounds},
+        "played": clock(last.delivery.seconds if last else entry["seconds"]),
     }

@@ -38,7 +38,7 @@ class OwnRoles:
         """Say why a result may be no proof that the user's roles work."""
         for role in self._roles:
             if role in self._warnings:
-                log.warning("%s", self._warnings[role])
+                log.warning("note that %s", self._warnings[role])
             if role in faults:
                 log.warning("the result is exact, although %s", faults[role])
 

@@ -12,13 +12,11 @@ import re
 import sqlite3
 import time
 from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 
-from pydantic import ValidationError
-
-from rps_core.messages import Status
+from rps_core.messages import ROLES
 from rps_live.embedded_broker.retained import Retained, RetainedMessages
 from rps_live.storage import Database, FileFormat, StorageError
 
@@ -29,6 +27,7 @@ BROKER_FILE = FileFormat(
 SAVE_INTERVAL = 0.25  # seconds; short, so that little is left to write at exit
 RETRY_INTERVAL = 2.0  # seconds between attempts while saving fails
 PROBLEM_LENGTH = 200  # characters
+STATUS_TOPICS = tuple(f"/status/{role}" for role in ROLES)
 SEAL_AND_TIME = re.compile(rb'^\{"seal":\d+(,"run":.*)"sent_at":[^,]*')  # of a `state` message
 
 log = logging.getLogger("rps")
@@ -110,9 +109,6 @@ def _save(changes: Collection[Retained], connection: sqlite3.Connection) -> None
 
 def _as_offline(message: Retained) -> Retained:
     """No role is connected to a broker that has just started, but their wills never fired."""
-    if "/status/" in message.topic:
-        with suppress(ValidationError):
-            status = Status.model_validate_json(message.payload)
-            offline = status.model_copy(update={"status": "offline"})
-            return message._replace(payload=offline.model_dump_json().encode())
+    if message.topic.endswith(STATUS_TOPICS):
+        return message._replace(payload=message.payload.replace(b'"online"', b'"offline"'))
     return message

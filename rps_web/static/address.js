@@ -7,9 +7,6 @@ export function currentAddress() {
   return { standings, name, lastResult: Boolean(name) && query.get("result") === "last" };
 }
 
-// If the last result cannot be given, the server answers that address with the current run.
-export const showsLastResult = (board) => currentAddress().lastResult && Boolean(board.result);
-
 // Goes to another address without loading the document again. main.js listens for the event.
 export function navigate(address) {
   history.pushState(null, "", address);
@@ -19,11 +16,12 @@ export function navigate(address) {
 
 let arrival = null; // what existed when `/` was opened; null once the address is settled
 
-// The address that `/` should become, or null to stay. `/` becomes the newest tournament's board, or
+// The address that `/` should become, or null to stay. `/` becomes the board that the server chose, or
 // the standings if several are playing. Guides that start together arrive one by one, so a board
 // that was chosen while nothing was playing still gives way to the standings until it is touched.
 export function automaticAddress(view, isFormInUse) {
-  const { standings, name } = currentAddress();
+  const { standings, name, lastResult } = currentAddress();
+  if (lastResult && view.board?.state && view.board.result) return `?name=${name}`; // they are the same run now
   const isBare = !standings && !name;
   if (isBare && view.known) arrival ??= { wasEmpty: !view.tournaments.length, wasIdle: !view.live.length };
   const several = (arrival?.wasEmpty ? view.tournaments : view.live).length > 1;

@@ -1,10 +1,9 @@
 // Draws one tournament: its progress, and a card with the totals and last rounds of each interpretation.
 
-import { showsLastResult } from "./address.js";
 import { showChart } from "./chart.js";
 import { $, cloneTemplate, element, setText, setTextOrHide } from "./dom.js";
 import { count, number, versus } from "./format.js";
-import { INTERPRETATIONS, isLooping, playIn } from "./game.js";
+import { INTERPRETATIONS, isLooping, playIn, showsLastResult } from "./game.js";
 
 const HANDS = { rock: "✊", paper: "✋", scissors: "✌️" };
 const NO_SCORE = { round: 0, total: 0, opponent_total: 0, wins: 0, draws: 0, losses: 0 };
@@ -24,8 +23,8 @@ export function showBoard(board) {
   // A loop keeps its last report on the screen, so that the controls do not move between runs.
   const reported = board.result ?? (isLooping(board) ? board.previous : null);
   setTextOrHide($("#delivery"), reported ? deliveryReport(reported.delivery, !board.result) : "");
-  fitTotals({ reset: board.state.run !== runOnScreen });
-  runOnScreen = board.state.run;
+  fitTotals({ reset: board.run !== runOnScreen });
+  runOnScreen = board.run;
   showChart(board);
 }
 
@@ -64,7 +63,7 @@ function showCard(board, interpretation) {
 // the log end at the slower scorer's. At speed the two always differ, and the older rows fill the
 // tiles so that they do not flicker. When the run stands still, only adjacent rounds are shown.
 function recentPlays(board, interpretation, round) {
-  const score = board.scores[interpretation];
+  const score = board.scores?.[interpretation];
   const own = score?.last && score.round === round ? [{ ...score.last, round }] : [];
   const isMoving = board.phase === "playing" && !board.state.waiting_for.length;
   const logged = board.last

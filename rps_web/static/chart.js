@@ -1,15 +1,12 @@
 // The board's chart: keeps it drawn, and looks up the round that the pointer or the keyboard selects.
 
-import { showsLastResult } from "./address.js";
 import { saveChartImage } from "./chart_image.js";
 import { $, download, isDisabled, setDisabled, setText } from "./dom.js";
 import { number, signed, versus } from "./format.js";
-import { INTERPRETATIONS, playIn } from "./game.js";
+import { INTERPRETATIONS, playIn, showsLastResult } from "./game.js";
 import { colour, plot } from "./plot.js";
 import { hideReply, showReply } from "./reply.js";
 import { request } from "./server.js";
-
-const LOG_NOTES = { reading: "reading the log…", missing: "the broker lacks the log of this run", level: "" };
 
 const area = $("#plot");
 let board;
@@ -24,18 +21,23 @@ const roundAt = ({ clientX }) =>
   (board.rounds * (clientX - area.getBoundingClientRect().left - box.left)) / (box.right - box.left);
 
 export function showChart(fresh) {
-  if (fresh.state.run !== board?.state.run) select(null);
+  if (fresh.run !== board?.run) select(null);
   board = fresh;
-  setText($("#log"), LOG_NOTES[board.log]);
+  setText($("#log"), logNote());
   $("#csv").href = `api/tournaments/${board.name}/rounds.csv${runQuery()}`;
-  $("#downloads").hidden = board.log === "missing";
+  $("#csv").hidden = board.log === "missing";
   setDisabled($("#image"), !board.last.length); // there are no rows until the chart is complete
   draw();
 }
 
+function logNote() {
+  if (board.log !== "missing") return board.log === "reading" ? "reading the log…" : "";
+  return lastRound() ? `the broker's log ends at round ${number(lastRound())}` : "the broker lacks the log of this run";
+}
+
 function draw() {
   const { width, height } = area.getBoundingClientRect();
-  const key = [board.name, board.state.run, lastRound(), width, height, colour("ink")].join();
+  const key = [board.name, board.run, lastRound(), width, height, colour("ink")].join();
   if (key === drawnKey || !width) return;
   drawnKey = key;
   const rem = parseFloat(getComputedStyle(document.documentElement).fontSize);
@@ -58,7 +60,7 @@ async function select(round) {
     showReply(`Round ${number(requested)} cannot be shown: ${error.message}`, "failed");
   });
   isFetching = false;
-  if (selectedRound && row?.run === board.state.run) showRound(row);
+  if (selectedRound && row?.run === board.run) showRound(row);
   if (selectedRound !== requested) select(selectedRound);
 }
 

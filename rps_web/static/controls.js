@@ -16,7 +16,7 @@ export function showControls(view) {
     for (const form of $("#controls").querySelectorAll("form")) form.reset();
   }
   board = view.board;
-  $("#controls").hidden = !view.controls || hasEnded(board) || board.resuming;
+  $("#controls").hidden = !view.controls || hasEnded(board) || board.phase === "resuming";
   setTextOrHide($("#controls-notice"), view.controls_notice);
   // Pause and Resume are two buttons, not a toggle, so that a second press by anyone changes nothing.
   $("#pause").classList.toggle("main", board.phase !== "paused");

@@ -9,9 +9,11 @@ export const isOver = (phase) => ["finished", "stopped", "failed"].includes(phas
 // A loop stays live between its runs, while its phase is "finished".
 export const isLooping = (board) => board.live && board.state.loop;
 
+// The board of a result that a later run has replaced has no state and no scores.
+export const showsLastResult = (board) => !board.state;
+
 // Whether nothing plays this run any more, or is about to.
-export const hasEnded = (board) =>
-  !isLooping(board) && !board.resuming && (isOver(board.phase) || board.phase === "interrupted");
+export const hasEnded = (board) => !isLooping(board) && (isOver(board.phase) || board.phase === "interrupted");
 
 // One interpretation's half of a row from the log, with the field names that a score uses.
 export function playIn(row, interpretation) {

@@ -5,6 +5,7 @@ import { automaticAddress, currentAddress, navigate } from "./address.js";
 import { showBoard } from "./board.js";
 import { showControls } from "./controls.js";
 import { $, keepingFocus, setText, setTextOrHide } from "./dom.js";
+import { withQuotes } from "./format.js";
 import { isOver } from "./game.js";
 import { showReplay } from "./replay.js";
 import { expireFailure, hideReply } from "./reply.js";
@@ -26,7 +27,7 @@ async function poll() {
   hideReply();
   show({ ...view, known: false, board: null, standings: null, refusal: null });
   while (thisVisit === visit) {
-    const fresh = await request(viewUrl()).catch(viewAfterError);
+    const fresh = await request(viewUrl()).then(markResuming).catch(viewAfterError);
     if (thisVisit !== visit) return;
     const address = !fresh.failed && automaticAddress(fresh, isFormInUse());
     if (address) {
@@ -57,6 +58,13 @@ function pollInterval() {
   return view.standings && view.live.length ? POLL_MS.race : POLL_MS.idle;
 }
 
+function markResuming(fresh) {
+  for (const run of fresh.standings ?? [fresh.board]) {
+    if (fresh.resuming.includes(run?.name) && !isOver(run.phase)) run.phase = "resuming";
+  }
+  return fresh;
+}
+
 // Either the server refused the address, or there is no fresh view. Without one, a run that was over
 // is still over, and the phase of any other is unknown.
 function viewAfterError(error) {
@@ -75,7 +83,7 @@ function viewAfterError(error) {
 }
 
 function show(fresh) {
-  const run = fresh.board && `${fresh.board.state.run} ${isOver(fresh.board.phase)}`;
+  const run = fresh.board && `${fresh.board.run} ${isOver(fresh.board.phase)}`;
   const hasRecovered = view.notice && !fresh.notice;
   if (run !== runOnScreen || hasRecovered) expireFailure();
   if (hasRecovered) expireOutageErrors();
@@ -130,7 +138,7 @@ function showLobby(name) {
   setText($("#idle-title"), name ? `There is no tournament named “${name}”` : "Waiting for a tournament");
   setText($("#command"), `rps produce GUIDE --rate 25${name ? ` --name ${name}` : ""}`);
   const notes = [!view.storage_failing && view.storage_notice, view.controls_notice, view.limit_notice];
-  setTextOrHide($("#server-notes"), notes.filter(Boolean).join("\n"));
+  setTextOrHide($("#server-notes"), withQuotes(notes.filter(Boolean).join("\n")));
   showStandings(view);
   showUploadForm(view, name);
 }

@@ -1,8 +1,9 @@
 // What can be done with a run that is no longer playing: play its guide again, or remove it.
 
-import { currentAddress, navigate, showsLastResult } from "./address.js";
+import { currentAddress, navigate } from "./address.js";
 import { $, setTextOrHide, whileDisabled } from "./dom.js";
-import { hasEnded } from "./game.js";
+import { withQuotes } from "./format.js";
+import { hasEnded, showsLastResult } from "./game.js";
 import { paceFields, paceIn } from "./pace.js";
 import { showReply, withReply } from "./reply.js";
 import { request, startRun } from "./server.js";
@@ -15,11 +16,11 @@ export function showReplay(view) {
   board = view.board;
   // The last result's board is for reading. The name's current run may have another guide.
   const mayChange = board && hasEnded(board) && view.controls && !showsLastResult(board);
-  const run = mayChange && board.can_replay ? board.state.run : null;
+  const run = mayChange && board.can_replay ? board.run : null;
   if (run !== offeredRun) $(".pace", form).replaceChildren(run ? paceFields(board.state.rate) : "");
   offeredRun = run;
   form.hidden = !run;
-  setTextOrHide($("#replay-hint"), mayChange && !run ? board.replay_hint : "");
+  setTextOrHide($("#replay-hint"), mayChange && !run ? withQuotes(board.replay_hint) : "");
   $("#remove").hidden = !mayChange;
 }
 
@@ -35,18 +36,18 @@ export async function removeTournament(name, run) {
 
 form.onsubmit = (event) => {
   event.preventDefault();
-  const { name, state } = board;
+  const { name, run } = board;
   whileDisabled([$("#again")], () =>
     withReply(`Play “${name}” again`, "Starting…", async () => {
-      await startRun("again", name, { ...paceIn(form), run: state.run }, { replace: true });
+      await startRun("again", name, { ...paceIn(form), run }, { replace: true });
       return "Started";
     }),
   );
 };
 
 $("#remove").onclick = async () => {
-  const { name, state } = board;
-  if (!(await removeTournament(name, state.run)) || currentAddress().name !== name) return;
+  const { name, run } = board;
+  if (!(await removeTournament(name, run)) || currentAddress().name !== name) return;
   navigate("?standings");
   showReply(`Removed “${name}”`, "done");
 };

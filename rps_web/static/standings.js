@@ -1,4 +1,4 @@
-// Draws two tables: the race between the live tournaments, and the ranking of finished results.
+// Draws two tables: the race, as the server has ranked it, and the ranking of finished results.
 // A name that is playing again is in both, because it keeps its rank until the new run finishes.
 
 import { $, cloneTemplate, setText, setTextOrHide } from "./dom.js";
@@ -12,9 +12,9 @@ const reducedMotion = matchMedia("(prefers-reduced-motion: reduce)");
 
 export function showStandings(view) {
   const entries = view.standings ?? [];
-  const racing = entries.filter((entry) => entry.live);
+  const racing = entries.filter((entry) => entry.racing);
   const ranked = entries.filter((entry) => entry.last).sort((a, b) => a.last_rank - b.last_rank);
-  const unranked = entries.filter((entry) => !entry.live && !entry.last);
+  const unranked = entries.filter((entry) => !entry.racing && !entry.last);
   $("#standings").hidden = !entries.length;
   // The server compares the lengths of all the results, shown or not. The live guides count too.
   const lengths = new Set([...racing, ...ranked.map((entry) => entry.last)].map((run) => run.rounds));
@@ -23,7 +23,9 @@ export function showStandings(view) {
   $("#lengths-note").hidden = !lengthsDiffer;
   $("#race-controls").hidden = !view.controls;
   $("#resume-all").classList.toggle("main", racing.some((entry) => entry.phase === "paused"));
-  showTable($("#race"), "#race-row", racing, (row, entry) => showRacer(row, entry, racing));
+  setText($("#race-round"), view.race_round ? `by the sum after round ${number(view.race_round)}` : "");
+  const hasRivals = racing.filter((entry) => entry.place).length > 1;
+  showTable($("#race"), "#race-row", racing, (row, entry) => showRacer(row, entry, view.race_round, hasRivals));
   showTable($("#results"), "#result-row", [...ranked, ...unranked], (row, entry) => showResult(row, entry, view));
   const shown = view.total > entries.length && `${number(entries.length)} of ${number(view.total)}`;
   setTextOrHide($("#omitted"), shown ? `Showing ${shown} tournaments. “rps standings” lists the rest.` : "");
@@ -67,31 +69,35 @@ function reorder(body, rows) {
   }
 }
 
-function showRacer(row, entry, racing) {
-  const { running_sum: sum, scored, rounds } = entry;
-  const isLeader = entry.leader && racing.length > 1;
-  const gap = sum - racing[0].running_sum;
-  row.className = isLeader ? "first" : "";
-  setText($(".place", row), sum ? `${racing.findIndex((other) => other.running_sum === sum) + 1}` : "");
-  setText($(".gap", row), isLeader ? "leader" : gap ? signed(gap) : "");
-  showBadge(row, entry.phase === "finished" ? "loops" : entry.phase);
+// A racer has no place, and no totals to compare, until it has reached the race's round.
+function showRacer(row, entry, round, hasRivals) {
+  const { place, leader, gap, scored, rounds, last } = entry;
+  const hasFinished = entry.phase === "finished";
+  row.className = leader ? "first" : "";
+  setText($(".place", row), place && round ? `${place}` : "");
+  const standing = leader ? "leader" : gap ? signed(gap) : round && hasRivals ? "level" : "";
+  setText($(".gap", row), place ? standing : "not ranked");
+  showBadge(row, hasFinished && entry.loops ? "loops" : entry.phase);
   $("progress", row).value = scored / rounds;
-  showTotals(row, entry, scored);
-  setText($(".rounds", row), `${number(scored)} of ${number(rounds)}`);
+  showTotals(row, place ? entry : {}, place && Math.min(round, rounds));
+  const finalSum = hasFinished && last && `final sum ${number(last.move_total + last.outcome_total)}`;
+  setText($(".rounds", row), finalSum || `${number(scored)} of ${number(rounds)}`);
 }
 
 // The numbers are those of the last finished result. Without one, they say how far the run came.
 function showResult(row, entry, view) {
   const { last, last_rank: rank, live, phase } = entry;
+  const mayBePlaying = live || ["unknown", "resuming"].includes(phase);
   row.className = rank === 1 ? "first" : "";
   setText($(".rank", row), rank ? number(rank) : "");
-  if (live) showBadge(row, "playing again");
-  else showBadge(row, phase === "finished" ? "" : `${last ? "last run " : ""}${phase}`);
+  if (phase === "finished") showBadge(row, entry.loops ? "loops" : "");
+  else if (live) showBadge(row, entry.loops ? "loops" : "playing again");
+  else showBadge(row, last && !mayBePlaying ? `last run ${phase}` : phase);
   showTotals(row, last ?? entry, last?.rounds);
   setText($(".rounds", row), last ? number(last.rounds) : `${number(entry.scored)} of ${number(entry.rounds)}`);
-  setText($(".time", row), (last ?? entry).played);
-  row.dataset.run = entry.control.run;
-  $("button", row).hidden = !view.controls || live;
+  setText($(".time", row), entry.played);
+  row.dataset.run = entry.run;
+  $("button", row).hidden = !view.controls || mayBePlaying;
 }
 
 function showBadge(row, text) {
@@ -99,7 +105,7 @@ function showBadge(row, text) {
   $(".badge", row).className = `badge ${text.split(" ").at(-1)}`;
 }
 
-// Without `rounds` the run is neither racing nor ranked, so it has no sum to compare.
+// Without `rounds` the run is not ranked, so it has no sum to compare.
 function showTotals(row, { move_total, outcome_total }, rounds) {
   const sum = rounds === undefined ? null : move_total + outcome_total;
   const cells = { move: move_total, outcome: outcome_total, sum };

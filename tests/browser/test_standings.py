@@ -36,8 +36,11 @@ def test_a_race_runs_above_the_results_and_is_steered_as_one(served, page):
 
     page.get_by_role("link", name="ann").focus()
     served.post('{"action": "skip-to", "value": 450}', "/control?name=ann")
-    expect(page.locator("#race td.sum").first).to_have_text("900")
-    expect(page.locator("#race .first a")).to_have_text("ann")
+    expect(page.locator("#race .rounds").last).to_have_text("450 of 1,000")
+    served.post('{"action": "skip-to", "value": 100}', "/control?name=bob")
+    expect(page.locator("#race-round")).to_have_text("by the sum after round 100")
+    expect(page.locator("#race td.sum")).to_have_text(["1,300", "200"])
+    expect(page.locator("#race .first a")).to_have_text("bob")
     expect(page.get_by_role("link", name="ann")).to_be_focused()
 
     finish(served, "short", ["C Z"] * 2)

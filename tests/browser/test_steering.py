@@ -74,9 +74,9 @@ def test_controls_reach_the_tournament_on_the_screen(mosquitto, page):
     expect(page.locator("#tournaments option")).to_have_count(2)
     page.keyboard.press("Enter")
     expect(page.locator("#facts")).to_contain_text("Round 900 of")
-    page.get_by_role("spinbutton", name="Round", exact=True).fill("1001")
+    page.get_by_role("spinbutton", name="Round", exact=True).fill("5")
     page.keyboard.press("Enter")
-    expect(page.locator("#reply")).to_have_text("Not done: the guide ends at round 1,000")
+    expect(page.locator("#reply")).to_contain_text("cannot skip back from round 900")
     page.once("dialog", lambda question: question.dismiss())
     page.get_by_role("button", name="Stop").click()
     assert page.url == f"{web.url}?name=alpha"
@@ -84,6 +84,9 @@ def test_controls_reach_the_tournament_on_the_screen(mosquitto, page):
         ("paused", 900),
         ("paused", 0),
     ]
+    page.get_by_role("spinbutton", name="Round", exact=True).fill("1001")
+    page.keyboard.press("Enter")
+    expect(page.locator("#phase")).to_have_text("finished")
     page.goto(f"{web.url}?name=gamma")
     expect(page.get_by_text("There is no tournament named “gamma”")).to_be_visible()
 

@@ -75,7 +75,7 @@ def test_the_chart_and_the_last_rounds_are_whole_true_and_bounded(rate):
         (number, truth[number][0] - truth[number][1]) for number in range(0, 3001, 3000 // POINTS)
     ]
     assert [row["round"] for row in board["last"]] == [3000, 2999, 2998, 2997, 2996]
-    assert history.rows(1234, 1234)[0].outcome_total == truth[1234][0]
+    assert history.sheet.rows(1234, 1234)[0].outcome_total == truth[1234][0]
     assert len(json.dumps(board)) < 20_000
 
 

@@ -27,6 +27,8 @@ class Quirks:
     max_filters: float = float("inf")  # in one packet; it hangs up on more
     # Whether to drop a packet to the client, given its type and its number among that type, from 1.
     drops: Callable[[int, int], bool] = lambda kind, number: False
+    stalls_after: str | None = None  # a topic; once a client publishes on it, nothing more passes
+    stalled: bool = False
 
 
 class Proxy(Port):
@@ -104,6 +106,8 @@ class Connection:
                     self._unanswered.add(body[:2])
                 self._filters -= filters
         self._send(self._broker, head + body)
+        if kind == PUBLISH and split_string(body)[0] == self._quirks.stalls_after:
+            self._quirks.stalls_after, self._quirks.stalled = None, True
 
     def _from_broker(self, kind, head, body):
         self._counts[kind] += 1
@@ -137,6 +141,8 @@ class Connection:
             self._send(self._broker, bytes([PUBACK, 2]) + split_string(body)[1][:2])
 
     def _send(self, sink, packet):
+        while self._quirks.stalled:
+            time.sleep(0.01)
         with self._locks[sink]:
             sink.sendall(packet)
 
