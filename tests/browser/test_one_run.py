@@ -1,0 +1,54 @@
+"""Everything on a board is about one run, and says why when that run does not move."""
+
+import signal
+
+from browsing import PAUSED, button, finish, wait
+from oracle import EXAMPLE, random_lines, true_rows
+from playwright.sync_api import expect
+from web_client import Web
+
+LINES = random_lines(1000)
+
+
+def test_the_last_result_has_no_alert_of_a_later_run_and_gives_way_to_a_newer_result(served, page):
+    finish(served, "ann", EXAMPLE)
+    served.submit("ann", LINES, PAUSED)
+    served.steer("ann", "stop")
+    page.goto(f"{served.url}?name=ann")
+    expect(page.locator("#notice")).to_contain_text("No result: stopped by a control")
+    page.get_by_role("link", name="See the last finished result").click()
+    expect(page.locator("#facts")).to_have_text("Round 3 of 3")
+    expect(page.locator("#notice")).to_be_hidden()
+    finish(served, "ann", LINES)
+    expect(page.locator("#facts")).to_have_text("Round 1,000 of 1,000")
+    expect(page.get_by_role("link", name="See the current run")).to_be_hidden()
+
+
+def test_a_step_without_scorers_says_what_it_waits_for(mosquitto, page):
+    mosquitto.produce(LINES, "--paused")
+    page.goto(f"{Web(mosquitto).url}?name=default")
+    button(page, "Step").click()
+    waiting = "Waiting for the move scorer and the outcome scorer."
+    expect(page.locator("#notice")).to_have_text(waiting)
+
+
+def test_rounds_that_the_server_has_read_need_no_broker(mosquitto, page):
+    mosquitto.play(LINES).ends()
+    web = Web(mosquitto)
+    page.goto(f"{web.url}?name=default")
+    expect(page.locator("#move .recent li")).to_have_count(5)  # the log has been read
+    mosquitto.process.kill()
+    expect(page.locator("#notice")).to_contain_text("The broker is away")
+    page.get_by_role("slider").press("End")
+    expect(page.locator("#probe b")).to_contain_text("Round 1,000:")
+    assert web.rows("default") == true_rows(LINES)
+
+
+def test_after_a_restart_a_kept_run_is_resuming_and_cannot_be_removed(rig, page):
+    web, seen = Web(rig, "--data", rig.folder / "data", command="serve"), set()
+    web.submit("ann", LINES, PAUSED)
+    web.restart(signal.SIGTERM)
+    page.goto(f"{web.url}?standings")
+    visible = page.locator("#standings .badge:visible, #standings td button:visible")
+    wait(page, lambda: seen.update(visible.all_text_contents()) or "paused" in seen)
+    assert seen <= {"resuming", "paused"}
