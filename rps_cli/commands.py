@@ -3,18 +3,12 @@
 import logging
 import secrets
 import sys
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 from typer import Argument, Context, Exit, Option, Typer
 
-from rps_cli import options
-from rps_cli.options import (
-    make_producer,
-    make_settings,
-    make_web_options,
-    parse_weights,
-    with_options,
-)
+from rps_cli import lifetime, options
 from rps_cli.output import start_logging, write, write_verdict
 from rps_core.messages import Action
 from rps_core.rules import Interpretation
@@ -39,6 +33,10 @@ app = Typer(
 log = logging.getLogger("rps")
 
 
+def command(function: Callable[..., None]) -> None:
+    app.command()(options.with_options(function))
+
+
 def _print_version(wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
@@ -56,8 +54,7 @@ def _before_any_command(
     start_logging()
 
 
-@app.command()
-@with_options(settings=make_settings, web_options=make_web_options, producer=make_producer)
+@command
 def play(
     settings: Settings,
     web_options: WebOptions,
@@ -83,8 +80,7 @@ def play(
     play.play(producer, consumers, settings, embed, scoreboard, as_json)
 
 
-@app.command()
-@with_options(settings=make_settings, web_options=make_web_options)
+@command
 def serve(
     settings: Settings,
     web_options: WebOptions,
@@ -102,17 +98,15 @@ def serve(
     services.serve(settings, web_options._replace(data=data, embedded=embed), health_file)
 
 
-@app.command()
-@with_options(settings=make_settings, producer=make_producer)
+@command
 def produce(settings: Settings, producer: Producer, as_json: options.Json = False) -> None:
     """Stream a guide to running consumers, and print the result."""
-    from rps_cli import lifetime, play
+    from rps_cli import play
 
     lifetime.run(play.produce(producer, settings, as_json))
 
 
-@app.command()
-@with_options(settings=make_settings)
+@command
 def consume(
     settings: Settings,
     interpretation: Annotated[
@@ -123,25 +117,23 @@ def consume(
     health_file: options.HealthFile = None,
 ) -> None:
     """Run the scorer for one interpretation: move or outcome."""
-    from rps_cli import lifetime, services
+    from rps_cli import services
 
     scoring = services.consume(settings, interpretation, parse_qos(qos), as_json, health_file)
     lifetime.run(scoring, service=True)
 
 
-@app.command()
-@with_options(settings=make_settings)
+@command
 def report(
     settings: Settings, as_json: options.Json = False, health_file: options.HealthFile = None
 ) -> None:
     """Run the reporter, which publishes the totals when a stream ends."""
-    from rps_cli import lifetime, services
+    from rps_cli import services
 
     lifetime.run(services.report(settings, as_json, health_file), service=True)
 
 
-@app.command()
-@with_options(settings=make_settings, web_options=make_web_options)
+@command
 def web(
     settings: Settings,
     web_options: WebOptions,
@@ -149,15 +141,14 @@ def web(
     health_file: options.HealthFile = None,
 ) -> None:
     """Serve the web scoreboard."""
-    from rps_cli import lifetime, services
+    from rps_cli import services
 
     web_options = web_options._replace(data=data)
     services.check_data_folder(web_options)
     lifetime.run(services.web(settings, web_options, health_file), service=True)
 
 
-@app.command()
-@with_options(settings=make_settings)
+@command
 def watch(
     settings: Settings,
     name: options.Name = DEFAULT_NAME,
@@ -173,7 +164,7 @@ def watch(
 
     Shows a scoreboard, or prints plain lines if stdout is not a terminal.
     """
-    from rps_cli import lifetime, watch
+    from rps_cli import watch
     from rps_live import Subscriber
 
     limit = timeout if exit_at_end else None
@@ -181,8 +172,7 @@ def watch(
     lifetime.run(watch.watch(subscriber, settings, as_json, exit_at_end), service=not exit_at_end)
 
 
-@app.command()
-@with_options(settings=make_settings)
+@command
 def rounds(
     settings: Settings,
     name: options.Name = DEFAULT_NAME,
@@ -196,7 +186,7 @@ def rounds(
     timeout: options.Timeout = DEFAULT_TIMEOUT,
 ) -> None:
     """Print every round of a tournament as CSV, following it to its end."""
-    from rps_cli import lifetime, tables
+    from rps_cli import tables
     from rps_live.readback import batches
 
     first = parse_round(start)
@@ -204,8 +194,7 @@ def rounds(
     lifetime.run(tables.rounds(source, as_json))
 
 
-@app.command()
-@with_options(settings=make_settings)
+@command
 def standings(
     settings: Settings,
     name: Annotated[str | None, Option(metavar="NAME", help="Only this tournament.")] = None,
@@ -213,13 +202,12 @@ def standings(
     timeout: options.Timeout = 10.0,
 ) -> None:
     """Rank the tournaments on the broker by the sum of their totals."""
-    from rps_cli import lifetime, tables
+    from rps_cli import tables
 
     lifetime.run(tables.standings(settings, timeout, as_json))
 
 
-@app.command()
-@with_options(settings=make_settings)
+@command
 def control(
     settings: Settings,
     action: Annotated[
@@ -237,7 +225,7 @@ def control(
 
     ACTION is pause, resume, step, rate N, skip-to N, stop or clear.
     """
-    from rps_cli import control, lifetime
+    from rps_cli import control
 
     if action == "clear":
         lifetime.run(control.clear(settings, name, value, timeout, as_json))
@@ -245,7 +233,7 @@ def control(
         lifetime.run(control.steer(settings, name, action, value, timeout, as_json))
 
 
-@app.command()
+@command
 def score(
     guide: options.GuidePath,
     as_json: options.Json = False,
@@ -262,7 +250,7 @@ def score(
         write(block, end="")
 
 
-@app.command()
+@command
 def generate(
     rounds: Annotated[int, Option(metavar="N", min=1, help="How many rounds.")] = 2500,
     seed: Annotated[
@@ -272,8 +260,8 @@ def generate(
     advice_weights: Annotated[str, Option(metavar="X,Y,Z", help="Odds in column 2.")] = "1,1,1",
 ) -> None:
     """Write a random guide to stdout."""
-    opponent = parse_weights(opponent_weights, "--opponent-weights")
-    advice = parse_weights(advice_weights, "--advice-weights")
+    opponent = options.parse_weights(opponent_weights, "--opponent-weights")
+    advice = options.parse_weights(advice_weights, "--advice-weights")
     if seed is None:
         seed = secrets.randbelow(10**6)
         if sys.stdout.seekable():  # a guide in a pipe is used once, and needs no note
@@ -282,13 +270,12 @@ def generate(
         write(block, end="")
 
 
-@app.command()
+@command
 def broker(
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 picks a free one.")] = 1883,
     data: options.Data = None,
 ) -> None:
     """Run the embedded broker alone, on 127.0.0.1."""
-    from rps_cli import lifetime
     from rps_live.embedded_broker import server as broker
 
     if data is None:

@@ -181,37 +181,39 @@ def _parse_origin(text: str) -> str:
     raise BadInput(f"bad --allow-origin '{printable(text)}': expected {expected}")
 
 
-Command = Callable[..., None]
+FACTORIES: dict[type, Callable[..., object]] = {
+    Settings: make_settings,
+    Producer: make_producer,
+    WebOptions: make_web_options,
+}
 
 
-def with_options(**factories: Callable[..., object]) -> Callable[[Command], Command]:
-    """Add each factory's parameters to a command as options, and pass it the factory's result.
+def with_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace each parameter whose type has a factory with that factory's options.
 
-    With `settings=make_settings`, the command gets `--broker`, `--prefix` and so on, and its
-    `settings` argument is what `make_settings` returns for them. If an option is declared twice,
-    the command's own declaration is used, or else that of the later factory.
+    A command that takes `Settings` gets `--broker`, `--prefix` and so on, and is passed what
+    `make_settings` returns for them. If an option is declared twice, the command's own declaration
+    is used, or else that of the later factory.
     """
+    factories = {
+        key: FACTORIES[kind] for key, kind in command.__annotations__.items() if kind in FACTORIES
+    }
 
     def call(function: Callable[..., object], values: dict[str, Any]) -> object:
         return function(**{key: values[key] for key in inspect.signature(function).parameters})
 
-    def decorate(command: Command) -> Command:
-        @functools.wraps(command)
-        def wrapper(**values: Any) -> None:
-            call(
-                command, values | {key: call(factory, values) for key, factory in factories.items()}
-            )
+    @functools.wraps(command)
+    def wrapper(**values: Any) -> None:
+        call(command, values | {key: call(factory, values) for key, factory in factories.items()})
 
-        options: dict[str, inspect.Parameter] = {}
-        for function in (command, *reversed(factories.values())):
-            for key, parameter in inspect.signature(function).parameters.items():
-                if key not in factories:
-                    options.setdefault(key, parameter.replace(kind=parameter.KEYWORD_ONLY))
-        vars(wrapper)["__signature__"] = inspect.Signature(list(options.values()))
-        wrapper.__annotations__ = {key: each.annotation for key, each in options.items()}
-        return wrapper
-
-    return decorate
+    options: dict[str, inspect.Parameter] = {}
+    for function in (command, *reversed(factories.values())):
+        for key, parameter in inspect.signature(function).parameters.items():
+            if key not in factories:
+                options.setdefault(key, parameter.replace(kind=parameter.KEYWORD_ONLY))
+    vars(wrapper)["__signature__"] = inspect.Signature(list(options.values()))
+    wrapper.__annotations__ = {key: each.annotation for key, each in options.items()}
+    return wrapper
 
 
 def parse_weights(text: str, flag: str) -> list[float]:

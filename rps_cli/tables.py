@@ -63,8 +63,7 @@ async def _write_table(tournaments: Mapping[str, TournamentView]) -> None:
     leaderboard = Leaderboard(tournaments)
     rows = [_row(leaderboard, name, tournaments[name]) for name in leaderboard.names]
     columns = COLUMNS + [each for each in OPTIONAL_COLUMNS if any(each in row for row in rows)]
-    cells = [[_cell(row.get(each, "")) for each in columns] for row in rows]
-    await write_all("\n".join(line.rstrip() for line in table(columns, *cells).splitlines()))
+    await write_all(table(columns, *([row.get(each, "") for each in columns] for row in rows)))
     if leaderboard.mixed_lengths:
         log.info("the guides differ in length, and ranks go by the sum, which favours longer ones")
 
@@ -89,10 +88,6 @@ def _row(leaderboard: Leaderboard, name: str, view: TournamentView) -> dict[str,
     if view.result is None:
         row["current run"] = progress
     return row
-
-
-def _cell(value: object) -> object:
-    return "-" if value is None else value
 
 
 def _local_time(seconds: float | None) -> str | None:

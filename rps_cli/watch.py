@@ -4,7 +4,7 @@ import asyncio
 import json
 import logging
 import sys
-from contextlib import AsyncExitStack, suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 from rich.console import Console
@@ -31,12 +31,9 @@ async def watch(
     subscriber: Subscriber, settings: Settings, as_json: bool, exit_at_end: bool
 ) -> None:
     on_terminal = sys.stdout.isatty() and not as_json
-    async with AsyncExitStack() as stack:
-        await stack.enter_async_context(subscriber)
-        if on_terminal:
-            await stack.enter_async_context(live_board(subscriber, Console()))
+    board = live_board(subscriber, Console()) if on_terminal else nullcontext()
+    async with subscriber, board, side_tasks() as start:
         if subscriber.name == DEFAULT_NAME:
-            start = await stack.enter_async_context(side_tasks())
             start(_suggest_live_names(subscriber, settings))
         last_shown = None
         async for update in subscriber:
