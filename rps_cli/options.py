@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import math
 import os
 import re
 from collections.abc import Callable
@@ -13,12 +12,13 @@ from typing import Annotated, Any
 import pydantic
 from typer import Argument, Context, Option
 
+from rps_cli import lifetime
 from rps_core.errors import BadInput
 from rps_core.settings import DEFAULT_BROKER, DEFAULT_NAME, DEFAULT_PREFIX, Broker, Settings
 from rps_core.text import printable
 from rps_core.timing import DEFAULT_TIMEOUT
-from rps_live.arguments import check_timeout, parse_pace
-from rps_live.roles import parse_roles
+from rps_live.arguments import check_timeout
+from rps_live.roles import parse_pace, parse_roles
 from rps_web.options import WebOptions
 from simulator import reader
 from simulator.producer import Producer
@@ -188,12 +188,12 @@ FACTORIES: dict[type, Callable[..., object]] = {
 }
 
 
-def with_options(command: Callable[..., None]) -> Callable[..., None]:
+def with_options(command: Callable[..., object]) -> Callable[..., None]:
     """Replace each parameter whose type has a factory with that factory's options.
 
     A command that takes `Settings` gets `--broker`, `--prefix` and so on, and is passed what
     `make_settings` returns for them. If an option is declared twice, the command's own declaration
-    is used, or else that of the later factory.
+    is used, or else that of the later factory. An async command is run by `lifetime.run`.
     """
     factories = {
         key: FACTORIES[kind] for key, kind in command.__annotations__.items() if kind in FACTORIES
@@ -204,7 +204,9 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def wrapper(**values: Any) -> None:
-        call(command, values | {key: call(factory, values) for key, factory in factories.items()})
+        values |= {key: call(factory, values) for key, factory in factories.items()}
+        if inspect.iscoroutine(work := call(command, values)):
+            lifetime.run(work)
 
     options: dict[str, inspect.Parameter] = {}
     for function in (command, *reversed(factories.values())):
@@ -214,15 +216,6 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
     vars(wrapper)["__signature__"] = inspect.Signature(list(options.values()))
     wrapper.__annotations__ = {key: each.annotation for key, each in options.items()}
     return wrapper
-
-
-def parse_weights(text: str, flag: str) -> list[float]:
-    with suppress(ValueError):
-        weights = [float(part) for part in text.split(",")]
-        if len(weights) == 3 and all(0 <= each < math.inf for each in weights) and any(weights):
-            return weights
-    expected = "three numbers such as 2,1,1, none negative and not all zero"
-    raise BadInput(f"bad {flag} '{printable(text)}': expected {expected}")
 
 
 def _read_password(path: Path) -> str:

@@ -4,20 +4,23 @@ import asyncio
 import logging
 import sys
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from typing import Annotated
 
-from rps_cli import services
+from typer import Context, Option
+
+from rps_cli import options, services
 from rps_cli.lifetime import run
 from rps_cli.output import write_verdict
 from rps_cli.pipeline import pipeline
 from rps_cli.summary import state_line
 from rps_core.errors import Unfinished
-from rps_core.role import Role
 from rps_core.settings import Settings
 from rps_core.shell import drive, link_for
 from rps_core.tasks import plain_errors, side_tasks
 from rps_core.timing import HEARTBEAT
+from rps_live.roles import make_consumers, parse_roles
 from rps_web.options import WebOptions
 from simulator.producer import Producer
 
@@ -28,15 +31,63 @@ Display = Callable[[Producer, Settings], AbstractAsyncContextManager[None]]
 log = logging.getLogger("rps")
 
 
-async def produce(
-    producer: Producer, settings: Settings, as_json: bool, with_board: bool = False
+def play(
+    settings: Settings,
+    web_options: WebOptions,
+    producer: Producer,
+    context: Context,
+    as_json: options.Json = False,
+    web: Annotated[bool, Option("--web", help="Also serve the scoreboard.")] = False,
+    without: Annotated[
+        list[str] | None,
+        Option(metavar="ROLE", help="Leave move, outcome or reporter to you. Can be repeated."),
+    ] = None,
+    qos: options.Qos = None,
+) -> None:
+    """Play a guide, with every role at once.
+
+    Starts an embedded broker unless --broker is given.
+    """
+
+    async def keep_scoreboard_up() -> None:
+        if web and sys.stderr.isatty():
+            log.info("the scoreboard stays up until you press Ctrl-C")
+            with suppress(asyncio.CancelledError):
+                await asyncio.Event().wait()
+            if task := asyncio.current_task():
+                task.uncancel()  # that was the normal end, so the run's own exit code stands
+
+    async def main() -> None:
+        serving = web_options._replace(embedded=embed)
+        async with consuming, services.scoreboard(settings, serving) if web else nullcontext():
+            try:
+                with plain_errors():
+                    await _play_runs(producer, settings, as_json, with_board=True)
+            except Unfinished:
+                await keep_scoreboard_up()
+                raise
+            await keep_scoreboard_up()
+
+    consumers = make_consumers(parse_roles(without or ()), qos)
+    embed = context.params["broker"] is None
+    with pipeline(settings, consumers, embed) as (settings, consuming):
+        run(main())
+
+
+async def produce(settings: Settings, producer: Producer, as_json: options.Json = False) -> None:
+    """Stream a guide to running consumers, and print the result."""
+    await _play_runs(producer, settings, as_json, with_board=False)
+
+
+async def _play_runs(
+    producer: Producer, settings: Settings, as_json: bool, with_board: bool
 ) -> None:
     """Play a run, or run after run in a loop, and print each result."""
     display: Display = _progress_lines
     if sys.stderr.isatty():
-        from rps_cli import progress  # Rich is slow to import, and only a terminal needs it
+        from rps_cli.terminal import screen  # Rich is slow to import, and only a terminal needs it
 
-        display = progress.board if with_board else progress.bar
+        display = screen.producer_board if with_board else screen.producer_bar
     async with link_for(producer, settings) as link:
         while not producer.done:
             async with display(producer, settings):
@@ -46,37 +97,6 @@ async def produce(
                 producer.play_again(time.monotonic())
             write_verdict(result, as_json)
             producer.warn_of_own_roles()
-
-
-def play(
-    producer: Producer,
-    consumers: Sequence[Role],
-    settings: Settings,
-    embed: bool,
-    web_options: WebOptions | None,
-    as_json: bool,
-) -> None:
-    async def keep_scoreboard_up() -> None:
-        if web_options and sys.stderr.isatty():
-            log.info("the scoreboard stays up until you press Ctrl-C")
-            with suppress(asyncio.CancelledError):
-                await asyncio.Event().wait()
-            if task := asyncio.current_task():
-                task.uncancel()  # that was the normal end, so the run's own exit code stands
-
-    async def main() -> None:
-        scoreboard = services.scoreboard(settings, web_options) if web_options else nullcontext()
-        async with consuming, scoreboard:
-            try:
-                with plain_errors():
-                    await produce(producer, settings, as_json, with_board=True)
-            except Unfinished:
-                await keep_scoreboard_up()
-                raise
-            await keep_scoreboard_up()
-
-    with pipeline(settings, consumers, embed) as (settings, consuming):
-        run(main())
 
 
 @asynccontextmanager

@@ -1,12 +1,17 @@
-"""The commands that run until they are stopped: the consumers, the web server, or all of them."""
+"""The commands that run until they are stopped: the consumers, the web server and the broker."""
 
 import asyncio
 import logging
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Context, Option
 
 from consumers.reporter import Reporter
 from consumers.scorer import Scorer
+from rps_cli import options
+from rps_cli.children import Block
 from rps_cli.lifetime import run
 from rps_cli.output import announce
 from rps_cli.pipeline import pipeline
@@ -18,83 +23,132 @@ from rps_core.rules import Interpretation
 from rps_core.settings import Settings
 from rps_core.shell import running
 from rps_live.embedded_broker.persistence import BROKER_FILE, Saver
-from rps_live.roles import make_consumers
-from rps_live.storage import check_folder
+from rps_live.embedded_broker.server import embedded_broker, listen, url_of
+from rps_live.roles import make_consumers, parse_qos
+from rps_live.storage import FileFormat, check_folder
 from rps_web.guide_store import GUIDES_FILE
 from rps_web.options import WebOptions
 
 log = logging.getLogger("rps")
 
 
-async def consume(
+def consume(
     settings: Settings,
-    interpretation: Interpretation,
-    qos: int | None,
-    as_json: bool,
-    health_file: Path | None,
+    interpretation: Annotated[
+        Interpretation, Argument(metavar="move|outcome", help="How to read column 2.")
+    ],
+    qos: options.Qos = None,
+    as_json: options.Json = False,
+    health_file: options.HealthFile = None,
 ) -> None:
+    """Run the scorer for one interpretation: move or outcome."""
+
     def show(name: str, score: Score) -> None:
         announce(score.model_dump_json() if as_json else f"{name}: {score_line(score)}")
 
-    async with running(Scorer(interpretation, show, qos=qos), settings) as link:
-        await _run_until_stopped(link, ROLES[interpretation], settings, health_file)
+    scorer = Scorer(interpretation, show, qos=parse_qos(qos))
+    _run_until_stopped(running(scorer, settings), ROLES[interpretation], settings, health_file)
 
 
-async def report(settings: Settings, as_json: bool, health_file: Path | None) -> None:
+def report(
+    settings: Settings, as_json: options.Json = False, health_file: options.HealthFile = None
+) -> None:
+    """Run the reporter, which publishes the totals when a stream ends."""
+
     def show(name: str, result: Result) -> None:
         text = f"{name}: run {result.run}\n{summary(result)}"
         announce(result.model_dump_json() if as_json else text)
 
-    async with running(Reporter(show), settings) as link:
-        await _run_until_stopped(link, ROLES["reporter"], settings, health_file)
+    _run_until_stopped(running(Reporter(show), settings), ROLES["reporter"], settings, health_file)
 
 
-async def web(settings: Settings, options: WebOptions, health_file: Path | None) -> None:
-    async with scoreboard(settings, options) as link:
-        await _run_until_stopped(link, "the scoreboard", settings, health_file)
+def web(
+    settings: Settings,
+    web_options: WebOptions,
+    data: options.Data = None,
+    health_file: options.HealthFile = None,
+) -> None:
+    """Serve the web scoreboard."""
+    _check_data_folder(data, GUIDES_FILE)
+    serving = scoreboard(settings, web_options._replace(data=data))
+    _run_until_stopped(serving, "the scoreboard", settings, health_file)
 
 
-def serve(settings: Settings, options: WebOptions, health_file: Path | None) -> None:
+def serve(
+    settings: Settings,
+    web_options: WebOptions,
+    context: Context,
+    data: options.Data = None,
+    health_file: options.HealthFile = None,
+) -> None:
+    """Run the consumers and the web scoreboard.
+
+    Guides can be uploaded to it. Starts an embedded broker unless --broker is given.
+    """
+    embed = context.params["broker"] is None
+    _check_data_folder(data, GUIDES_FILE, *([BROKER_FILE] if embed else []))
+    saver = Saver(data) if data and embed else None
+    with pipeline(settings, make_consumers(), embed, saver) as (settings, consumers):
+        serving = scoreboard(settings, web_options._replace(data=data, embedded=embed, saver=saver))
+        _run_until_stopped(serving, "the scoreboard", settings, health_file, beside=consumers)
+
+
+def broker(
+    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 picks a free one.")] = 1883,
+    data: options.Data = None,
+) -> None:
+    """Run the embedded broker alone, on 127.0.0.1."""
+
     async def main() -> None:
-        async with consumers:
-            await web(settings, options, health_file)
+        async with embedded_broker(listener, Saver(data) if data else None):
+            log.info("the broker is at %s", url_of(listener))
+            await asyncio.Event().wait()
 
-    check_data_folder(options)
-    saver = Saver(options.data) if options.data and options.embedded else None
-    if saver:
-        options = options._replace(saving_problem=saver.problem, saved_at=saver.saved_at)
-    with pipeline(settings, make_consumers(), options.embedded, saver) as started:
-        settings, consumers = started
-        run(main(), service=True)
-
-
-def check_data_folder(options: WebOptions) -> None:
-    """Refuse a bad `--data` folder before any file is created or any process is started."""
-    if options.data is not None:
-        check_folder(options.data, GUIDES_FILE, *([BROKER_FILE] if options.embedded else []))
-        log.info("the data folder is %s", options.data.absolute())
+    if data is None:
+        log.info("nothing is kept when this broker stops; use --data DIR to keep results and logs")
+    _check_data_folder(data, BROKER_FILE)
+    listener = listen(port)
+    run(main(), service=True)
 
 
-def scoreboard(settings: Settings, options: WebOptions) -> AbstractAsyncContextManager[Link]:
+def scoreboard(settings: Settings, web_options: WebOptions) -> AbstractAsyncContextManager[Link]:
     from rps_web import scoreboard  # aiohttp is slow to import, and only the scoreboard needs it
 
-    return scoreboard.scoreboard(settings, options)
+    return scoreboard.scoreboard(settings, web_options)
 
 
-async def _run_until_stopped(
-    link: Link, who: str, settings: Settings, health_file: Path | None
+def _check_data_folder(data: Path | None, *files: FileFormat) -> None:
+    """Refuse a bad `--data` folder before any file is created or any process is started."""
+    if data:
+        check_folder(data, *files)
+        log.info("the data folder is %s", data.absolute())
+
+
+def _run_until_stopped(
+    service: AbstractAsyncContextManager[Link],
+    who: str,
+    settings: Settings,
+    health_file: Path | None,
+    beside: Block | None = None,
 ) -> None:
-    try:
-        if health_file:
-            health_file.unlink(missing_ok=True)  # a process that crashed may have left it
-        await link.up.wait()
-        log.info(
-            "%s is serving %s", who, f"'{settings.name}'" if settings.name else "every tournament"
-        )
-        while True:
+    async def main() -> None:
+        async with beside or nullcontext(), service as link:
+            _mark_health(health_file, False)  # a process that crashed may have left the file
             await link.up.wait()
-            if health_file:
-                health_file.touch()
-            await asyncio.sleep(1)
+            names = f"'{settings.name}'" if settings.name else "every tournament"
+            log.info("%s is serving %s", who, names)
+            while await link.up.wait():
+                _mark_health(health_file, True)
+                await asyncio.sleep(1)
+
+    run(main(), service=True)
+
+
+def _mark_health(file: Path | None, is_healthy: bool) -> None:
+    try:
+        if file and is_healthy:
+            file.touch()
+        elif file:
+            file.unlink(missing_ok=True)
     except OSError as error:
-        raise BadInput(f"cannot write the health file {health_file}: {error.strerror}") from None
+        raise BadInput(f"cannot write the health file {file}: {error.strerror}") from None

@@ -2,19 +2,26 @@
 
 import json
 import logging
-from collections.abc import AsyncGenerator, Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import aclosing
 from datetime import datetime
+from typing import Annotated
 
+from typer import Option
+
+from rps_cli import options
 from rps_cli.output import write_all
 from rps_cli.summary import table
 from rps_core.errors import RpsError
 from rps_core.role import Event
-from rps_core.settings import Settings
+from rps_core.settings import DEFAULT_NAME, Settings
 from rps_core.shell import drive, link_for
+from rps_core.text import parse_round
+from rps_core.timing import DEFAULT_TIMEOUT
 from rps_core.topics import Envelope
 from rps_live.leaderboard import LIMIT_NOTICE, Leaderboard, entries, points_per_round, result_sum
-from rps_live.rows import Row, Table
+from rps_live.readback import RowReader, batches
+from rps_live.rows import Table
 from rps_live.tournament_view import TournamentView
 from rps_live.viewer import VIEWED, Viewer
 
@@ -24,10 +31,22 @@ OPTIONAL_COLUMNS = ["points/round", "current run"]  # each is shown only if some
 log = logging.getLogger("rps")
 
 
-async def rounds(source: AsyncGenerator[Iterator[Row], None], as_json: bool) -> None:
-    table = Table(as_json)
+async def rounds(
+    settings: Settings,
+    name: options.Name = DEFAULT_NAME,
+    start: Annotated[str, Option("--from", metavar="ROUND", help="The first row.")] = "1",
+    run: Annotated[
+        str | None,
+        Option(metavar="ID", help="Apply --from to this run only. Any other starts at round 1."),
+    ] = None,
+    as_json: options.Json = False,
+    new: options.New = False,
+    timeout: options.Timeout = DEFAULT_TIMEOUT,
+) -> None:
+    """Print every round of a tournament as CSV, following it to its end."""
+    reader, table = RowReader(name, parse_round(start), run, new, timeout), Table(as_json)
     await write_all(table.header, end="")
-    async with aclosing(source):
+    async with aclosing(batches(reader, settings)) as source:
         async for batch in source:
             await write_all(table.lines(batch), end="")
 
@@ -42,13 +61,19 @@ class _Lister(Viewer):
         return None if self.connection.up else super().timeout_error()
 
 
-async def standings(settings: Settings, timeout: float, as_json: bool) -> None:
+async def standings(
+    settings: Settings,
+    name: Annotated[str | None, Option(metavar="NAME", help="Only this tournament.")] = None,
+    as_json: options.Json = False,
+    timeout: options.Timeout = 10.0,
+) -> None:
+    """Rank the tournaments on the broker by the sum of their totals."""
     channels = [channel for channel in VIEWED if channel != "status/+"]
-    viewer = _Lister(settings.name, channels, timeout=timeout)
+    viewer = _Lister(name, channels, timeout=timeout)
     async with link_for(viewer, settings) as link:
         await drive(viewer, link, until=viewer.knows_all)
     if not any(view.state for view in viewer.tournaments.values()):
-        hint = "" if settings.name else "; some brokers cannot list them, so try --name NAME"
+        hint = "" if name else "; some brokers cannot list them, so try --name NAME"
         log.info("no tournaments found on the broker%s", hint)
     elif as_json:
         lines = (json.dumps(each, separators=(",", ":")) for each in entries(viewer.tournaments))

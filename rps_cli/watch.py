@@ -6,18 +6,19 @@ import logging
 import sys
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from typing import Annotated
 
-from rich.console import Console
+from typer import Option
 
+from rps_cli import lifetime, options
 from rps_cli.output import write_all
 from rps_cli.summary import score_line, state_line, summary
-from rps_cli.terminal.screen import live_board
 from rps_core.errors import NoConnection
 from rps_core.settings import DEFAULT_NAME, Settings
 from rps_core.shell import running
 from rps_core.tasks import plain_errors, side_tasks
 from rps_core.text import printable
-from rps_core.timing import HEARTBEAT, SILENCE
+from rps_core.timing import DEFAULT_TIMEOUT, HEARTBEAT, SILENCE
 from rps_live import Connection, Result, Score, State, Subscriber, Unfinished, Update
 from rps_live.status_line import rate_words
 from rps_live.viewer import Viewer
@@ -27,11 +28,33 @@ NAMES_SHOWN = 10
 log = logging.getLogger("rps")
 
 
-async def watch(
+def watch(
+    settings: Settings,
+    name: options.Name = DEFAULT_NAME,
+    as_json: options.Json = False,
+    exit_at_end: Annotated[
+        bool,
+        Option("--exit", help="Exit at the end (0 if it finished, else 4), or after --timeout."),
+    ] = False,
+    new: options.New = False,
+    timeout: options.Timeout = DEFAULT_TIMEOUT,
+) -> None:
+    """Follow a tournament in the terminal.
+
+    Shows a scoreboard, or prints plain lines if stdout is not a terminal.
+    """
+    limit = timeout if exit_at_end else None
+    subscriber = Subscriber(settings.broker, name, settings.prefix, limit, new=new)
+    lifetime.run(_follow(subscriber, settings, as_json, exit_at_end), service=not exit_at_end)
+
+
+async def _follow(
     subscriber: Subscriber, settings: Settings, as_json: bool, exit_at_end: bool
 ) -> None:
+    from rps_cli.terminal.screen import live_board  # Rich is slow to import
+
     on_terminal = sys.stdout.isatty() and not as_json
-    board = live_board(subscriber, Console()) if on_terminal else nullcontext()
+    board = live_board(subscriber, stderr=False) if on_terminal else nullcontext()
     async with subscriber, board, side_tasks() as start:
         if subscriber.name == DEFAULT_NAME:
             start(_suggest_live_names(subscriber, settings))

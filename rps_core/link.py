@@ -27,7 +27,6 @@ from rps_core.messages import RoleName, Status
 from rps_core.role import Connection, Effect, Event, Invalid
 from rps_core.settings import Node, Settings
 from rps_core.subscriptions import END_OF_REPLAY, Output, Subscribe, Subscriptions, Unsubscribe
-from rps_core.tasks import Waiters
 from rps_core.topics import EVERY, Envelope, decode, encode, filters_for
 
 BACKOFF = (0.1, 2.0)  # the first and the longest wait between attempts to connect, in seconds
@@ -53,7 +52,7 @@ class Link:
         last_messages: Callable[[], Sequence[Effect]] = list,
     ) -> None:
         self.up = asyncio.Event()
-        self.waiters = Waiters()  # whoever drives the role notifies them after each tick
+        self.ticked = asyncio.Event()  # whoever drives the role sets it after each tick
         self.unread: deque[Event] = deque()  # events that its driver has received and not used yet
         self._built_in, self._last_messages = built_in, last_messages
         self._settings, self._junk, self._title, self._qos = settings, junk, title, qos
@@ -118,7 +117,12 @@ class Link:
 
     async def wait_until(self, condition: Callable[[], object], timeout: float = math.inf) -> bool:
         """Wait for a condition on the state of this link's role. Return False on a timeout."""
-        return await self.waiters.wait_until(condition, timeout)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(None if timeout == math.inf else timeout):
+                while not condition():
+                    self.ticked.clear()
+                    await self.ticked.wait()
+        return bool(condition())
 
     def wake(self) -> None:
         """End the wait in `receive`, so that the role gets a tick."""
@@ -156,8 +160,7 @@ class Link:
         """Connect, subscribe, and run the subscriptions' timers until the connection is lost."""
         async with self._new_client(node) as client, asyncio.TaskGroup() as tasks:
             tasks.create_task(client.raise_when_lost())
-            round_trip = client.round_trip or 0.0
-            self._client = client
+            self._client, round_trip = client, client.round_trip
             self._subscriptions = subscriptions = Subscriptions(
                 self._settings.prefix, self._filters, self._marker, round_trip
             )

@@ -31,7 +31,7 @@ async def drive(role: Role, link: Link, until: Callable[[], object] = lambda: Fa
                 link.send(effects)
         if not link.unread:  # otherwise the role could take an unread heartbeat for silence
             link.send(role.tick(now))
-            link.waiters.notify()
+            link.ticked.set()
     if role.error:
         raise role.error
 

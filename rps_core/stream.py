@@ -7,12 +7,12 @@ event loop lacks. It gets a `Stream`, whose methods are those of a non-blocking 
 import asyncio
 import errno
 import socket
-import threading
-from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 
 from rps_core.diagnosis import HungUp
 from rps_core.settings import Node
+from rps_core.tasks import in_thread
 
 CONNECT_TIMEOUT = 5  # seconds for each address of a host
 READ_SIZE = 2**20  # bytes; more than asyncio buffers, so one read takes all that has arrived
@@ -25,6 +25,9 @@ class TcpSocket(socket.socket):
     def __init__(self, connected: socket.socket) -> None:
         super().__init__(fileno=connected.detach())
         self.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    def __del__(self) -> None:
+        self.close()  # whoever was connecting may have been cancelled meanwhile
 
     def shutdown(self, how: int) -> None:
         """Windows' loop calls this even after a reset, and would print the error's traceback."""
@@ -91,26 +94,8 @@ class Stream:
 
 async def _connect(node: Node) -> socket.socket:
     """asyncio resolves names in its default thread pool, which the application may keep busy."""
-    connected: Future[socket.socket] = Future()
-    connected.set_running_or_notify_cancel()  # so it is done only when the thread is
-
-    def connect() -> None:
-        try:
-            tcp = socket.create_connection((node.host, node.port), CONNECT_TIMEOUT)
-            connected.set_result(TcpSocket(tcp))
-        except Exception as error:
-            connected.set_exception(error)
-
-    def close_unwanted(_: object) -> None:
-        if not connected.exception():
-            connected.result().close()
-
+    connect = partial(socket.create_connection, (node.host, node.port), CONNECT_TIMEOUT)
     try:
-        threading.Thread(target=connect, name="mqtt connect", daemon=True).start()
-    except RuntimeError as error:
+        return await in_thread(lambda: TcpSocket(connect()))
+    except RuntimeError as error:  # no thread could be started
         raise OSError(errno.EAGAIN, str(error)) from None
-    try:
-        return await asyncio.wrap_future(connected)
-    except asyncio.CancelledError:
-        connected.add_done_callback(close_unwanted)
-        raise

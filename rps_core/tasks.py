@@ -1,15 +1,17 @@
-"""Background tasks with an owner, the errors that they raise, and waiting without polling."""
+"""Background work: tasks with an owner, threads, and the errors that they raise."""
 
 import asyncio
-import math
+import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
-from typing import Any
+from concurrent.futures import Future
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any, TypeVar
 
 from rps_core.errors import BadInput, RpsError
 
 LIMIT_HINT = "check the limit on processes (ulimit -u, or the container's pids limit)"
 
+Value = TypeVar("Value")
 Work = Coroutine[Any, Any, object]
 Start = Callable[[Work], asyncio.Task[object]]
 
@@ -59,26 +61,16 @@ def _flatten(failure: Exception) -> Iterator[Exception]:
         yield failure
 
 
-class Waiters:
-    """Tasks that wait for a condition on some state. Whoever changes the state calls `notify`."""
+async def in_thread(function: Callable[[], Value]) -> Value:
+    """As `asyncio.to_thread`, but it cannot wait for the application's pool, or delay an exit."""
+    outcome: Future[Value] = Future()
+    outcome.set_running_or_notify_cancel()  # so that only the thread can end it
 
-    def __init__(self) -> None:
-        self._waiting: dict[asyncio.Future[None], Callable[[], object]] = {}
+    def call() -> None:
+        try:
+            outcome.set_result(function())
+        except Exception as error:
+            outcome.set_exception(error)
 
-    async def wait_until(self, condition: Callable[[], object], timeout: float = math.inf) -> bool:
-        """Return True as soon as the condition holds, or False after `timeout` seconds."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(None if timeout == math.inf else timeout):
-                while not condition():  # another waiter may have run first, and changed the state
-                    woken = asyncio.get_running_loop().create_future()
-                    self._waiting[woken] = condition
-                    try:
-                        await woken
-                    finally:
-                        del self._waiting[woken]
-        return bool(condition())
-
-    def notify(self) -> None:
-        for woken, condition in self._waiting.items():
-            if not woken.done() and condition():
-                woken.set_result(None)
+    threading.Thread(target=call, name="rps", daemon=True).start()
+    return await asyncio.wrap_future(outcome)

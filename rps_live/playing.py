@@ -4,33 +4,23 @@ They need the top-level packages `simulator` and `consumers`. A project may have
 under such common names, so these are imported only when they are needed, and checked first.
 """
 
-import asyncio
 import importlib.util
-import io
 import os
 import pkgutil
-import re
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from rps_core.errors import BadInput
 from rps_core.messages import Result, Verdict
 from rps_core.settings import DEFAULT_NAME, DEFAULT_PREFIX, Broker
 from rps_core.shell import drive, link_for, running
-from rps_core.tasks import plain_errors
+from rps_core.tasks import in_thread, plain_errors
 from rps_core.timing import DEFAULT_TIMEOUT
-from rps_live.arguments import check_timeout, parse_pace, parse_qos, parse_settings
+from rps_live.arguments import check_timeout, parse_settings
 from rps_live.embedded_broker.server import local_broker
-from rps_live.roles import make_consumers, parse_roles
-
-if TYPE_CHECKING:
-    from simulator.guide import Guide
-
-ROUND = re.compile("[ABC] [XYZ]")
 
 GuideSource = str | os.PathLike[str] | Iterable[str]
 
@@ -45,7 +35,9 @@ def score(guide: GuideSource) -> Verdict:
         BadInput: The guide cannot be read, or has a bad line.
     """
     _check_not_shadowed("simulator")
-    return _load(guide).verdict()
+    from rps_live import roles
+
+    return roles.load_guide(guide).verdict()
 
 
 async def play(
@@ -86,16 +78,16 @@ async def play(
     """
     _check_not_shadowed("simulator")
     _check_not_shadowed("consumers")
-    settings = parse_settings(Broker() if broker is None else broker, name, prefix)
-    pace = parse_pace(rate, paused, skip_to)
-    seconds = check_timeout(timeout)
-    own_roles = parse_roles(without)
-    consumers = make_consumers(own_roles, parse_qos(qos))
-
+    from rps_live import roles
     from simulator.producer import Producer
 
+    settings = parse_settings(Broker() if broker is None else broker, name, prefix)
+    pace = roles.parse_pace(rate, paused, skip_to)
+    seconds = check_timeout(timeout)
+    own_roles = roles.parse_roles(without)
+    consumers = roles.make_consumers(own_roles, qos)
     with plain_errors():
-        loaded = await _load_in_thread(guide)
+        loaded = await in_thread(lambda: roles.load_guide(guide))  # a large one takes seconds
         producer = Producer(
             loaded, name, pace, timeout=seconds, stop_reason="cancelled", own_roles=own_roles
         )
@@ -109,40 +101,6 @@ async def play(
     result = producer.result()
     producer.warn_of_own_roles()
     return result
-
-
-async def _load_in_thread(guide: GuideSource) -> "Guide":
-    """A large guide takes seconds to parse, and the application's default pool may be busy."""
-    pool = ThreadPoolExecutor(1, "rps-guide")
-    try:
-        return await asyncio.get_running_loop().run_in_executor(pool, _load, guide)
-    finally:
-        pool.shutdown(wait=False)
-
-
-def _load(guide: GuideSource) -> "Guide":
-    from simulator import reader
-    from simulator.parser.source import SIZE_LIMIT
-
-    if (
-        isinstance(guide, str)
-        and ("\n" in guide or ROUND.fullmatch(guide))
-        and not os.path.exists(guide)
-    ):
-        raise BadInput("bad guide: a string is a path; for a guide's text, pass text.splitlines()")
-    if isinstance(guide, str | os.PathLike):
-        return reader.load(os.fspath(guide))
-    if isinstance(guide, bytes) or not isinstance(guide, Iterable):
-        raise BadInput(f"bad guide: expected a path or a list of lines, not {type(guide).__name__}")
-    text = io.BytesIO()
-    for number, line in enumerate(guide, 1):
-        if not isinstance(line, str):
-            raise BadInput(f"guide: line {number}: expected a string, not {type(line).__name__}")
-        text.write(line.rstrip("\r\n").encode(errors="surrogatepass") + b"\n")
-        if text.tell() > SIZE_LIMIT:
-            break  # the reader refuses it
-    text.seek(0)
-    return reader.read(text, "guide")
 
 
 def _check_not_shadowed(package: str) -> None:

@@ -6,7 +6,7 @@ from contextlib import aclosing
 
 from rps_core.errors import BadInput, RpsError
 from rps_core.role import Effect, Event
-from rps_core.settings import DEFAULT_BROKER, DEFAULT_NAME, DEFAULT_PREFIX, Broker
+from rps_core.settings import DEFAULT_BROKER, DEFAULT_NAME, DEFAULT_PREFIX, Broker, Settings
 from rps_core.shell import drive, link_for
 from rps_core.timing import DEFAULT_TIMEOUT
 from rps_live.arguments import parse_reader_timeout, parse_settings
@@ -48,24 +48,16 @@ async def rounds(
         Unfinished: The run was cut short (after its last row), its log is displaced or missing,
             or nothing is playing.
     """
-    async with aclosing(batches(broker, name, start, prefix, new, timeout, run)) as source:
+    reader = RowReader(name, start, run, new, parse_reader_timeout(timeout))
+    async with aclosing(batches(reader, parse_settings(broker, name, prefix))) as source:
         async for batch in source:
             for row in batch:
                 yield row
 
 
-async def batches(
-    broker: Broker | str,
-    name: str,
-    start: int,
-    prefix: str,
-    new: bool,
-    timeout: float | None,
-    run: str | None = None,
-) -> AsyncGenerator[Iterator[Row], None]:
+async def batches(reader: "RowReader", settings: Settings) -> AsyncGenerator[Iterator[Row], None]:
     """As `rounds`, but a batch of rows at a time."""
-    reader = RowReader(name, start, run, new, parse_reader_timeout(timeout))
-    async with link_for(reader, parse_settings(broker, name, prefix)) as link:
+    async with link_for(reader, settings) as link:
         while True:
             await drive(reader, link, until=reader.has_news)
             if (batch := reader.take()) is None:

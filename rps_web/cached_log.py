@@ -1,10 +1,13 @@
 """A run's rounds from its log, with checkpoints of the totals for the chart and for look-ups."""
 
+import functools
+
 from rps_core.junk import Junk
 from rps_core.messages import State
 from rps_core.rules import INTERPRETATIONS, Codes, Interpretation, Totals
 from rps_live.log_reader import LogReader
 from rps_live.rows import Row, RunningTotals
+from simulator.guide import Guide
 
 POINTS = 500  # in one line of the chart, however long the guide
 
@@ -46,6 +49,11 @@ class CachedLog(LogReader):
     def __init__(self, name: str, state: State, junk: Junk) -> None:
         super().__init__(name, state, junk)
         self.sheet = Scoresheet(state.run, state.rounds, self.codes)
+
+
+@functools.lru_cache(16)
+def scoresheet_of(run: str, guide: Guide) -> Scoresheet:
+    return Scoresheet(run, len(guide), guide.codes)
 
 
 def _lead(totals: Totals) -> int:

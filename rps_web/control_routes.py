@@ -1,6 +1,7 @@
 """The routes that steer: one tournament, or every live one at once."""
 
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Mapping
 
 from aiohttp import web
 from pydantic import ValidationError
@@ -17,12 +18,10 @@ from rps_web.tournaments import Tournaments
 
 
 class ControlRoutes:
-    def __init__(
-        self, tournaments: Tournaments, access: Access, runs: Runs, on_change: Callable[[], None]
-    ) -> None:
+    def __init__(self, tournaments: Tournaments, access: Access, runs: Runs) -> None:
         self.routes = [web.post("/control", self._one), web.post("/control/all", self._all)]
         self._tournaments, self._viewer = tournaments, tournaments.viewer
-        self._access, self._runs, self._on_change = access, runs, on_change
+        self._access, self._runs = access, runs
         self._uploads = Uploads()  # not shared with guides, which must not crowd out a Stop
 
     async def _one(self, request: web.Request) -> web.Response:
@@ -67,8 +66,11 @@ class ControlRoutes:
         return control
 
     async def _send(self, controls: Mapping[str, Control]) -> list[PendingControl]:
-        pending = await self._tournaments.steer(controls)
+        """Publish these in one tick, and wait until each is confirmed or reaches its deadline."""
+        link, now = self._tournaments.link, time.monotonic()
+        pending = [self._viewer.order(PendingControl(*each, now)) for each in controls.items()]
+        link.wake()
+        await link.wait_until(lambda: all(each.done for each in pending))
         for name in controls:
             await self._runs.settle(name)  # so that a restart keeps the new pace
-        self._on_change()
         return pending

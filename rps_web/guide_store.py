@@ -64,14 +64,6 @@ class GuideStore:
     def record(self, name: str) -> Record:
         return self.records.get(name, Record())
 
-    def finished_runs(self, name: str) -> dict[GuideId, str | None]:
-        """The guides that are kept under this name, each with its last finished run."""
-        return {key: kept.finished_run for key, kept in self.record(name).guides.items()}
-
-    def load(self, name: str, guide: GuideId) -> Guide | None:
-        kept = self.record(name).guides.get(guide)
-        return kept.guide if kept else None
-
     async def update(self, name: str, change: Callable[[Record], Record]) -> Record:
         """Write a change to a record, and return the old one. A StorageError changes nothing."""
         async with self._writing:

@@ -1,9 +1,9 @@
 """The web server's options. This module is quick to import, since it does not load aiohttp."""
 
-import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
+
+from rps_live.embedded_broker.persistence import Saver
 
 
 class WebOptions(NamedTuple):
@@ -14,7 +14,24 @@ class WebOptions(NamedTuple):
     data: Path | None = None  # the folder for uploaded guides; None keeps them in memory
     embedded: bool = False  # whether the broker runs in this command, and so stops with it
     allow_origins: tuple[str, ...] = ()  # of the pages that may read /api/, as browsers send them
-    # Why the embedded broker cannot save to `data` just now, or None if it can.
-    saving_problem: Callable[[], str | None] = lambda: None
-    # The retained messages that the broker accepted before this Unix time are on its disk.
-    saved_at: Callable[[], float] = time.time
+    saver: Saver | None = None  # of the embedded broker, if that keeps its messages in `data`
+
+    def saving_problem(self) -> str | None:
+        return self.saver.problem() if self.saver else None
+
+    def has_saved(self, moment: float) -> bool:
+        """Whether no restart can lose what the broker accepted before this Unix time."""
+        return self.saver is None or self.saver.saved_at() >= moment
+
+    def not_kept_notice(self, has_controls: bool) -> str:
+        if self.data or not (self.embedded or has_controls):
+            return ""
+        if self.embedded:
+            return (
+                "Results and guides are not kept when this server stops. "
+                "To keep them, use `rps serve --data DIR`."
+            )
+        return (
+            "Uploaded guides are not kept when this server stops, and their runs stop too. "
+            "To keep them, use --data DIR. Results stay on the broker."
+        )

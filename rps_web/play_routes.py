@@ -14,7 +14,6 @@ from rps_core.text import parse_rate, printable
 from rps_live.tournament_view import TournamentView
 from rps_web.access import Access
 from rps_web.bodies import Uploads, check_size, decompress
-from rps_web.guide_store import GuideStore
 from rps_web.records import guide_id
 from rps_web.runs import Runs
 from rps_web.tournaments import Tournaments, no_such_tournament
@@ -25,27 +24,19 @@ from simulator.pace import Pace
 AT_ONCE = 16  # tournaments that this server plays
 GENERATED_ROUNDS = 2500
 
-# Gets the guide for a request. It returns the parser's notes too.
-Source = Callable[[web.Request, str, TournamentView], Awaitable[tuple[Guide, list[str]]]]
+Parsed = tuple[Guide, list[str]]  # with the parser's notes
+Source = Callable[[web.Request, str, TournamentView], Awaitable[Parsed]]  # gets a request's guide
 
 
 class PlayRoutes:
-    def __init__(
-        self,
-        tournaments: Tournaments,
-        access: Access,
-        store: GuideStore,
-        runs: Runs,
-        on_change: Callable[[], None],
-    ) -> None:
+    def __init__(self, tournaments: Tournaments, access: Access, runs: Runs) -> None:
         self.routes = [
             web.post("/api/tournaments/{name}", partial(self._play, self._uploaded)),
             web.post("/generated/{name}", partial(self._play, _generated)),
             web.post("/again/{name}", partial(self._play, self._played_before)),
             web.delete("/api/tournaments/{name}", self._remove),
         ]
-        self._tournaments, self._access, self._store, self._runs = tournaments, access, store, runs
-        self._on_change = on_change
+        self._tournaments, self._access, self._runs = tournaments, access, runs
         self._uploads = Uploads()
         self._parsing = asyncio.Lock()  # guides are decompressed and parsed one at a time
 
@@ -60,7 +51,6 @@ class PlayRoutes:
         guide, notes = await source(request, name, view)
         await self._check_can_play(request, name, view)
         run = await self._runs.play(name, view, guide, pace)
-        self._on_change()
         return web.json_response({"run": run, "notes": notes}, status=202)
 
     async def _check_can_play(self, request: web.Request, name: str, view: TournamentView) -> None:
@@ -87,41 +77,34 @@ class PlayRoutes:
         name = self._tournaments.name_in(request)
         view = await self._tournaments.open(name)
         await self._wait_until_free(request, name, view, "stop it first")
-        if not (view.state or view.last_result or name in self._store.records):
+        if not (view.state or view.last_result or name in self._tournaments.store.records):
             raise no_such_tournament(name)
         await self._runs.remove(name, view)
-        self._on_change()
         return web.Response(status=204)
 
-    async def _uploaded(
-        self, request: web.Request, name: str, view: TournamentView
-    ) -> tuple[Guide, list[str]]:
+    async def _uploaded(self, request: web.Request, name: str, view: TournamentView) -> Parsed:
         async with self._uploads.receive(request) as body, self._parsing:
             return await asyncio.to_thread(lambda: _parse(decompress(request, body), name))
 
-    async def _played_before(
-        self, request: web.Request, name: str, view: TournamentView
-    ) -> tuple[Guide, list[str]]:
+    async def _played_before(self, request: web.Request, name: str, view: TournamentView) -> Parsed:
         if view.state is None:
             raise no_such_tournament(name)
-        if guide := self._store.load(name, guide_id(view.state)):
-            return guide, []
-        history = await self._tournaments.read_log(name, view)
-        if len(history.codes) < history.state.rounds:
+        if kept := self._tournaments.store.record(name).guides.get(guide_id(view.state)):
+            return kept.guide, []
+        cached = await self._tournaments.read_log(name, view)
+        if len(cached.codes) < cached.state.rounds:
             raise BadInput(
                 "this run was cut short, so its log lacks the rest of the guide: upload it again"
             )
-        return Guide(bytes(history.codes)), []
+        return Guide(bytes(cached.codes)), []
 
 
-async def _generated(
-    request: web.Request, name: str, view: TournamentView
-) -> tuple[Guide, list[str]]:
+async def _generated(request: web.Request, name: str, view: TournamentView) -> Parsed:
     text = "".join(generator.generate(GENERATED_ROUNDS, secrets.randbits(32)))
     return _parse(text.encode(), name)
 
 
-def _parse(text: bytes, name: str) -> tuple[Guide, list[str]]:
+def _parse(text: bytes, name: str) -> Parsed:
     notes: list[str] = []
     return reader.read(io.BytesIO(text), name, notes.append), notes
 

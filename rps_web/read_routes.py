@@ -12,21 +12,20 @@ from rps_live.rows import Table
 from rps_web import views
 from rps_web.bodies import send
 from rps_web.cached_log import Scoresheet
-from rps_web.last_results import LastResults
 from rps_web.tournaments import Tournaments, wants_last_result
 
 ENTRIES_PER_TURN = 200  # of the event loop
 
 
 class ReadRoutes:
-    def __init__(self, tournaments: Tournaments, last_results: LastResults) -> None:
+    def __init__(self, tournaments: Tournaments) -> None:
         self.routes = [
             web.get("/api/tournaments", self._list),
             web.get("/api/tournaments/{name}", self._one),
             web.get("/api/tournaments/{name}/rounds.csv", self._csv),
             web.get("/round/{name}/{round}", self._round),
         ]
-        self._tournaments, self._last_results = tournaments, last_results
+        self._tournaments = tournaments
 
     async def _list(self, request: web.Request) -> web.Response:
         viewer = self._tournaments.viewer
@@ -76,6 +75,6 @@ class ReadRoutes:
             view = await self._tournaments.open_existing(name)
         if view.result or not wants_last_result(request):
             return (await self._tournaments.read_log(name, view, last)).sheet
-        if sheet := self._last_results.find(name, view):
+        if sheet := self._tournaments.last_sheet(name, view):
             return sheet
         raise web.HTTPNotFound(text=f"this server has no guide for a finished run of '{name}'")

@@ -8,7 +8,7 @@ not match the broker, which may be another broker altogether, just waits.
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from rps_core.messages import Rate, State
+from rps_core.messages import Rate, Result, State
 from rps_core.model import Model
 from rps_live.tournament_view import TournamentView
 from simulator.guide import Guide
@@ -74,6 +74,9 @@ class Record(NamedTuple):
         if is_news and self.changed(**pace) != self:
             return self.changed(**pace, asked_at=state.sent_at)
         return self
+
+    def guide_of(self, result: Result) -> Guide | None:
+        return {kept.finished_run: kept.guide for kept in self.guides.values()}.get(result.run)
 
     def is_resuming(self, view: TournamentView | None) -> bool:
         """Whether its run has had no producer since a restart. The old lease must run out first."""

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, NoReturn, assert_never
+from typing import Any, NamedTuple, NoReturn
 
 from aiohttp import web
 
@@ -26,7 +26,6 @@ from rps_core.topics import Envelope
 from rps_live.storage import StorageError
 from rps_live.tournament_view import TournamentView
 from rps_web.fair_share import fair_window
-from rps_web.guide_store import GuideStore
 from rps_web.options import WebOptions
 from rps_web.records import Record, Request, guide_id, next_step
 from rps_web.tournaments import Tournaments
@@ -59,13 +58,13 @@ class Runs:
     def __init__(
         self,
         tournaments: Tournaments,
-        store: GuideStore,
         settings: Settings,
         options: WebOptions,
         start_task: Start,
+        on_change: Callable[[], None],
     ) -> None:
-        self._tournaments, self._store, self._settings = tournaments, store, settings
-        self._options, self._start_task = options, start_task
+        self._tournaments, self._store, self._settings = tournaments, tournaments.store, settings
+        self._options, self._start_task, self._on_change = options, start_task, on_change
         self._broker = "embedded" if options.embedded else ",".join(map(str, settings.broker.nodes))
         self._jobs: dict[str, Job] = {}
         self._answering: set[str] = set()  # names whose request still awaits its answer
@@ -98,7 +97,7 @@ class Runs:
         await self._ask(name, lambda _: Record(self._new_request(view, wanted="remove")))
         now, options = time.time(), self._options  # once it is saved, no restart can undo it
         await self._tournaments.link.wait_until(
-            lambda: options.saved_at() >= now or options.saving_problem(), CONFIRM_TIMEOUT
+            lambda: options.has_saved(now) or options.saving_problem(), CONFIRM_TIMEOUT
         )
 
     async def note_control(self, name: str, control: Control) -> None:
@@ -119,6 +118,7 @@ class Runs:
         """Bring a name's record up to date with the broker, and take the step that is due."""
         with suppress(StorageError):  # the scoreboard shows it, and the next call tries again
             await self._store.update(name, partial(self._up_to_date, name))
+        self._on_change()
         record, view = self._store.record(name), self._view(name)
         if record.request is None or self._closing or not self._tournaments.viewer.connection.up:
             return
@@ -130,10 +130,6 @@ class Runs:
             case "start" | "resume" | "clear":
                 if name not in self._jobs:
                     self._launch(name, self._role_for(name, record.request, step == "resume"))
-            case "nothing":
-                pass
-            case _:
-                assert_never(step)
 
     async def keep_settling(self) -> NoReturn:
         await self._tournaments.link.wait_until(lambda: self._tournaments.viewer.connection.up)
@@ -211,7 +207,7 @@ class Runs:
         else:
             if view.state and view.state.run == request.run:
                 self._seen_at.setdefault(name, time.time())
-            if name in self._seen_at and self._options.saved_at() >= self._seen_at[name]:
+            if name in self._seen_at and self._options.has_saved(self._seen_at[name]):
                 is_removed = request.wanted == "remove"
                 record = Record() if is_removed else record.changed(pending_on=None)
         return record.following(view)

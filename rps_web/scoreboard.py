@@ -4,7 +4,6 @@ import logging
 import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from functools import partial
 
 from rps_core.link import Link
 from rps_core.settings import Settings
@@ -16,7 +15,6 @@ from rps_web import server
 from rps_web.access import Access
 from rps_web.control_routes import ControlRoutes
 from rps_web.guide_store import GUIDES_FILE, GuideStore
-from rps_web.last_results import LastResults
 from rps_web.options import WebOptions
 from rps_web.play_routes import PlayRoutes
 from rps_web.read_routes import ReadRoutes
@@ -38,18 +36,17 @@ async def scoreboard(settings: Settings, options: WebOptions) -> AsyncIterator[L
         database = stack.enter_context(Database(options.data, GUIDES_FILE))
         store = GuideStore(database, settings.prefix)
         await store.open()
-        storage_status = partial(_storage_status, options, access, store)
         link = await stack.enter_async_context(running(viewer, settings))
         start_task = await stack.enter_async_context(side_tasks())
 
-        tournaments, last_results = Tournaments(viewer, link, settings.name), LastResults(store)
-        runs = Runs(tournaments, store, settings, options, start_task)
-        viewing = ViewRoutes(tournaments, access, store, last_results, storage_status)
+        tournaments = Tournaments(viewer, link, store)
+        viewing = ViewRoutes(tournaments, access, options)
+        runs = Runs(tournaments, settings, options, start_task, on_change=viewing.refresh)
         routes = [
             *viewing.routes,
-            *ReadRoutes(tournaments, last_results).routes,
-            *ControlRoutes(tournaments, access, runs, viewing.refresh).routes,
-            *PlayRoutes(tournaments, access, store, runs, viewing.refresh).routes,
+            *ReadRoutes(tournaments).routes,
+            *ControlRoutes(tournaments, access, runs).routes,
+            *PlayRoutes(tournaments, access, runs).routes,
         ]
         serving = server.serve(routes, options.host, options.port, options.allow_origins)
         url = await stack.enter_async_context(serving)
@@ -58,28 +55,6 @@ async def scoreboard(settings: Settings, options: WebOptions) -> AsyncIterator[L
         stack.push_async_callback(runs.close)
         start_task(runs.keep_settling())
         log.info("the scoreboard is at %s", url)
-        if notice := _not_kept_notice(options, access):
+        if notice := options.not_kept_notice(access.controls):
             log.info("%s", notice)
         yield link
-
-
-def _storage_status(options: WebOptions, access: Access, store: GuideStore) -> dict[str, object]:
-    problem = options.saving_problem() or store.problem
-    notice = f"Saving is failing: {problem}" if problem else _not_kept_notice(options, access)
-    return {"storage_notice": notice, "storage_failing": bool(problem)}
-
-
-def _not_kept_notice(options: WebOptions, access: Access) -> str:
-    if options.data:
-        return ""
-    if options.embedded:
-        return (
-            "Results and guides are not kept when this server stops. "
-            "To keep them, use `rps serve --data DIR`."
-        )
-    if access.controls:
-        return (
-            "Uploaded guides are not kept when this server stops, and their runs stop too. "
-            "To keep them, use --data DIR. Results stay on the broker."
-        )
-    return ""

@@ -2,19 +2,18 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from aiohttp import web
 
 from rps_core.errors import BadInput, NoConnection
 from rps_core.link import Link
-from rps_core.messages import Control
 from rps_core.topics import NAME
 from rps_live.leaderboard import Leaderboard
-from rps_live.pending_control import PendingControl
 from rps_live.tournament_view import TournamentView
 from rps_live.viewer import Viewer
-from rps_web.cached_log import CachedLog
+from rps_web.cached_log import CachedLog, Scoresheet, scoresheet_of
+from rps_web.guide_store import GuideStore
 from rps_web.views import logged_rounds
 
 RECONNECT_TIMEOUT = 3.0  # seconds that a request waits for a broker that is away
@@ -23,9 +22,9 @@ RANKING_SHARE = 0.05  # of the server's time, at most, is spent on ranking for t
 
 
 class Tournaments:
-    def __init__(self, viewer: Viewer, link: Link, only: str | None) -> None:
-        self.viewer, self.link = viewer, link
-        self.only = only  # the one name that this server shows, if it was given `--name`
+    def __init__(self, viewer: Viewer, link: Link, store: GuideStore) -> None:
+        self.viewer, self.link, self.store = viewer, link, store
+        self.only = viewer.name  # the one name that this server shows, if it was given `--name`
         self._leaderboard = Leaderboard({})
         self._ranked_version: int | None = None
         self._rank_again_at = -math.inf
@@ -44,8 +43,7 @@ class Tournaments:
 
     async def open(self, name: str) -> TournamentView:
         """Wait until a name's state is certain."""
-        self.link.wake()
-        await self.wait_for(name, lambda view: self.viewer.knows(name))
+        await self._wait_for(name, lambda: self.viewer.knows(name))
         return self.look_up(name)
 
     async def open_existing(self, name: str) -> TournamentView:
@@ -53,17 +51,10 @@ class Tournaments:
             raise no_such_tournament(name)
         return view
 
-    async def wait_for(self, name: str, condition: Callable[[TournamentView], object]) -> None:
+    async def _wait_for(self, name: str, condition: Callable[[], object]) -> None:
         """The condition is tried after each tick, and looking the name up keeps it in use."""
-        await self.wait_for_broker(lambda: condition(self.look_up(name)))
-
-    async def steer(self, controls: Mapping[str, Control]) -> list[PendingControl]:
-        """Publish these in one tick, and wait until each is confirmed or reaches its deadline."""
-        now = time.monotonic()
-        pending = [self.viewer.order(PendingControl(*each, now)) for each in controls.items()]
         self.link.wake()
-        await self.link.wait_until(lambda: all(each.done for each in pending))
-        return pending
+        await self.wait_for_broker(lambda: self.look_up(name) and condition())
 
     async def wait_for_broker(self, condition: Callable[[], object]) -> None:
         """Under load a request is slow, but it fails only if the broker is away."""
@@ -83,11 +74,16 @@ class Tournaments:
             return len(cached.codes) >= (played if all_are_due else min(logged_rounds(view), last))
 
         fetcher = cached.cursor.fetcher
-        self.link.wake()
-        await self.wait_for(name, lambda _: has_rounds() or fetcher.exhausted or cached.displaced)
+        await self._wait_for(name, lambda: has_rounds() or fetcher.exhausted or cached.displaced)
         if not has_rounds():
             raise web.HTTPNotFound(text=str(cached.shortfall()))
         return cached
+
+    def last_sheet(self, name: str, view: TournamentView) -> Scoresheet | None:
+        """The last result's rounds, from its kept guide, if the current run has no result."""
+        result = None if view.result else view.previous
+        guide = self.store.record(name).guide_of(result) if result else None
+        return scoresheet_of(result.run, guide) if result and guide else None
 
     def leaderboard(self, fresh: bool = False) -> Leaderboard:
         """The ranking. Unless it must be `fresh`, that of thousands may be a moment old."""

@@ -4,7 +4,6 @@ import asyncio
 import json
 import math
 import time
-from collections.abc import Callable
 from typing import Any
 
 from aiohttp import web
@@ -17,8 +16,7 @@ from rps_web import views
 from rps_web.access import Access
 from rps_web.bodies import send
 from rps_web.cached_log import CachedLog
-from rps_web.guide_store import GuideStore
-from rps_web.last_results import LastResults
+from rps_web.options import WebOptions
 from rps_web.records import guide_id
 from rps_web.server import STATIC
 from rps_web.tournaments import Tournaments, wants_last_result
@@ -30,21 +28,14 @@ NO_GUIDE = "This server does not have the guide. To play it again, upload it or 
 
 
 class ViewRoutes:
-    def __init__(
-        self,
-        tournaments: Tournaments,
-        access: Access,
-        store: GuideStore,
-        last_results: LastResults,
-        storage_status: Callable[[], dict[str, object]],
-    ) -> None:
+    def __init__(self, tournaments: Tournaments, access: Access, options: WebOptions) -> None:
         self.routes = [
             web.get("/", self._html),
             web.get("/view", self._view),
             web.get("/events", self._events, allow_head=False),
         ]
         self._tournaments, self._viewer, self._access = tournaments, tournaments.viewer, access
-        self._store, self._last_results, self._storage_status = store, last_results, storage_status
+        self._store, self._options = tournaments.store, options
         self._frames: dict[tuple[str | None, bool, str], str] = {}
         self._framed_at = -math.inf
 
@@ -99,47 +90,46 @@ class ViewRoutes:
 
     def _build(self, name: str | None, last_result: bool, controls_notice: str) -> dict[str, Any]:
         viewer, leaderboard = self._viewer, self._tournaments.leaderboard()
-        look_up = self._tournaments.look_up
-        view = look_up(name) if name else TournamentView()
+        view = self._tournaments.look_up(name) if name else TournamentView()
         own_name = [name] if name and view.state else []
-        records = self._store.records.items()
-        resuming = [
-            each for each, record in records if record.is_resuming(viewer.tournaments.get(each))
-        ]
+        records, view_of = self._store.records.items(), viewer.tournaments.get
+        resuming = [each for each, record in records if record.is_resuming(view_of(each))]
+        listed = leaderboard.live.union(leaderboard.names[: views.SHOWN], own_name)
         board = self._board(name, view, last_result) if name and view.state else None
         is_about_run = board and "state" in board and name not in resuming
+        problem = self._options.saving_problem() or self._store.problem
+        not_kept = self._options.not_kept_notice(self._access.controls)
         return {
             "name": name,
             "only": self._tournaments.only,
             "controls": not controls_notice,
             "controls_notice": controls_notice,
-            **self._storage_status(),
+            "storage_notice": f"Saving is failing: {problem}" if problem else not_kept,
+            "storage_failing": bool(problem),
             "limit_notice": LIMIT_NOTICE if viewer.tournaments.overflowed else "",
             "known": viewer.knows(name or ""),
             "notice": notice(view if is_about_run else TournamentView(), viewer.connection),
             "total": len(leaderboard.names),
-            "tournaments": sorted(
-                leaderboard.live.union(leaderboard.names[: views.SHOWN], own_name)
-            ),
+            "tournaments": sorted(listed),
             "live": sorted(leaderboard.live),
             "mixed_lengths": leaderboard.mixed_lengths,
             "resuming": resuming,
             "board": board,
-        } | (
-            {"standings": None} if name else views.standings(leaderboard, viewer, time.monotonic())
-        )
+            **({"standings": None} if name else views.standings(leaderboard, viewer)),
+        }
 
     def _board(self, name: str, view: TournamentView, last_result: bool) -> dict[str, Any]:
         assert view.state is not None
         if name not in self._viewer.log_readers and len(self._viewer.log_readers) >= MAX_OPEN:
             raise web.HTTPTooManyRequests(text=f"{MAX_OPEN:,} tournaments are open: try again")
         current, cached = guide_id(view.state), self._viewer.read(name, CachedLog)
-        if last_result and view.previous and (sheet := self._last_results.find(name, view)):
+        sheet = self._tournaments.last_sheet(name, view)
+        if last_result and view.previous and sheet:
             return views.last_result_board(name, view.previous, sheet)
         whole_in_log = views.logged_rounds(view) == current.rounds and not cached.missing
-        can_replay = whole_in_log or current in self._store.finished_runs(name)
+        can_replay = whole_in_log or current in self._store.record(name).guides
         return views.board(name, view, cached) | {
             "can_replay": can_replay,
             "replay_hint": "" if can_replay else NO_GUIDE,
-            "last_result_chart": self._last_results.guide_of(name, view) is not None,
+            "last_result_chart": sheet is not None,
         }

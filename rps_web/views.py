@@ -1,5 +1,6 @@
 """The JSON that the scoreboard draws: one tournament's board, or the standings."""
 
+import time
 from typing import Any
 
 from rps_core.messages import Result
@@ -72,9 +73,9 @@ def logged_rounds(view: TournamentView) -> int:
     return view.beats[0].scored if view.live else view.state.sent
 
 
-def standings(leaderboard: Leaderboard, viewer: Viewer, now: float) -> dict[str, Any]:
+def standings(leaderboard: Leaderboard, viewer: Viewer) -> dict[str, Any]:
     """The racers in their order, and then the best of the rest."""
-    number, racers = race.rank(viewer, now)
+    number, racers = race.rank(viewer, time.monotonic())
     rows = [
         _row(leaderboard, name, view) | {"racing": name in racers} | racers.get(name, {})
         for name in dict.fromkeys([*racers, *leaderboard.names[:SHOWN]])

@@ -27,13 +27,12 @@ from rps_core.topics import SCORE_CHANNELS, Envelope
 from simulator.controls import Controls
 from simulator.guide import Guide
 from simulator.heartbeat import Heartbeat
-from simulator.idle_stages import Acquiring, Resting
 from simulator.last_result import LastResult
 from simulator.lease import Lease
 from simulator.own_roles import OwnRoles
 from simulator.pace import Pace
 from simulator.run import Run
-from simulator.stage import Stage
+from simulator.stage import Acquiring, Resting, Stage
 from simulator.stream import Stream
 from simulator.watchdog import Watchdog
 

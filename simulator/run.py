@@ -15,11 +15,10 @@ from simulator.heartbeat import SOON, Heartbeat
 from simulator.last_result import LastResult
 from simulator.log_writer import LogWriter
 from simulator.own_roles import RetainCheck
-from simulator.stage import Stage
+from simulator.stage import STOPPED_BY_CONTROL, Stage
 from simulator.stream import Stream
 from simulator.watchdog import Watchdog
 
-STOPPED_BY_CONTROL = "stopped by a control"
 NO_ECHO = "the broker does not pass our messages on; does its ACL allow them?"
 NO_LOG = "the broker does not keep the log; does it allow log/+, and packets of 1 KiB?"
 WRITERS: dict[str, RoleName] = {"move": "move", "outcome": "outcome", "result": "reporter"}

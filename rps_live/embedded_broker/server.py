@@ -6,7 +6,6 @@ import logging
 import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from pathlib import Path
 
 from rps_core.errors import BadInput
 from rps_core.stream import TcpSocket
@@ -71,16 +70,6 @@ async def embedded_broker(listener: socket.socket, saver: Saver | None) -> Async
         stack.push_async_callback(_cancel, tasks)
         tasks.add(asyncio.create_task(_accept(listener, broker.serve_client, tasks), name="broker"))
         yield
-
-
-async def serve(port: int, data: Path | None = None) -> None:
-    """Run the broker until cancelled."""
-    listener = listen(port)
-    async with embedded_broker(listener, Saver(data) if data else None):
-        if data:
-            log.info("the data folder is %s", data.absolute())
-        log.info("the broker is at %s", url_of(listener))
-        await asyncio.Event().wait()
 
 
 def _check_free(port: int) -> None:

@@ -125,7 +125,7 @@ async def test_a_guide_past_the_limit_is_refused_until_another_is_removed(databa
     await upload("ann", Guide(long.codes))  # playing it again takes no more room
     with pytest.raises(StorageError, match=r"up to 10 rounds.*the largest are ann, bob"):
         await upload("cy", short)
-    assert (await opened(database)).load("ann", guide_id(long)).codes == long.codes
+    assert (await opened(database)).record("ann").guides[guide_id(long)].guide.codes == long.codes
     await store.update("ann", lambda _: Record())
     await upload("cy", long)
     assert set(store.records) == set((await opened(database)).records) == {"bob", "cy"}
@@ -135,7 +135,7 @@ async def test_a_damaged_guide_or_one_of_another_prefix_is_not_loaded(database, 
     await (await opened(database)).update("ann", lambda _: record_of())
     assert (await opened(database, "other")).records == {}
     await database.run(lambda sql: sql.execute("UPDATE guides SET codes = ?", [b"248"]).rowcount)
-    assert (await opened(database)).load("ann", guide_id(GUIDE)) is None
+    assert (await opened(database)).record("ann").guides == {}
     assert "ann: a kept guide is damaged" in caplog.text
     await database.run(lambda sql: sql.execute("UPDATE requests SET request = '{}'").rowcount)
     with pytest.raises(BadInput, match=r"guides\.sqlite3 is damaged"):
@@ -148,7 +148,10 @@ async def test_format_1_is_migrated_whole(tmp_path):
     with Database(tmp_path, GUIDES_FILE) as database:
         store = await opened(database)
     key = guide_id(GUIDE)
-    assert {name: store.finished_runs(name) for name in store.records} == {
+    assert {
+        name: {key: kept.finished_run for key, kept in record.guides.items()}
+        for name, record in store.records.items()
+    } == {
         "finished": {key: "rce657d911381"},
         "stopped": {key: "r832750744b02"},
         "paused": {key: None},
