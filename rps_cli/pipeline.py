@@ -29,6 +29,8 @@ def pipeline(
     Enter this before the event loop starts, because it forks. With `embed`, it also starts a
     broker. That stops last, so that it has every role's last messages for its last save.
     """
+    import rps_core.client  # noqa: F401 (once here, and not again in each child)
+
     with ExitStack() as stack:
         blocks: list[Block] = []
         if embed:

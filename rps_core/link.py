@@ -17,9 +17,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import NoReturn, Self
+from typing import TYPE_CHECKING, NoReturn, Self
 
-from rps_core.client import Client
 from rps_core.diagnosis import HungUp, cause, refusal
 from rps_core.errors import NoConnection, RpsError
 from rps_core.junk import Junk
@@ -28,6 +27,9 @@ from rps_core.role import Connection, Effect, Event, Invalid
 from rps_core.settings import Node, Settings
 from rps_core.subscriptions import END_OF_REPLAY, Output, Subscribe, Subscriptions, Unsubscribe
 from rps_core.topics import EVERY, Envelope, decode, encode, filters_for
+
+if TYPE_CHECKING:
+    from rps_core.client import Client
 
 BACKOFF = (0.1, 2.0)  # the first and the longest wait between attempts to connect, in seconds
 INBOX_LIMIT = 10_000  # events; at this many, the link stops reading until the role takes them
@@ -262,7 +264,9 @@ class Link:
                         "connection without one; its log may say why"
                     ) from None
 
-    def _new_client(self, node: Node, will: bool = True) -> Client:
+    def _new_client(self, node: Node, will: bool = True) -> "Client":
+        from rps_core.client import Client  # a command without a broker need not import aiomqtt
+
         wills = [encode(self._settings.prefix, own) for own in self._status(online=False) if will]
         identifier = f"rps-{self._title or 'viewer'}-{secrets.token_hex(5)}"
         return Client(node, identifier, wills[0] if wills else None, self._on_message)

@@ -7,6 +7,7 @@ event loop lacks. It gets a `Stream`, whose methods are those of a non-blocking 
 import asyncio
 import errno
 import socket
+from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 
@@ -25,9 +26,6 @@ class TcpSocket(socket.socket):
     def __init__(self, connected: socket.socket) -> None:
         super().__init__(fileno=connected.detach())
         self.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-
-    def __del__(self) -> None:
-        self.close()  # whoever was connecting may have been cancelled meanwhile
 
     def shutdown(self, how: int) -> None:
         """Windows' loop calls this even after a reset, and would print the error's traceback."""
@@ -96,6 +94,16 @@ async def _connect(node: Node) -> socket.socket:
     """asyncio resolves names in its default thread pool, which the application may keep busy."""
     connect = partial(socket.create_connection, (node.host, node.port), CONNECT_TIMEOUT)
     try:
-        return await in_thread(lambda: TcpSocket(connect()))
+        connected = in_thread(lambda: TcpSocket(connect()))
     except RuntimeError as error:  # no thread could be started
         raise OSError(errno.EAGAIN, str(error)) from None
+    try:
+        return await asyncio.wrap_future(connected)
+    except asyncio.CancelledError:
+        connected.add_done_callback(_close_unwanted)
+        raise
+
+
+def _close_unwanted(connected: Future[TcpSocket]) -> None:
+    if not connected.exception():
+        connected.result().close()

@@ -61,8 +61,8 @@ def _flatten(failure: Exception) -> Iterator[Exception]:
         yield failure
 
 
-async def in_thread(function: Callable[[], Value]) -> Value:
-    """As `asyncio.to_thread`, but it cannot wait for the application's pool, or delay an exit."""
+def in_thread(function: Callable[[], Value]) -> Future[Value]:
+    """Call it in a new thread, which neither waits for asyncio's pool nor delays an exit."""
     outcome: Future[Value] = Future()
     outcome.set_running_or_notify_cancel()  # so that only the thread can end it
 
@@ -73,4 +73,4 @@ async def in_thread(function: Callable[[], Value]) -> Value:
             outcome.set_exception(error)
 
     threading.Thread(target=call, name="rps", daemon=True).start()
-    return await asyncio.wrap_future(outcome)
+    return outcome

@@ -21,9 +21,7 @@ class LogReader:
         self.state = state  # the latest state of its run
         self.cursor = Cursor(name, junk)
         self.cursor.seen = state.sent
-        self.codes = (
-            bytearray()
-        )  # verified rounds, in order; the owner may remove those it has used
+        self.codes = bytearray()  # verified rounds, in order; its owner may remove used ones
         self.displaced: str | None = None  # why the run is no longer the current one, if it is not
         self.missing = False  # the next page is not on the broker, and no producer can write it
         self.wake_at = math.inf

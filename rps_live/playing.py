@@ -4,14 +4,17 @@ They need the top-level packages `simulator` and `consumers`. A project may have
 under such common names, so these are imported only when they are needed, and checked first.
 """
 
+import asyncio
 import importlib.util
+import io
 import os
 import pkgutil
+import re
 from collections.abc import Iterable
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from rps_core.errors import BadInput
 from rps_core.messages import Result, Verdict
@@ -21,6 +24,11 @@ from rps_core.tasks import in_thread, plain_errors
 from rps_core.timing import DEFAULT_TIMEOUT
 from rps_live.arguments import check_timeout, parse_settings
 from rps_live.embedded_broker.server import local_broker
+
+if TYPE_CHECKING:
+    from simulator.guide import Guide
+
+ROUND = re.compile("[ABC] [XYZ]")
 
 GuideSource = str | os.PathLike[str] | Iterable[str]
 
@@ -35,9 +43,7 @@ def score(guide: GuideSource) -> Verdict:
         BadInput: The guide cannot be read, or has a bad line.
     """
     _check_not_shadowed("simulator")
-    from rps_live import roles
-
-    return roles.load_guide(guide).verdict()
+    return _load(guide).verdict()
 
 
 async def play(
@@ -87,7 +93,7 @@ async def play(
     own_roles = roles.parse_roles(without)
     consumers = roles.make_consumers(own_roles, qos)
     with plain_errors():
-        loaded = await in_thread(lambda: roles.load_guide(guide))  # a large one takes seconds
+        loaded = await asyncio.wrap_future(in_thread(lambda: _load(guide)))  # it can take seconds
         producer = Producer(
             loaded, name, pace, timeout=seconds, stop_reason="cancelled", own_roles=own_roles
         )
@@ -101,6 +107,28 @@ async def play(
     result = producer.result()
     producer.warn_of_own_roles()
     return result
+
+
+def _load(guide: GuideSource) -> "Guide":
+    from simulator import reader
+    from simulator.parser.source import SIZE_LIMIT
+
+    is_text = isinstance(guide, str) and ("\n" in guide or ROUND.fullmatch(guide))
+    if is_text and not os.path.exists(str(guide)):
+        raise BadInput("bad guide: a string is a path; for a guide's text, pass text.splitlines()")
+    if isinstance(guide, str | os.PathLike):
+        return reader.load(os.fspath(guide))
+    if isinstance(guide, bytes) or not isinstance(guide, Iterable):
+        raise BadInput(f"bad guide: expected a path or a list of lines, not {type(guide).__name__}")
+    text = io.BytesIO()
+    for number, line in enumerate(guide, 1):
+        if not isinstance(line, str):
+            raise BadInput(f"guide: line {number}: expected a string, not {type(line).__name__}")
+        text.write(line.rstrip("\r\n").encode(errors="surrogatepass") + b"\n")
+        if text.tell() > SIZE_LIMIT:
+            break  # the reader refuses it
+    text.seek(0)
+    return reader.read(text, "guide")
 
 
 def _check_not_shadowed(package: str) -> None:

@@ -3,18 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from rps_core.rules import (
-    LETTERS,
-    NOTHING,
-    PLAYS,
-    Advice,
-    Codes,
-    Opponent,
-    Outcome,
-    Shape,
-    Totals,
-    add_up,
-)
+from rps_core import rules
+from rps_core.rules import LETTERS, NOTHING, PLAYS, Codes, Totals, add_up
 
 
 class Row(NamedTuple):
@@ -22,16 +12,16 @@ class Row(NamedTuple):
 
     run: str
     round: int
-    opponent: Opponent
-    advice: Advice
+    opponent: rules.Opponent
+    advice: rules.Advice
     move_total: int
     outcome_total: int
-    move_shape: Shape
-    move_result: Outcome
+    move_shape: rules.Shape
+    move_result: rules.Outcome
     move_points: int
     move_opponent_total: int
-    outcome_shape: Shape
-    outcome_result: Outcome
+    outcome_shape: rules.Shape
+    outcome_result: rules.Outcome
     outcome_points: int
     outcome_opponent_total: int
 

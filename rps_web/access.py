@@ -30,26 +30,20 @@ class Access:
         A browser asks for our permission before it sends another site's DELETE, or its POST with a
         type that no form can send. So `content_type` must be such a type, or None for a DELETE.
         """
-        if reason := self._refusal(request, content_type):
-            raise web.HTTPForbidden(text=reason)
-
-    def _refusal(self, request: web.Request, content_type: str | None) -> str:
         origin, fetch_site = request.headers.get("Origin"), request.headers.get("Sec-Fetch-Site")
         if fetch_site not in (None, "same-origin"):
-            return "requests from other sites are refused"
+            raise web.HTTPForbidden(text="requests from other sites are refused")
         if reason := self._address_refusal(request, origin):
-            return reason
+            raise web.HTTPForbidden(text=reason)
         # Behind a proxy the two can differ. That is safe only if the browser says "same-origin".
         if origin and fetch_site is None and origin.partition("://")[2] != request.host:
-            return (
-                "the request's Origin is not its Host; "
+            raise web.HTTPForbidden(
+                text="the request's Origin is not its Host; "
                 "a proxy must pass the Host on (nginx: proxy_set_header Host $http_host)"
             )
-        if content_type and not (
-            "Content-Type" in request.headers and request.content_type == content_type
-        ):
-            return f"the request's Content-Type must be {content_type}"
-        return ""
+        declared = request.content_type if "Content-Type" in request.headers else None
+        if content_type not in (None, declared):
+            raise web.HTTPForbidden(text=f"the request's Content-Type must be {content_type}")
 
     def _address_refusal(self, request: web.Request, opened_at: str | None) -> str:
         if not self.controls:

@@ -17,15 +17,14 @@ from aiohttp import web
 
 from rps_core.errors import NameInUse, RpsError, Unfinished
 from rps_core.link import Link
-from rps_core.messages import Control
+from rps_core.messages import Control, State
 from rps_core.settings import Settings
 from rps_core.shell import drive, link_for
 from rps_core.tasks import Start
-from rps_core.timing import DEFAULT_TIMEOUT, HEARTBEAT
+from rps_core.timing import DEFAULT_TIMEOUT, EACH_ROUND_UP_TO, HEARTBEAT, WINDOW
 from rps_core.topics import Envelope
 from rps_live.storage import StorageError
 from rps_live.tournament_view import TournamentView
-from rps_web.fair_share import fair_window
 from rps_web.options import WebOptions
 from rps_web.records import Record, Request, guide_id, next_step
 from rps_web.tournaments import Tournaments
@@ -229,7 +228,7 @@ class Runs:
 
     def _window(self) -> int:
         producers = (role for role, _, _ in self._jobs.values() if isinstance(role, Producer))
-        return fair_window(each.state for each in producers if each.state and not each.done)
+        return shared_window(each.state for each in producers if each.state and not each.done)
 
     def _launch(self, name: str, role: Producer | Cleaner) -> None:
         link = link_for(role, replace(self._settings, name=name))
@@ -263,3 +262,13 @@ class Runs:
     async def _cancel(self, names: Iterable[str]) -> None:
         if tasks := [job.task for job in map(self._jobs.get, names) if job and job.task.cancel()]:
             await asyncio.wait(tasks)
+
+
+def shared_window(states: Iterable[State]) -> int:
+    """Fast runs share one window, or their queued rounds would delay viewers and controls."""
+    return WINDOW // max(1, sum(map(_is_fast, states)))
+
+
+def _is_fast(state: State) -> bool:
+    is_racing = state.phase == "playing" and (state.rate == "max" or state.rate > EACH_ROUND_UP_TO)
+    return (is_racing or state.sent < state.skip_to) and not state.waiting_for

@@ -1,12 +1,12 @@
 """The HTTP server around the routes: where it listens, its headers, and its answers to errors."""
 
 import asyncio
-import errno
 import logging
 import socket
 import sys
 from collections.abc import AsyncIterator, Collection
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 from aiohttp import web
@@ -16,6 +16,7 @@ from aiohttp.typedefs import Handler
 from rps_core.errors import BadInput, NameInUse, NoConnection, RpsError, Unfinished
 from rps_core.tasks import side_tasks
 from rps_core.text import printable
+from rps_live.listening import accept_clients, cause
 from rps_live.storage import StorageError
 from rps_web.access import ip_address
 
@@ -32,8 +33,6 @@ HEADERS = {
     "Cache-Control": "no-cache",
     "Vary": "Origin",
 }
-
-log = logging.getLogger("rps")
 
 
 @asynccontextmanager
@@ -65,10 +64,12 @@ async def serve(
         server, limit = runner.server, _connection_limit()
         listeners = [stack.enter_context(each) for each in await _listen(host, port)]
         start = await stack.enter_async_context(side_tasks())
+        loop = asyncio.get_running_loop()
+        connect = partial(loop.connect_accepted_socket, server)
         for listener in listeners:
-            start(_accept(listener, server, limit))
+            start(accept_clients(listener, connect, lambda: len(server.connections) < limit))
             # asyncio logs an error if a client arrives just as `sock_accept` is cancelled.
-            stack.callback(asyncio.get_running_loop().remove_reader, listener)
+            stack.callback(loop.remove_reader, listener)
         shown = "localhost" if getattr(ip_address(host), "is_unspecified", False) else host
         yield f"http://{f'[{shown}]' if ':' in shown else shown}:{listeners[0].getsockname()[1]}/"
 
@@ -99,23 +100,7 @@ async def _listen(host: str, port: int) -> list[socket.socket]:
     except (socket.gaierror, UnicodeError):
         raise BadInput(f"{problem}: no such host") from None
     except OSError as error:
-        cause = "Address already in use" if error.errno == errno.EADDRINUSE else error.strerror
-        raise BadInput(f"{problem}: {cause or error}") from None
-
-
-async def _accept(listener: socket.socket, server: web.Server, limit: int) -> None:
-    """At the limit, new clients wait. asyncio's server would use every file and flood the log."""
-    loop, warned = asyncio.get_running_loop(), False
-    while True:
-        if len(server.connections) < limit:
-            with suppress(OSError):  # the client has left, or the spare files are in use too
-                connection, _ = await loop.sock_accept(listener)
-                await loop.connect_accepted_socket(server, connection)
-                continue
-        elif not warned:
-            log.warning("out of open files at %d connections, so new ones wait (ulimit -n)", limit)
-            warned = True
-        await asyncio.sleep(0.05)
+        raise BadInput(f"{problem}: {cause(error)}") from None
 
 
 def _connection_limit() -> int:

@@ -2,24 +2,18 @@
 
 import asyncio
 import errno
-import logging
 import socket
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from rps_core.errors import BadInput
 from rps_core.stream import TcpSocket
-from rps_core.tasks import Work
 from rps_live.embedded_broker.persistence import Saver
 from rps_live.embedded_broker.retained import RetainedMessages
+from rps_live.listening import accept_clients, cause
 
 HOST = "127.0.0.1"
 PROBE_TIMEOUT = 0.2  # seconds; Windows takes two to report that nobody listens on a port
-ACCEPT_RETRY = 0.1  # seconds between attempts to accept a client while that fails
-
-ServeClient = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Work]
-
-log = logging.getLogger("rps")
 
 
 def listen(port: int, or_any: bool = False) -> socket.socket:
@@ -31,8 +25,7 @@ def listen(port: int, or_any: bool = False) -> socket.socket:
     except OSError as error:
         if or_any:
             return listen(0)
-        cause = "Address already in use" if error.errno == errno.EADDRINUSE else error.strerror
-        raise BadInput(f"cannot listen on port {port}: {cause}") from None
+        raise BadInput(f"cannot listen on port {port}: {cause(error)}") from None
 
 
 def url_of(listener: socket.socket) -> str:
@@ -67,8 +60,15 @@ async def embedded_broker(listener: socket.socket, saver: Saver | None) -> Async
         await broker.start()
         stack.push_async_callback(broker.shutdown)
         tasks: set[asyncio.Task[object]] = set()
+
+        async def start_client(connection: socket.socket) -> None:
+            reader, writer = await asyncio.open_connection(sock=TcpSocket(connection))
+            tasks.add(task := asyncio.create_task(broker.serve_client(reader, writer)))
+            task.add_done_callback(tasks.discard)
+            task.add_done_callback(lambda _: writer.transport.abort())
+
         stack.push_async_callback(_cancel, tasks)
-        tasks.add(asyncio.create_task(_accept(listener, broker.serve_client, tasks), name="broker"))
+        tasks.add(asyncio.create_task(accept_clients(listener, start_client), name="broker"))
         yield
 
 
@@ -83,32 +83,6 @@ def _check_free(port: int) -> None:
         probe.settimeout(PROBE_TIMEOUT)
         if probe.connect_ex((HOST, port)) == 0:
             raise OSError(errno.EADDRINUSE, "another program answers there")
-
-
-async def _accept(
-    listener: socket.socket, serve_client: ServeClient, tasks: set[asyncio.Task[object]]
-) -> None:
-    """Start a task for each client.
-
-    `asyncio.start_server` would log thousands of tracebacks a second at the limit of open files.
-    """
-
-    def start(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        tasks.add(task := asyncio.create_task(serve_client(reader, writer), name="broker client"))
-        task.add_done_callback(tasks.discard)
-        task.add_done_callback(lambda _: writer.transport.abort())
-
-    listener.setblocking(False)
-    warned = False
-    while True:
-        try:
-            connection, _ = await asyncio.get_running_loop().sock_accept(listener)
-            start(*await asyncio.open_connection(sock=TcpSocket(connection)))
-        except OSError as error:
-            if not warned and error.errno in (errno.EMFILE, errno.ENFILE):
-                log.warning("the broker cannot accept more clients: %s", error.strerror)
-                warned = True
-            await asyncio.sleep(ACCEPT_RETRY)
 
 
 async def _cancel(tasks: set[asyncio.Task[object]]) -> None:

@@ -11,30 +11,30 @@ from rps_core.messages import Result, State
 from rps_core.role import Connection
 from rps_core.timing import WINDOW
 from rps_core.topics import Envelope
-from rps_web.fair_share import fair_window
+from rps_web.runs import shared_window
 from simulator.guide import Guide
 from simulator.pace import Pace
 from simulator.producer import Producer
 
 
-def state(rate="max", phase="playing", in_flight=0, skip_to=0, waiting_for=()):
-    return SimpleNamespace(**locals(), sent=1000, scored=1000 - in_flight)
+def state(rate="max", phase="playing", skip_to=0, waiting_for=()):
+    return SimpleNamespace(**locals(), sent=1000)
 
 
 @pytest.mark.parametrize(
     ("others", "window"),
     [
         ([], WINDOW),
-        ([state(rate=0.1)] * 15, WINDOW - 15),
+        ([state(rate=0.1)] * 15, WINDOW),
         ([state()] * 3, WINDOW // 4),
-        ([state(rate=1e6, in_flight=250)], WINDOW // 2),
-        ([state(rate=200, in_flight=10), state()], (WINDOW - 21) // 2),
+        ([state(rate=1e6)], WINDOW // 2),
+        ([state(rate=200), state()], WINDOW // 3),
         ([state(rate=1, phase="paused", skip_to=5000)], WINDOW // 2),
         ([state(phase="paused"), state(phase="ended"), state(waiting_for=("move",))], WINDOW),
     ],
 )
-def test_a_run_at_full_speed_gets_what_the_others_cannot_use(others, window):
-    assert fair_window([state(), *others]) == window
+def test_only_fast_runs_take_a_share_of_the_window(others, window):
+    assert shared_window([state(), *others]) == window
 
 
 @pytest.mark.parametrize("meanwhile", ["nothing", "finished", "stopped", "replaced", "cleared"])

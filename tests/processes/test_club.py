@@ -138,7 +138,7 @@ def test_idle_connections_are_closed_and_running_out_is_one_line(mosquitto, hard
         logged = web.process.ends(0).err.removeprefix(before).splitlines()
     assert (
         logged
-        == ["rps: out of open files at 112 connections, so new ones wait (ulimit -n)"] * warnings
+        == [f"rps: new clients wait on port {web.port}: Too many open files (ulimit -n)"] * warnings
     )
 
 
