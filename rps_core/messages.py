@@ -88,7 +88,7 @@ class State(Sealed):
     totals: Verdict | None = None
     """The guide's true totals in the phases `ended` and `finished`; else null."""
     totals_checksum: Count | None = None
-    """When `finished`: a CRC-32 of `totals`, which the seal does not cover and nothing repeats."""
+    """A CRC-32 of `totals`, which the seal does not cover. It is null when they are."""
 
     @property
     def final(self) -> bool:

@@ -9,6 +9,7 @@ from outside_roles import WrongReporter, WrongScorer, unsealed
 from simulation import Simulation
 
 from consumers.reporter import Reporter
+from rps_core.messages import State
 from rps_core.topics import Envelope
 from rps_live.leaderboard import entries
 
@@ -106,6 +107,16 @@ def test_damaged_totals_never_become_a_result():
     edit_retained(sim, "state", lambda state: state["totals"]["move"].update(total=1))
     del sim.retained["rps/default/result"]
     assert results_shown(sim, sim.viewer()[1], 5) == set()
+
+
+@pytest.mark.parametrize("phase", ["ended", "finished"])
+@pytest.mark.parametrize("key", ["totals", "totals_checksum"])
+def test_a_state_with_a_damaged_key_does_not_pass_for_an_earlier_releases(phase, key):
+    sim, result = finished()
+    state = next(each for each in sim.messages("state") if each.phase == phase)
+    damaged = State.model_validate_json(state.model_dump_json().replace(f'"{key}"', '"other"'))
+    assert damaged.confirms(result)
+    assert not damaged.confirms(unsealed(result, "move.total"))
 
 
 def test_the_result_of_a_release_without_totals_is_shown():
