@@ -54,7 +54,7 @@ async def live_board(
             # A control that was sent may have been obeyed, unless it was seen to be refused.
             unsure = pending.sent and not isinstance(pending.error, BadInput)
             warning = f"{'Not confirmed' if unsure else 'Not done'}: {pending.error}"
-        hint = keys.hint(view.live) if listening else ""
+        hint = keys.hint(view.loops or (view.live and not view.over)) if listening else ""
         return board.draw(subscriber.name, view, warning, hint, console.size)
 
     with keyboard(press) as listening:

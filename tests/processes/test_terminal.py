@@ -81,6 +81,7 @@ def test_play_shows_the_board_and_takes_keys_while_the_guide_comes_from_stdin(ri
     play.ends()
     terminal.shows("THE OPPONENT WINS")
     terminal.shows("p99 latency")
+    assert not any("space pause" in line for line in terminal.frame)
     assert termios.tcgetattr(terminal.device)[3] & termios.ECHO
 
 
