@@ -88,7 +88,7 @@ class State(Sealed):
     totals: Verdict | None = None
     """The guide's true totals in the phases `ended` and `finished`; else null."""
     totals_checksum: Count | None = None
-    """A CRC-32 of `totals`, which the seal does not cover. It is null when they are."""
+    """When `finished`: a CRC-32 of `totals`, which the seal does not cover and nothing repeats."""
 
     @property
     def final(self) -> bool:
@@ -108,7 +108,9 @@ class State(Sealed):
         if result.run != self.run or self.phase not in ("ended", "finished"):
             return False
         if self.totals is None and self.totals_checksum is None:
-            return True  # a producer of an earlier release gives nothing to compare with
+            # An earlier release gives nothing to compare with. But an `ended` state that has the
+            # second key is of this release, and has lost its totals to damage.
+            return self.phase == "finished" or "totals_checksum" not in self.model_fields_set
         # Either field may be damaged, and an unsealed result could be wrong in the same way.
         from_totals = result.arrived_sealed and self.totals and self.totals.totals_checksum()
         return result.totals_checksum() in (self.totals_checksum, from_totals)

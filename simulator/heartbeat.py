@@ -70,6 +70,6 @@ class Heartbeat:
             sent_at=max(self._time, self.state.sent_at + 1e-6 if self.state else 0.0),
             control=self.controls.last_id,
             totals=totals,
-            totals_checksum=totals.totals_checksum() if totals else None,
+            totals_checksum=guide.verdict().totals_checksum() if phase == "finished" else None,
         )
         return self.state

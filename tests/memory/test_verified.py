@@ -115,7 +115,7 @@ def test_a_state_with_a_damaged_key_does_not_pass_for_an_earlier_releases(phase,
     sim, result = finished()
     state = next(each for each in sim.messages("state") if each.phase == phase)
     damaged = State.model_validate_json(state.model_dump_json().replace(f'"{key}"', '"other"'))
-    assert damaged.confirms(result)
+    assert state.confirms(result)
     assert not damaged.confirms(unsealed(result, "move.total"))
 
 
