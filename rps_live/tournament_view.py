@@ -135,8 +135,8 @@ class TournamentView:
 
     def _gives_way_to(self, new: State, current: State, stored: bool, is_advancing: bool) -> bool:
         """Whether another producer's state replaces the current one."""
-        if self.live:
-            return False
+        if self.live:  # or it only seems so, by the scores of a run that the other has resumed
+            return new.run == current.run and new.scored > current.scored
         # Clocks differ, so a state that looks older also wins once its producer sends another.
         if new.sent_at > current.sent_at or is_advancing:
             return True

@@ -280,3 +280,20 @@ def test_a_run_stays_live_while_its_scores_rise_although_heartbeats_are_late():
     sim.run(1)
     sim.lose(lambda envelope, to: envelope.channel == "state" and to is viewer)
     assert not sim.run(3, until=lambda: not view.live)
+
+
+@pytest.mark.parametrize("ahead", [0, -3600])
+def test_the_scores_of_a_resumed_run_do_not_keep_its_dead_producer_live(ahead):
+    sim = Simulation()
+    viewer, view = sim.viewer()
+    first = sim.producer(LINES, rate=100)
+    sim.run(1)
+    sim.freeze(viewer)  # so that it gets the last heartbeat late
+    sim.run(0.6)
+    sim.kill(first)
+    second = sim.producer(LINES, rate=100, wall_clock=sim.clock(ahead))
+    sim.run(1)
+    sim.thaw(viewer)
+    sim.run(3)
+    assert (view.state.run, view.state.producer) == (first.state.run, second.id)
+    assert view.phase == "playing"
