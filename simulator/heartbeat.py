@@ -37,7 +37,8 @@ class Heartbeat:
 
     def take_if_due(self, phase: Phase, started: bool, now: float) -> bool:
         """Whether a state is due, because of the time or a new phase. If so, schedule the next."""
-        if now < self.due_at and self.state and self.state.phase == phase:
+        # A step back from `ended` can wait. A scorer that is behind causes one with each answer.
+        if now < self.due_at and self.state and self.state.phase in (phase, "ended"):
             return False
         self._interval_while_waiting = min(2 * self._interval_while_waiting, HEARTBEAT)
         self.due_at = now + (HEARTBEAT if started else self._interval_while_waiting)

@@ -48,6 +48,7 @@ class Run(Stage):
         self._result: Result | None = None  # once it is verified; the next tick ends the run
         self._retain_check: RetainCheck | None = None
         self._old_rounds: int | None = old_rounds  # None once the old run has been replaced
+        self._most_scored = -1
         self._warned_of_log = False
         heartbeat.send_by(-math.inf)
         watchdog.timeout.reset()
@@ -155,6 +156,9 @@ class Run(Stage):
             self._pace.restart(now)
         if (stream.started, stream.scored) > (was_started, scored_before):
             watchdog.timeout.reset()
+        # Two copies of a scorer can make `scored` fall and rise with every heartbeat.
+        if stream.started and stream.scored > self._most_scored:
+            self._most_scored = stream.scored
             if stream.scored in (len(stream.guide), self._pace.skip_to):
                 self._heartbeat.send_by(now)  # the reporter or a control waits for this
         if not score.behind:

@@ -173,3 +173,15 @@ def test_a_scorer_continues_from_an_unsealed_score_only_if_0_1_0_retained_it(
     scorer.receive(replayed("score/move", {"seal"}), 1)
     [answer] = scorer.receive(replayed("state", None if has_seals else {"seal"}), 1)
     assert answer.message.round == expected_round
+
+
+@pytest.mark.parametrize("has_a_good_copy", [False, True])
+def test_a_scorer_that_stays_behind_causes_no_flood_of_heartbeats(has_a_good_copy):
+    sim = Simulation(consumers=["outcome"])
+    stuck = sim.start(WrongScorer())
+    if has_a_good_copy:
+        sim.consumer("move")
+    sim.lose(lambda envelope, to: to is stuck and envelope.channel != "state")
+    producer = sim.producer(LINES)
+    assert not sim.run(3, until=lambda: len(sim.messages("state")) > 20)
+    assert producer.state.sent == len(LINES)
