@@ -12,6 +12,7 @@ It publishes nothing but those controls, so a read-only login is enough to watch
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 from typing import TypeVar
 
 from rps_core.errors import RpsError
@@ -88,7 +89,7 @@ class Viewer(Role):
         return self.connection.up and not self._fetcher.awaits(name) and not is_unsure
 
     def knows_all(self) -> bool:
-        names = [*self._fetcher.queued, *self._fetcher.timed]
+        names = chain(self._fetcher.queued, self._fetcher.timed)
         return self.connection.up and all(map(self.knows, names))
 
     def is_progress(self, event: Event) -> bool:
