@@ -116,6 +116,8 @@ def test_a_state_with_a_damaged_key_does_not_pass_for_an_earlier_releases(phase,
     state = next(each for each in sim.messages("state") if each.phase == phase)
     damaged = State.model_validate_json(state.model_dump_json().replace(f'"{key}"', '"other"'))
     assert state.confirms(result)
+    # An `ended` state has no checksum to fall back on, but the next heartbeat replaces it.
+    assert damaged.confirms(result) == ((phase, key) != ("ended", "totals"))
     assert not damaged.confirms(unsealed(result, "move.total"))
 
 
