@@ -22,7 +22,7 @@ def test_a_race_runs_above_the_results_and_is_steered_as_one(served, page):
     expect(page.locator("#race td.gap")).to_have_text(["", ""])
     expect(page.locator("#lengths-note")).to_be_hidden()
     expect(page.locator("#omitted")).to_be_hidden()
-    expect(page.locator("#server-notes")).to_contain_text("--data")
+    expect(page.locator("#server-notes")).to_contain_text("“rps serve --data DIR”")
 
     page.set_viewport_size({"width": 1280, "height": 800})
     button(page, "Resume all").click()
@@ -62,6 +62,26 @@ def test_resume_all_names_the_tournament_that_did_not_confirm(mosquitto, page):
     producers[1].signal(signal.SIGSTOP)
     held[0].continue_()
     expect(page.locator("#reply")).to_contain_text(re.compile("Resumed 1 tournament.*bob: ", re.S))
+
+
+def test_a_first_result_is_not_labelled_as_a_loop_or_a_replay(served, page):
+    def before_the_last_heartbeat(view):
+        """A result comes a moment before its producer gives up the name."""
+        for entry in view["standings"]:
+            entry.update(live=True, racing=True)
+
+    finish(served, "ann", EXAMPLE)
+    edit_views(page, before_the_last_heartbeat)
+    page.goto(f"{served.url}?standings")
+    expect(page.locator("#results .rank")).to_have_text(["1"])
+    expect(page.locator("#race .badge")).to_have_text(["finished"])
+    expect(page.locator("#results .badge")).to_have_text([""])
+
+
+def test_a_loop_is_labelled_as_one(mosquitto, page):
+    mosquitto.play(EXAMPLE, "--loop")
+    page.goto(f"{Web(mosquitto).url}?standings")
+    expect(page.locator("#results .badge")).to_have_text(["loops"])
 
 
 def test_a_result_survives_play_again_and_stop_until_it_is_removed(served, page):
@@ -105,5 +125,5 @@ def test_a_stopped_run_whose_guide_is_unknown_says_how_to_play_it_again(mosquitt
     mosquitto.produce(LINES, "--paused")
     page.goto(f"{Web(mosquitto).url}?name=default")
     answer(page, button(page, "Stop"), accept=True)
-    expect(page.locator("#replay-hint")).to_contain_text("rps produce")
+    expect(page.locator("#replay-hint")).to_contain_text("run “rps produce”.")
     expect(button(page, "Play again")).to_be_hidden()

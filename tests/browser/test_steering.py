@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from browsing import PAUSED, button, hold, wait
+from browsing import PAUSED, button, edit_views, hold, wait
 from oracle import EXAMPLE, random_lines, running
 from playwright.sync_api import expect
 from rig import until
@@ -129,6 +129,17 @@ def test_a_loop_says_so_and_can_be_stopped_between_runs(mosquitto, page):
     page.get_by_role("button", name="Stop").click()
     play.ends(4)
     expect(page.get_by_role("button", name="Play again")).to_be_visible()
+
+
+def test_a_pause_between_the_runs_of_a_loop_says_that_it_is_for_the_next(mosquitto, page):
+    web = Web(mosquitto)
+    mosquitto.play(EXAMPLE, "--loop")
+    web.board("default", lambda board: board["result"])
+    edit_views(page, lambda view: view["board"].update(phase="finished"))  # however late the click
+    page.goto(f"{web.url}?name=default")
+    button(page, "Pause").click()
+    expect(page.locator("#reply")).to_have_text("Confirmed, for the loop's next run")
+    assert web.entry("default", lambda entry: entry["phase"] == "paused")["scored"] == 0
 
 
 def test_stop_ends_a_loop_and_keeps_its_result_however_late_it_is_confirmed(mosquitto, page):
