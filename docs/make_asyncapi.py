@@ -5,15 +5,15 @@ from importlib.metadata import version
 
 from pydantic.json_schema import models_json_schema
 
-from rps_core.model import Model, Sealed
+from rps_core.protocol.model import Model, Sealed
 
 # The fields' docstrings become their descriptions. pydantic reads them from the source as it
 # creates each class, which would add a tenth to every command's start-up, so it is on only here.
 for base in (Model, Sealed):
     base.model_config["use_attribute_docstrings"] = True
 
-from rps_core import topics  # noqa: E402
-from rps_core.messages import Page  # noqa: E402
+from rps_core.protocol import topics  # noqa: E402
+from rps_core.protocol.messages import Page  # noqa: E402
 
 LOG = "log/{page}"
 CHANNELS, RETAINED = topics.CHANNELS | {LOG: Page}, [*topics.RETAINED, LOG]

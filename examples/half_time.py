@@ -1,18 +1,14 @@
 """A `Role` of your own, which gives a run a break at half-time: half_time.py [BROKER_URL [NAME]]
 
 A role does no I/O. It gets events and the time, and returns the messages to publish. So a test can
-call it directly, and `drive` runs the same code on a broker, reconnecting as needed.
+call it directly, and `run_role` runs the same code on a broker, reconnecting as needed.
 """
 
 import asyncio
 import math
 import sys
 
-from rps_core.role import Effect, Event, Role
-from rps_core.settings import Settings
-from rps_core.shell import drive, link_for
-from rps_core.topics import Envelope
-from rps_live import Broker, Control, State
+from rps_live import Control, Effect, Envelope, Event, Role, State, run_role
 
 BREAK = 3.0  # seconds
 REPEAT_EVERY = 0.5  # seconds; any message may be lost, so it is sent until the state shows it
@@ -44,9 +40,7 @@ class HalfTime(Role):
 
 
 async def main(url: str = "mqtt://127.0.0.1:1883", name: str = "default") -> None:
-    role = HalfTime(name)
-    async with link_for(role, Settings(Broker(url), name)) as link:
-        await drive(role, link)
+    await run_role(HalfTime(name), url, name)
 
 
 if __name__ == "__main__":

@@ -7,13 +7,13 @@ from typer import Argument
 
 from rps_cli import options
 from rps_cli.output import write
-from rps_core.messages import Action
-from rps_core.settings import DEFAULT_NAME, Settings
-from rps_core.shell import drive, link_for
+from rps_core.mqtt.settings import DEFAULT_NAME, Settings
+from rps_core.mqtt.shell import drive, link_for
+from rps_core.protocol.messages import Action
 from rps_core.text import count_of
 from rps_live import steering
-from rps_live.status_line import rate_words
-from simulator.cleaner import Cleaner
+from rps_live.viewing.status_line import rate_words
+from rps_simulator.cleaner import Cleaner
 
 
 async def control(

@@ -14,7 +14,8 @@ from rps_cli.output import write, write_verdict
 from rps_core.errors import BadInput
 from rps_core.text import printable
 from rps_live.rows import Table
-from simulator import generator, reader
+from rps_simulator import generator
+from rps_simulator.parser import guide_file
 
 log = logging.getLogger("rps")
 
@@ -25,7 +26,7 @@ def score(
     as_rows: Annotated[bool, Option("--rounds", help="Print every round, as CSV.")] = False,
 ) -> None:
     """Print a guide's totals at once, with no broker."""
-    loaded = reader.load(guide)
+    loaded = guide_file.load(guide)
     if as_rows:
         for block in Table(as_json, with_run=False).blocks("", loaded.codes):
             write(block, end="")

@@ -14,14 +14,13 @@ from typer import Argument, Context, Option
 
 from rps_cli import lifetime
 from rps_core.errors import BadInput
-from rps_core.settings import DEFAULT_BROKER, DEFAULT_NAME, DEFAULT_PREFIX, Broker, Settings
+from rps_core.mqtt.settings import DEFAULT_BROKER, DEFAULT_NAME, DEFAULT_PREFIX, Broker, Settings
+from rps_core.protocol.timing import DEFAULT_TIMEOUT
 from rps_core.text import printable
-from rps_core.timing import DEFAULT_TIMEOUT
-from rps_live.arguments import check_timeout
-from rps_live.roles import parse_pace, parse_roles
+from rps_live.arguments import check_timeout, parse_pace, parse_roles
+from rps_simulator.parser import guide_file
+from rps_simulator.producer import Producer
 from rps_web.options import WebOptions
-from simulator import reader
-from simulator.producer import Producer
 
 HOST_NAME = re.compile(r"[A-Za-z0-9_.-]+")
 ORIGIN = re.compile(r"https?://[\w.:\[\]-]+/")
@@ -125,7 +124,7 @@ def make_producer(
     pace = parse_pace(rate, paused, skip_to)
     own_roles = parse_roles(context.params.get("without") or ())  # only `play` has the option
     return Producer(
-        reader.load(guide),
+        guide_file.load(guide),
         name,
         pace,
         timeout=timeout,

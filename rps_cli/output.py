@@ -13,7 +13,7 @@ from typing import TextIO
 
 from rps_cli.summary import summary
 from rps_core.errors import BadInput
-from rps_core.messages import Verdict
+from rps_core.protocol.messages import Verdict
 from rps_core.text import printable
 
 REPEAT_AFTER = 2.0  # seconds before the same line is logged again

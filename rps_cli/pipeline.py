@@ -6,14 +6,14 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 
-from consumers.scorer import Scorer
+from rps_broker.persistence import Saver
+from rps_broker.server import HOST, embedded_broker, listen, url_of
 from rps_cli.children import Block, Service, in_child_processes, nested
 from rps_cli.output import write_stderr
-from rps_core.role import Role
-from rps_core.settings import Broker, Settings
-from rps_core.shell import running
-from rps_live.embedded_broker.persistence import Saver
-from rps_live.embedded_broker.server import HOST, embedded_broker, listen, url_of
+from rps_consumers.scorer import Scorer
+from rps_core.mqtt.settings import Broker, Settings
+from rps_core.mqtt.shell import running
+from rps_core.protocol.role import Role
 
 STOP_TIMEOUT = 0.5  # seconds for a scorer to publish `offline`; after that, the last will does it
 
@@ -29,7 +29,7 @@ def pipeline(
     Enter this before the event loop starts, because it forks. With `embed`, it also starts a
     broker. That stops last, so that it has every role's last messages for its last save.
     """
-    import rps_core.client  # noqa: F401 (once here, and not again in each child)
+    import rps_core.mqtt.client  # noqa: F401 (once here, and not again in each child)
 
     with ExitStack() as stack:
         blocks: list[Block] = []

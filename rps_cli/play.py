@@ -16,13 +16,13 @@ from rps_cli.output import write_verdict
 from rps_cli.pipeline import pipeline
 from rps_cli.summary import state_line
 from rps_core.errors import Unfinished
-from rps_core.settings import Settings
-from rps_core.shell import drive, link_for
+from rps_core.mqtt.settings import Settings
+from rps_core.mqtt.shell import drive, link_for
+from rps_core.protocol.timing import HEARTBEAT
 from rps_core.tasks import plain_errors, side_tasks
-from rps_core.timing import HEARTBEAT
-from rps_live.roles import make_consumers, parse_roles
+from rps_live.arguments import make_consumers, parse_roles
+from rps_simulator.producer import Producer
 from rps_web.options import WebOptions
-from simulator.producer import Producer
 
 PROGRESS_EVERY = 5.0  # seconds between progress lines, where there is no terminal
 

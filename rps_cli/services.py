@@ -8,24 +8,24 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from consumers.reporter import Reporter
-from consumers.scorer import Scorer
+from rps_broker.persistence import BROKER_FILE, Saver
+from rps_broker.server import embedded_broker, listen, url_of
 from rps_cli import options
 from rps_cli.children import Block
 from rps_cli.lifetime import run
 from rps_cli.output import announce
 from rps_cli.pipeline import pipeline
 from rps_cli.summary import score_line, summary
+from rps_consumers.reporter import Reporter
+from rps_consumers.scorer import Scorer
 from rps_core.errors import BadInput
-from rps_core.link import Link
-from rps_core.messages import ROLES, Result, Score
-from rps_core.rules import Interpretation
-from rps_core.settings import Settings
-from rps_core.shell import running
-from rps_live.embedded_broker.persistence import BROKER_FILE, Saver
-from rps_live.embedded_broker.server import embedded_broker, listen, url_of
-from rps_live.roles import make_consumers, parse_qos
-from rps_live.storage import FileFormat, check_folder
+from rps_core.mqtt.link import Link
+from rps_core.mqtt.settings import Settings
+from rps_core.mqtt.shell import running
+from rps_core.protocol.messages import ROLES, Result, Score
+from rps_core.protocol.rules import Interpretation
+from rps_core.storage import FileFormat, check_folder
+from rps_live.arguments import make_consumers, parse_qos
 from rps_web.guide_store import GUIDES_FILE
 from rps_web.options import WebOptions
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from rps_core.messages import Delivery, Result, Score, State, Verdict
-from rps_core.rules import Final
+from rps_core.protocol.messages import Delivery, Result, Score, State, Verdict
+from rps_core.protocol.rules import Final
 from rps_core.text import count_of, printable
 
 

@@ -13,17 +13,23 @@ from rps_cli import options
 from rps_cli.output import write_all
 from rps_cli.summary import table
 from rps_core.errors import RpsError
-from rps_core.role import Event
-from rps_core.settings import DEFAULT_NAME, Settings
-from rps_core.shell import drive, link_for
-from rps_core.text import parse_round
-from rps_core.timing import DEFAULT_TIMEOUT
-from rps_core.topics import Envelope
-from rps_live.leaderboard import LIMIT_NOTICE, Leaderboard, entries, points_per_round, result_sum
-from rps_live.readback import RowReader, batches
+from rps_core.mqtt.settings import DEFAULT_NAME, Settings
+from rps_core.mqtt.shell import drive, link_for
+from rps_core.protocol.role import Event
+from rps_core.protocol.timing import DEFAULT_TIMEOUT
+from rps_core.protocol.topics import Envelope
+from rps_live.arguments import parse_round
+from rps_live.reading import RowReader, batches
 from rps_live.rows import Table
-from rps_live.tournament_view import TournamentView
-from rps_live.viewer import VIEWED, Viewer
+from rps_live.viewing.leaderboard import (
+    LIMIT_NOTICE,
+    Leaderboard,
+    entries,
+    points_per_round,
+    result_sum,
+)
+from rps_live.viewing.tournament_view import TournamentView
+from rps_live.viewing.viewer import VIEWED, Viewer
 
 COLUMNS = ["name", "rank", "phase", "rounds", "move", "outcome", "sum", "finished"]
 OPTIONAL_COLUMNS = ["points/round", "current run"]  # each is shown only if some row has a value

@@ -14,14 +14,14 @@ from rps_cli import lifetime, options
 from rps_cli.output import write_all
 from rps_cli.summary import score_line, state_line, summary
 from rps_core.errors import NoConnection
-from rps_core.settings import DEFAULT_NAME, Settings
-from rps_core.shell import running
+from rps_core.mqtt.settings import DEFAULT_NAME, Settings
+from rps_core.mqtt.shell import running
+from rps_core.protocol.timing import DEFAULT_TIMEOUT, HEARTBEAT, SILENCE
 from rps_core.tasks import plain_errors, side_tasks
 from rps_core.text import printable
-from rps_core.timing import DEFAULT_TIMEOUT, HEARTBEAT, SILENCE
 from rps_live import Connection, Result, Score, State, Subscriber, Unfinished, Update
-from rps_live.status_line import rate_words
-from rps_live.viewer import Viewer
+from rps_live.viewing.status_line import rate_words
+from rps_live.viewing.viewer import Viewer
 
 NAMES_SHOWN = 10
 

@@ -1,1 +1,1 @@
-"""The protocol (rules, messages, topics, cursor, timing) and the MQTT link."""
+"""What the other packages share: the protocol, the MQTT link, errors and SQLite files."""

@@ -2,13 +2,14 @@
 
 import logging
 
+from rps_broker.server import local_broker
 from rps_core.errors import BadInput, NameInUse, NoConnection, RpsError, Unfinished
-from rps_core.messages import Control, Result, Score, State, Verdict
-from rps_core.role import Connection
-from rps_core.settings import Broker
-from rps_live.embedded_broker.server import local_broker
-from rps_live.playing import play, score
-from rps_live.readback import rounds
+from rps_core.mqtt.settings import Broker
+from rps_core.protocol.messages import Control, Result, Score, State, Verdict
+from rps_core.protocol.role import Connection, Effect, Event, Role
+from rps_core.protocol.topics import Envelope
+from rps_live.playing import play, run_role, score
+from rps_live.reading import rounds
 from rps_live.rows import Row
 from rps_live.steering import control
 from rps_live.subscriber import Subscriber, Update
@@ -18,9 +19,13 @@ __all__ = [
     "Broker",
     "Connection",
     "Control",
+    "Effect",
+    "Envelope",
+    "Event",
     "NameInUse",
     "NoConnection",
     "Result",
+    "Role",
     "Row",
     "RpsError",
     "Score",
@@ -33,6 +38,7 @@ __all__ = [
     "local_broker",
     "play",
     "rounds",
+    "run_role",
     "score",
 ]
 

@@ -1,32 +1,33 @@
-"""`play` and `score` for Python programs: the commands of those names, without any output.
-
-They need the top-level packages `simulator` and `consumers`. A project may have modules of its own
-under such common names, so these are imported only when they are needed, and checked first.
-"""
+"""`score`, `play` and `run_role`: what a Python program runs in its own process."""
 
 import asyncio
-import importlib.util
 import io
 import os
-import pkgutil
 import re
 from collections.abc import Iterable
 from contextlib import AsyncExitStack
 from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
+from rps_broker.server import local_broker
 from rps_core.errors import BadInput
-from rps_core.messages import Result, Verdict
-from rps_core.settings import DEFAULT_NAME, DEFAULT_PREFIX, Broker
-from rps_core.shell import drive, link_for, running
+from rps_core.mqtt.settings import DEFAULT_BROKER, DEFAULT_NAME, DEFAULT_PREFIX, Broker
+from rps_core.mqtt.shell import drive, link_for, running
+from rps_core.protocol.messages import Result, Verdict
+from rps_core.protocol.role import Role
+from rps_core.protocol.timing import DEFAULT_TIMEOUT
 from rps_core.tasks import in_thread, plain_errors
-from rps_core.timing import DEFAULT_TIMEOUT
-from rps_live.arguments import check_timeout, parse_settings
-from rps_live.embedded_broker.server import local_broker
-
-if TYPE_CHECKING:
-    from simulator.guide import Guide
+from rps_live.arguments import (
+    check_timeout,
+    make_consumers,
+    parse_pace,
+    parse_roles,
+    parse_settings,
+)
+from rps_simulator.guide import Guide
+from rps_simulator.parser import guide_file
+from rps_simulator.parser.source import SIZE_LIMIT
+from rps_simulator.producer import Producer
 
 ROUND = re.compile("[ABC] [XYZ]")
 
@@ -42,7 +43,6 @@ def score(guide: GuideSource) -> Verdict:
     Raises:
         BadInput: The guide cannot be read, or has a bad line.
     """
-    _check_not_shadowed("simulator")
     return _load(guide).verdict()
 
 
@@ -82,16 +82,11 @@ async def play(
         Unfinished: The run was stopped, or a role was missing or wrong.
         NameInUse: Another producer is playing under the name.
     """
-    _check_not_shadowed("simulator")
-    _check_not_shadowed("consumers")
-    from rps_live import roles
-    from simulator.producer import Producer
-
     settings = parse_settings(Broker() if broker is None else broker, name, prefix)
-    pace = roles.parse_pace(rate, paused, skip_to)
+    pace = parse_pace(rate, paused, skip_to)
     seconds = check_timeout(timeout)
-    own_roles = roles.parse_roles(without)
-    consumers = roles.make_consumers(own_roles, qos)
+    own_roles = parse_roles(without)
+    consumers = make_consumers(own_roles, qos)
     with plain_errors():
         loaded = await asyncio.wrap_future(in_thread(lambda: _load(guide)))  # it can take seconds
         producer = Producer(
@@ -109,15 +104,30 @@ async def play(
     return result
 
 
-def _load(guide: GuideSource) -> "Guide":
-    from simulator import reader
-    from simulator.parser.source import SIZE_LIMIT
+async def run_role(
+    role: Role,
+    broker: Broker | str = DEFAULT_BROKER,
+    name: str = DEFAULT_NAME,
+    *,
+    prefix: str = DEFAULT_PREFIX,
+) -> None:
+    """Run a role of your own on a tournament's topics until it is `done`, reconnecting as needed.
 
+    Raises:
+        BadInput: An argument cannot be used.
+        NoConnection: The broker refused the login.
+        RpsError: The role passed it to its `fail` method.
+    """
+    async with link_for(role, parse_settings(broker, name, prefix)) as link:
+        await drive(role, link)
+
+
+def _load(guide: GuideSource) -> Guide:
     is_text = isinstance(guide, str) and ("\n" in guide or ROUND.fullmatch(guide))
     if is_text and not os.path.exists(str(guide)):
         raise BadInput("bad guide: a string is a path; for a guide's text, pass text.splitlines()")
     if isinstance(guide, str | os.PathLike):
-        return reader.load(os.fspath(guide))
+        return guide_file.load(os.fspath(guide))
     if isinstance(guide, bytes) or not isinstance(guide, Iterable):
         raise BadInput(f"bad guide: expected a path or a list of lines, not {type(guide).__name__}")
     text = io.BytesIO()
@@ -128,24 +138,4 @@ def _load(guide: GuideSource) -> "Guide":
         if text.tell() > SIZE_LIMIT:
             break  # the reader refuses it
     text.seek(0)
-    return reader.read(text, "guide")
-
-
-def _check_not_shadowed(package: str) -> None:
-    """Raise if importing this package of ours would load someone else's code. Import nothing."""
-    ours = Path(__file__).resolve().parents[1] / package
-    spec = importlib.util.find_spec(package)
-    assert spec is not None
-    obstacle = spec.origin  # ours is a namespace package, which has no origin
-    # A folder without __init__.py merges with ours, and hides only the modules of the same name.
-    our_modules = {module.name for module in pkgutil.iter_modules([ours])}
-    for folder in spec.submodule_search_locations or []:
-        if obstacle or Path(folder).resolve() == ours:
-            break
-        clashes = our_modules & {module.name for module in pkgutil.iter_modules([folder])}
-        obstacle = f"the module '{min(clashes)}' in {folder}" if clashes else None
-    if obstacle:
-        raise BadInput(
-            f"rps_live needs its own package '{package}', but {obstacle} is in the way: "
-            "rename that, or run the rps command instead"
-        )
+    return guide_file.read(text, "guide")

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from rps_core import rules
-from rps_core.rules import LETTERS, NOTHING, PLAYS, Codes, Totals, add_up
+from rps_core.protocol import rules
+from rps_core.protocol.rules import LETTERS, NOTHING, PLAYS, Codes, Totals, add_up
 
 
 class Row(NamedTuple):

@@ -4,13 +4,13 @@ import time
 from typing import get_args
 
 from rps_core.errors import BadInput
-from rps_core.messages import Action, Control, State
-from rps_core.settings import DEFAULT_PREFIX, Broker
-from rps_core.shell import drive, link_for
-from rps_core.text import parse_rate, parse_round, printable
-from rps_live.arguments import check_timeout, parse_settings
-from rps_live.pending_control import PendingControl
-from rps_live.viewer import Viewer
+from rps_core.mqtt.settings import DEFAULT_PREFIX, Broker
+from rps_core.mqtt.shell import drive, link_for
+from rps_core.protocol.messages import Action, Control, State
+from rps_core.text import printable
+from rps_live.arguments import check_timeout, parse_rate, parse_round, parse_settings
+from rps_live.viewing.pending_control import PendingControl
+from rps_live.viewing.viewer import Viewer
 
 
 async def control(

@@ -7,15 +7,15 @@ from contextlib import suppress
 from typing import Self
 
 from rps_core.errors import BadInput, NoConnection
-from rps_core.messages import Control, Result, Score, State
-from rps_core.role import CONNECTING, Connection
-from rps_core.rules import INTERPRETATIONS
-from rps_core.settings import DEFAULT_BROKER, DEFAULT_NAME, DEFAULT_PREFIX, Broker
-from rps_core.shell import drive, link_for
-from rps_core.topics import Envelope
-from rps_live.arguments import parse_reader_timeout, parse_settings
-from rps_live.pending_control import PendingControl
-from rps_live.viewer import Viewer
+from rps_core.mqtt.settings import DEFAULT_BROKER, DEFAULT_NAME, DEFAULT_PREFIX, Broker
+from rps_core.mqtt.shell import drive, link_for
+from rps_core.protocol.messages import Control, Result, Score, State
+from rps_core.protocol.role import CONNECTING, Connection
+from rps_core.protocol.rules import INTERPRETATIONS
+from rps_core.protocol.topics import Envelope
+from rps_live.arguments import check_timeout, parse_settings
+from rps_live.viewing.pending_control import PendingControl
+from rps_live.viewing.viewer import Viewer
 
 SEND_WITHIN = 5.0  # seconds for which a control waits for a connection
 
@@ -54,10 +54,10 @@ class Subscriber:
         *,
         new: bool = False,
     ) -> None:
-        self._viewer = Viewer(name, new=new, timeout=parse_reader_timeout(timeout))
+        self._viewer = Viewer(name, new=new, timeout=check_timeout(timeout))
         self._link = link_for(self._viewer, parse_settings(broker, name, prefix))
         self.name = name
-        self.standing = self._viewer.look_up(name, time.monotonic())
+        self.standing = self._viewer.track(name, time.monotonic())
         self.connection = CONNECTING
         self._new = new
         self._updates: deque[Update] = deque()

@@ -2,12 +2,12 @@
 
 import functools
 
-from rps_core.junk import Junk
-from rps_core.messages import State
-from rps_core.rules import INTERPRETATIONS, Codes, Interpretation, Totals
-from rps_live.log_reader import LogReader
+from rps_core.protocol.messages import State
+from rps_core.protocol.role import Junk
+from rps_core.protocol.rules import INTERPRETATIONS, Codes, Interpretation, Totals
 from rps_live.rows import Row, RunningTotals
-from simulator.guide import Guide
+from rps_live.viewing.log_reader import LogReader
+from rps_simulator.guide import Guide
 
 POINTS = 500  # in one line of the chart, however long the guide
 

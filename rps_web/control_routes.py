@@ -7,9 +7,9 @@ from aiohttp import web
 from pydantic import ValidationError
 
 from rps_core.errors import BadInput, NoConnection
-from rps_core.messages import Control
-from rps_core.topics import Envelope, explain
-from rps_live.pending_control import PendingControl
+from rps_core.protocol.messages import Control
+from rps_core.protocol.topics import Envelope, explain
+from rps_live.viewing.pending_control import PendingControl
 from rps_web.access import Access
 from rps_web.bodies import Uploads, decompress
 from rps_web.runs import Runs

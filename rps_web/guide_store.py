@@ -10,9 +10,9 @@ from functools import partial
 from pydantic import ValidationError
 
 from rps_core.errors import BadInput
-from rps_live.storage import Database, FileFormat, StorageError
+from rps_core.storage import Database, FileFormat, StorageError
+from rps_simulator.guide import Guide
 from rps_web.records import GuideId, KeptGuide, Record, Request, guide_id
-from simulator.guide import Guide
 
 MAX_ROUNDS = 100_000_000  # in all the kept guides together, at a byte each
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from rps_live.embedded_broker.persistence import Saver
+from rps_broker.persistence import Saver
 
 
 class WebOptions(NamedTuple):

@@ -10,16 +10,18 @@ from aiohttp import web
 from pydantic import TypeAdapter, ValidationError
 
 from rps_core.errors import BadInput, NameInUse
-from rps_core.text import parse_rate, printable
-from rps_live.tournament_view import TournamentView
+from rps_core.text import printable
+from rps_live.arguments import parse_rate
+from rps_live.viewing.tournament_view import TournamentView
+from rps_simulator import generator
+from rps_simulator.guide import Guide
+from rps_simulator.pace import Pace
+from rps_simulator.parser import guide_file
 from rps_web.access import Access
 from rps_web.bodies import Uploads, check_size, decompress
 from rps_web.records import guide_id
 from rps_web.runs import Runs
 from rps_web.tournaments import Tournaments, no_such_tournament
-from simulator import generator, reader
-from simulator.guide import Guide
-from simulator.pace import Pace
 
 AT_ONCE = 16  # tournaments that this server plays
 GENERATED_ROUNDS = 2500
@@ -106,7 +108,7 @@ async def _generated(request: web.Request, name: str, view: TournamentView) -> P
 
 def _parse(text: bytes, name: str) -> Parsed:
     notes: list[str] = []
-    return reader.read(io.BytesIO(text), name, notes.append), notes
+    return guide_file.read(io.BytesIO(text), name, notes.append), notes
 
 
 def _pace_in(request: web.Request) -> Pace:

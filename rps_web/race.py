@@ -8,8 +8,8 @@ import heapq
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from rps_live.tournament_view import TournamentView
-from rps_live.viewer import Viewer
+from rps_live.viewing.tournament_view import TournamentView
+from rps_live.viewing.viewer import Viewer
 from rps_web.cached_log import CachedLog
 
 WAITS_FOR = 10.0  # seconds of the others' play for which the race waits for a run that stands still
@@ -36,7 +36,7 @@ class Racer(NamedTuple):
 def rank(viewer: Viewer, now: float) -> tuple[int, dict[str, dict[str, Any]]]:
     """The race's round, and each racer's standing: best first, and empty if it is not that far."""
     racers = {
-        name: Racer(viewer.look_up(name, now), viewer.read(name, CachedLog))
+        name: Racer(viewer.track(name, now), viewer.read(name, CachedLog))
         for name in sorted(_racing(viewer.tournaments))
     }
     number = _round([each for each in racers.values() if not each.view.loops] or [*racers.values()])

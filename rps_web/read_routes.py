@@ -6,9 +6,9 @@ import math
 
 from aiohttp import web
 
-from rps_core.text import parse_round
-from rps_live.leaderboard import LIMIT_NOTICE, entries
+from rps_live.arguments import parse_round
 from rps_live.rows import Table
+from rps_live.viewing.leaderboard import LIMIT_NOTICE, entries
 from rps_web import views
 from rps_web.bodies import send
 from rps_web.cached_log import Scoresheet
@@ -70,7 +70,7 @@ class ReadRoutes:
     async def _sheet_of(
         self, request: web.Request, name: str, last: float = math.inf
     ) -> Scoresheet:
-        view = self._tournaments.look_up(name)
+        view = self._tournaments.track(name)
         if name not in self._tournaments.viewer.log_readers:  # a cached log needs no broker
             view = await self._tournaments.open_existing(name)
         if view.result or not wants_last_result(request):

@@ -8,10 +8,10 @@ not match the broker, which may be another broker altogether, just waits.
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from rps_core.messages import Rate, Result, State
-from rps_core.model import Model
-from rps_live.tournament_view import TournamentView
-from simulator.guide import Guide
+from rps_core.protocol.messages import Rate, Result, State
+from rps_core.protocol.model import Model
+from rps_live.viewing.tournament_view import TournamentView
+from rps_simulator.guide import Guide
 
 Step = Literal["nothing", "start", "resume", "stop", "clear"]
 

@@ -16,22 +16,22 @@ from typing import Any, NamedTuple, NoReturn
 from aiohttp import web
 
 from rps_core.errors import NameInUse, RpsError, Unfinished
-from rps_core.link import Link
-from rps_core.messages import Control, State
-from rps_core.settings import Settings
-from rps_core.shell import drive, link_for
+from rps_core.mqtt.link import Link
+from rps_core.mqtt.settings import Settings
+from rps_core.mqtt.shell import drive, link_for
+from rps_core.protocol.messages import Control, State
+from rps_core.protocol.timing import DEFAULT_TIMEOUT, EACH_ROUND_UP_TO, HEARTBEAT, WINDOW
+from rps_core.protocol.topics import Envelope
+from rps_core.storage import StorageError
 from rps_core.tasks import Start
-from rps_core.timing import DEFAULT_TIMEOUT, EACH_ROUND_UP_TO, HEARTBEAT, WINDOW
-from rps_core.topics import Envelope
-from rps_live.storage import StorageError
-from rps_live.tournament_view import TournamentView
+from rps_live.viewing.tournament_view import TournamentView
+from rps_simulator.cleaner import Cleaner
+from rps_simulator.guide import Guide
+from rps_simulator.pace import Pace
+from rps_simulator.producer import Producer, random_id
 from rps_web.options import WebOptions
 from rps_web.records import Record, Request, guide_id, next_step
 from rps_web.tournaments import Tournaments
-from simulator.cleaner import Cleaner
-from simulator.guide import Guide
-from simulator.pace import Pace
-from simulator.producer import Producer, random_id
 
 CONFIRM_TIMEOUT = 5.0  # seconds without progress before a request is answered as not confirmed
 LEAVE_TIMEOUT = 1.0  # seconds for the producer of a run that has its result to finish
@@ -101,7 +101,7 @@ class Runs:
 
     async def note_control(self, name: str, control: Control) -> None:
         """Record a Stop before it is sent. If the disk refuses, the run must stop all the same."""
-        state = (view := self._tournaments.look_up(name)).state
+        state = (view := self._tournaments.track(name)).state
 
         def stopped(record: Record) -> Record:
             is_ours = state and record.request and record.request.run == state.run
@@ -191,7 +191,7 @@ class Runs:
         """A broker may leave a name out of its listing, so one with no ending is fetched."""
         view = self._tournaments.viewer.tournaments.get(name)
         is_certain = view is not None and (view.over or view.fetched_by_name)
-        return view if view and is_certain else self._tournaments.look_up(name)
+        return view if view and is_certain else self._tournaments.track(name)
 
     def _is_pending(self, name: str) -> bool:
         request, state = self._store.record(name).request, self._view(name).state

@@ -5,12 +5,12 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from rps_core.link import Link
-from rps_core.settings import Settings
-from rps_core.shell import running
+from rps_core.mqtt.link import Link
+from rps_core.mqtt.settings import Settings
+from rps_core.mqtt.shell import running
+from rps_core.storage import Database
 from rps_core.tasks import side_tasks
-from rps_live.storage import Database
-from rps_live.viewer import Viewer
+from rps_live.viewing.viewer import Viewer
 from rps_web import server
 from rps_web.access import Access
 from rps_web.control_routes import ControlRoutes

@@ -13,11 +13,11 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
+from rps_broker.listening import accept_clients, cause
 from rps_core.errors import BadInput, NameInUse, NoConnection, RpsError, Unfinished
+from rps_core.storage import StorageError
 from rps_core.tasks import side_tasks
 from rps_core.text import printable
-from rps_live.listening import accept_clients, cause
-from rps_live.storage import StorageError
 from rps_web.access import ip_address
 
 STATIC = Path(__file__).parent / "static"

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from aiohttp import web
 
 from rps_core.errors import BadInput, NoConnection
-from rps_core.link import Link
-from rps_core.topics import NAME
-from rps_live.leaderboard import Leaderboard
-from rps_live.tournament_view import TournamentView
-from rps_live.viewer import Viewer
+from rps_core.mqtt.link import Link
+from rps_core.protocol.topics import NAME
+from rps_live.viewing.leaderboard import Leaderboard
+from rps_live.viewing.tournament_view import TournamentView
+from rps_live.viewing.viewer import Viewer
 from rps_web.cached_log import CachedLog, Scoresheet, scoresheet_of
 from rps_web.guide_store import GuideStore
 from rps_web.views import logged_rounds
@@ -37,14 +37,14 @@ class Tournaments:
             raise web.HTTPNotFound(text=f"this server shows only '{self.only}'")
         return name
 
-    def look_up(self, name: str) -> TournamentView:
+    def track(self, name: str) -> TournamentView:
         """What is known of a tournament now, which may be nothing yet."""
-        return self.viewer.look_up(name, time.monotonic())
+        return self.viewer.track(name, time.monotonic())
 
     async def open(self, name: str) -> TournamentView:
         """Wait until a name's state is certain."""
         await self._wait_for(name, lambda: self.viewer.knows(name))
-        return self.look_up(name)
+        return self.track(name)
 
     async def open_existing(self, name: str) -> TournamentView:
         if (view := await self.open(name)).state is None:
@@ -54,7 +54,7 @@ class Tournaments:
     async def _wait_for(self, name: str, condition: Callable[[], object]) -> None:
         """The condition is tried after each tick, and looking the name up keeps it in use."""
         self.link.wake()
-        await self.wait_for_broker(lambda: self.look_up(name) and condition())
+        await self.wait_for_broker(lambda: self.track(name) and condition())
 
     async def wait_for_broker(self, condition: Callable[[], object]) -> None:
         """Under load a request is slow, but it fails only if the broker is away."""

@@ -9,9 +9,9 @@ from typing import Any
 from aiohttp import web
 
 from rps_core.errors import BadInput
-from rps_live.leaderboard import LIMIT_NOTICE
-from rps_live.status_line import notice
-from rps_live.tournament_view import TournamentView
+from rps_live.viewing.leaderboard import LIMIT_NOTICE
+from rps_live.viewing.status_line import notice
+from rps_live.viewing.tournament_view import TournamentView
 from rps_web import views
 from rps_web.access import Access
 from rps_web.bodies import send
@@ -90,7 +90,7 @@ class ViewRoutes:
 
     def _build(self, name: str | None, last_result: bool, controls_notice: str) -> dict[str, Any]:
         viewer, leaderboard = self._viewer, self._tournaments.leaderboard()
-        view = self._tournaments.look_up(name) if name else TournamentView()
+        view = self._tournaments.track(name) if name else TournamentView()
         own_name = [name] if name and view.state else []
         records, view_of = self._store.records.items(), viewer.tournaments.get
         resuming = [each for each, record in records if record.is_resuming(view_of(each))]

@@ -3,13 +3,13 @@
 import time
 from typing import Any
 
-from rps_core.messages import Result
-from rps_core.rules import INTERPRETATIONS
-from rps_live.leaderboard import Leaderboard, unranked_entry
-from rps_live.run_view import RECENT
-from rps_live.status_line import clock, player, status_line
-from rps_live.tournament_view import TournamentView
-from rps_live.viewer import Viewer
+from rps_core.protocol.messages import Result
+from rps_core.protocol.rules import INTERPRETATIONS
+from rps_live.viewing.leaderboard import Leaderboard, unranked_entry
+from rps_live.viewing.run_view import RECENT
+from rps_live.viewing.status_line import clock, player, status_line
+from rps_live.viewing.tournament_view import TournamentView
+from rps_live.viewing.viewer import Viewer
 from rps_web import race
 from rps_web.cached_log import CachedLog, Scoresheet
 

@@ -6,10 +6,10 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
 
-from rps_core.rules import INTERPRETATIONS, NOTHING, Interpretation
-from rps_live.run_view import RECENT
-from rps_live.status_line import player, status_line
-from rps_live.tournament_view import TournamentView
+from rps_core.protocol.rules import INTERPRETATIONS, NOTHING, Interpretation
+from rps_live.viewing.run_view import RECENT
+from rps_live.viewing.status_line import player, status_line
+from rps_live.viewing.tournament_view import TournamentView
 
 TITLES = {"move": "Column 2 as a move", "outcome": "Column 2 as an outcome"}
 STYLES = {"win": "green", "draw": "yellow", "loss": "red"}

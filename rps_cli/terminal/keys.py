@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from rps_core.messages import Control, Rate, State
+from rps_core.protocol.messages import Control, Rate, State
 
 HINT = "space pause  n step  +/- rate  m max  f skip 10%  g go to  s stop  q quit"
 RATES: list[float] = [0.5, 1, 2, 5, 10, 25, 50, 100, 250, 500, 1000]

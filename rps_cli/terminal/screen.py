@@ -16,13 +16,13 @@ from rich.text import Text
 from rps_cli.terminal import board
 from rps_cli.terminal.keys import Keys, keyboard
 from rps_core.errors import BadInput
-from rps_core.settings import Settings
+from rps_core.mqtt.settings import Settings
+from rps_core.protocol.timing import HEARTBEAT
 from rps_core.tasks import side_tasks
-from rps_core.timing import HEARTBEAT
 from rps_live import Subscriber
-from rps_live.pending_control import PendingControl
-from rps_live.status_line import notice
-from simulator.producer import Producer
+from rps_live.viewing.pending_control import PendingControl
+from rps_live.viewing.status_line import notice
+from rps_simulator.producer import Producer
 
 FRAME_SECONDS = 0.1
 ERROR_SECONDS = 5.0  # seconds that a failed control's error stays on screen, at least

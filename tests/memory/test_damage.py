@@ -8,8 +8,8 @@ import pytest
 from oracle import EXAMPLE, random_lines
 from simulation import Simulation
 
-from rps_core.messages import Delivery, Reception, Result, Score, State
-from rps_core.topics import decode
+from rps_core.protocol.messages import Delivery, Reception, Result, Score, State
+from rps_core.protocol.topics import decode
 
 LINES = random_lines(200)
 QOS = {"qos": True}  # newer than the seal, and no total depends on it

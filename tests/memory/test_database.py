@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing, suppress
 import pytest
 
 from rps_core.errors import BadInput
-from rps_live.storage import Database, FileFormat, StorageError
+from rps_core.storage import Database, FileFormat, StorageError
 
 NOTES = FileFormat("notes.sqlite3", "CREATE TABLE notes (text TEXT);")
 SIGNED = NOTES._replace(migrations=("ALTER TABLE notes ADD author TEXT DEFAULT 'ann';",))

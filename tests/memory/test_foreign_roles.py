@@ -8,12 +8,12 @@ from oracle import EXAMPLE, assert_exact, random_lines, running
 from outside_roles import WrongScorer
 from simulation import Simulation
 
-from consumers.reporter import Reporter
-from consumers.scorer import Scorer
+from rps_consumers.reporter import Reporter
+from rps_consumers.scorer import Scorer
 from rps_core.errors import Unfinished
-from rps_core.messages import Result, Round
-from rps_core.topics import Envelope, decode
-from rps_live.status_line import notice
+from rps_core.protocol.messages import Result, Round
+from rps_core.protocol.topics import Envelope, decode
+from rps_live.viewing.status_line import notice
 
 LINES = random_lines(200)
 TRUE_TOTALS = [totals[0] for totals in running(LINES, "move")]

@@ -4,12 +4,12 @@ import pytest
 from oracle import EXAMPLE, codes, random_lines, true_rows
 from simulation import Simulation
 
-from rps_core.cursor import PAGES_PER_FETCH
 from rps_core.errors import NoConnection
-from rps_core.messages import Page, Round
-from rps_core.role import Listen
-from rps_core.topics import Envelope, decode, encode
-from simulator.cleaner import Cleaner
+from rps_core.protocol.cursor import PAGES_PER_FETCH
+from rps_core.protocol.messages import Page, Round
+from rps_core.protocol.role import Listen
+from rps_core.protocol.topics import Envelope, decode, encode
+from rps_simulator.cleaner import Cleaner
 
 LINES = random_lines(1700)
 
@@ -78,7 +78,7 @@ def test_a_resumed_run_repairs_its_log():
 
 @pytest.mark.parametrize("state_survives", [True, False])
 def test_a_new_run_removes_the_pages_left_over(monkeypatch, state_survives):
-    monkeypatch.setattr("simulator.log_writer.MAX_BLIND_REMOVALS", 2)
+    monkeypatch.setattr("rps_simulator.log_writer.MAX_BLIND_REMOVALS", 2)
     sim = Simulation()
     sim.finish(sim.producer(LINES), LINES)
     if not state_survives:

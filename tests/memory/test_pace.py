@@ -8,9 +8,9 @@ from oracle import EXAMPLE, random_lines
 from simulation import Simulation
 
 from rps_core.errors import BadInput, Unfinished
-from rps_core.messages import Control
-from rps_core.topics import Envelope
-from simulator.pace import Pace
+from rps_core.protocol.messages import Control
+from rps_core.protocol.topics import Envelope
+from rps_simulator.pace import Pace
 
 LINES = random_lines(1000)
 

@@ -4,12 +4,12 @@ import pytest
 from oracle import EXAMPLE, codes, random_lines
 from simulation import Simulation
 
-from consumers import run_table
+from rps_consumers import run_table
 from rps_core.errors import NameInUse, NoConnection, Unfinished
-from rps_core.messages import Result, Round, Score, State
-from rps_core.timing import WINDOW
-from rps_core.topics import Envelope
-from simulator.cleaner import Cleaner
+from rps_core.protocol.messages import Result, Round, Score, State
+from rps_core.protocol.timing import WINDOW
+from rps_core.protocol.topics import Envelope
+from rps_simulator.cleaner import Cleaner
 
 LINES = random_lines(200)
 
@@ -122,7 +122,7 @@ def test_restart_resumes_from_the_retained_score():
 
 
 def test_restart_from_nothing_catches_up_in_chunks(monkeypatch):
-    monkeypatch.setattr("rps_core.cursor.PAGES_PER_FETCH", 2)
+    monkeypatch.setattr("rps_core.protocol.cursor.PAGES_PER_FETCH", 2)
     sim, lines = Simulation(), random_lines(3000)
     producer = sim.producer(lines, paused=True)
     sim.control("skip-to", 2400)

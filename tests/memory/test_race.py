@@ -4,10 +4,10 @@ import pytest
 from oracle import random_lines, running
 from simulation import Simulation
 
-from rps_core.messages import Control
-from rps_core.topics import Envelope
-from rps_live.leaderboard import Leaderboard
-from rps_live.viewer import Viewer
+from rps_core.protocol.messages import Control
+from rps_core.protocol.topics import Envelope
+from rps_live.viewing.leaderboard import Leaderboard
+from rps_live.viewing.viewer import Viewer
 from rps_web import race
 
 LINES = random_lines(1000)

@@ -11,8 +11,8 @@ from oracle import EXAMPLE, LINES, codes, random_lines
 
 from rps_core.errors import BadInput
 from rps_live.rows import Table
-from simulator.parser import source
-from simulator.reader import read
+from rps_simulator.parser import source
+from rps_simulator.parser.guide_file import read
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
 

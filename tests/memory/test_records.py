@@ -8,14 +8,14 @@ import pytest
 from rig import ROOT
 
 from rps_core.errors import BadInput
-from rps_core.messages import State
-from rps_core.topics import Envelope
-from rps_live.storage import Database, StorageError
-from rps_live.tournament_view import TournamentView
+from rps_core.protocol.messages import State
+from rps_core.protocol.topics import Envelope
+from rps_core.storage import Database, StorageError
+from rps_live.viewing.tournament_view import TournamentView
+from rps_simulator.guide import Guide
 from rps_web import guide_store
 from rps_web.guide_store import GUIDES_FILE, GuideStore
 from rps_web.records import KeptGuide, Record, Request, guide_id, next_step
-from simulator.guide import Guide
 
 GUIDE = Guide(b"249")
 STATE = json.loads((ROOT / "tests/stored/0.2.0.json").read_text())["rps/killed/state"]

@@ -6,9 +6,9 @@ from oracle import EXAMPLE, codes, random_lines, true_rows
 from simulation import Simulation
 
 from rps_core.errors import NameInUse
-from rps_core.role import Connection, Fetch, Fetched, Subscribed
-from rps_core.subscriptions import QUIET_PERIOD, RESEND_AFTER, Subscriptions, Unsubscribe
-from simulator.cleaner import Cleaner
+from rps_core.mqtt.subscriptions import QUIET_PERIOD, RESEND_AFTER, Subscriptions, Unsubscribe
+from rps_core.protocol.role import Connection, Fetch, Fetched, Subscribed
+from rps_simulator.cleaner import Cleaner
 
 LINES = random_lines(1700)
 

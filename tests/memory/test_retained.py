@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from paho.mqtt.client import topic_matches_sub
 
-from rps_live.embedded_broker.retained import Retained, RetainedMessages
+from rps_broker.retained import Retained, RetainedMessages
 
 topics = st.lists(st.sampled_from(["a", "b", ""]), min_size=1, max_size=3).map("/".join)
 filters = st.tuples(

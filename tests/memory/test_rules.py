@@ -3,9 +3,9 @@
 import pytest
 from oracle import EXAMPLE, assert_exact, codes, random_lines
 
-from consumers.latency import Latencies
-from rps_core.rules import PLAYS, checksum
-from simulator.guide import Guide
+from rps_consumers.tally import Latencies
+from rps_core.protocol.rules import PLAYS, checksum
+from rps_simulator.guide import Guide
 
 
 @pytest.mark.parametrize(

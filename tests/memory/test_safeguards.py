@@ -4,15 +4,15 @@ import pytest
 from oracle import EXAMPLE, codes, random_lines
 from simulation import Simulation
 
-from rps_core.cursor import MAX_EARLY, Cursor
 from rps_core.errors import NameInUse
-from rps_core.junk import Junk
-from rps_core.messages import Page
-from rps_core.rules import checksum
-from rps_core.topics import Envelope, encode
-from simulator.cleaner import Cleaner
-from simulator.guide import Guide
-from simulator.stream import Stream
+from rps_core.protocol.cursor import MAX_EARLY, Cursor
+from rps_core.protocol.messages import Page
+from rps_core.protocol.role import Junk
+from rps_core.protocol.rules import checksum
+from rps_core.protocol.topics import Envelope, encode
+from rps_simulator.cleaner import Cleaner
+from rps_simulator.guide import Guide
+from rps_simulator.stream import Stream
 
 LINES = random_lines(200)
 

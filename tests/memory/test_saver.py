@@ -8,10 +8,10 @@ import time
 import pytest
 from rig import until
 
-from rps_core.messages import State
-from rps_live.embedded_broker import persistence
-from rps_live.embedded_broker.persistence import Saver
-from rps_live.embedded_broker.retained import Retained, RetainedMessages
+from rps_broker import persistence
+from rps_broker.persistence import Saver
+from rps_broker.retained import Retained, RetainedMessages
+from rps_core.protocol.messages import State
 
 FIRST, SECOND = Retained("a", b"first", 1), Retained("b", b"second", 0)
 PAUSED = json.loads(

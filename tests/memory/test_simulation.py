@@ -7,10 +7,10 @@ import pytest
 from fault_injection import FAULTS, FaultySimulation
 from oracle import assert_exact, codes, row, running, true_rows
 
-from rps_core import cursor
 from rps_core.errors import NameInUse, NoConnection, Unfinished
-from rps_core.messages import Result, Round, Score, State
-from simulator.log_writer import LogWriter
+from rps_core.protocol import cursor
+from rps_core.protocol.messages import Result, Round, Score, State
+from rps_simulator.log_writer import LogWriter
 
 pytestmark = pytest.mark.slow
 SEEDS = int(os.environ.get("RPS_TEST_SEEDS", 300))

@@ -6,9 +6,9 @@ from contextlib import closing
 
 import pytest
 
+from rps_core import storage
 from rps_core.errors import BadInput
-from rps_live import storage
-from rps_live.storage import FileFormat, check_folder, open_database
+from rps_core.storage import FileFormat, check_folder, open_database
 
 NOTES = FileFormat("notes.sqlite3", "CREATE TABLE notes (text TEXT);")
 OTHER = NOTES._replace(file_name="other.sqlite3")

@@ -8,10 +8,10 @@ from oracle import EXAMPLE, assert_exact, random_lines
 from outside_roles import WrongReporter, WrongScorer, unsealed
 from simulation import Simulation
 
-from consumers.reporter import Reporter
-from rps_core.messages import State
-from rps_core.topics import Envelope
-from rps_live.leaderboard import entries
+from rps_consumers.reporter import Reporter
+from rps_core.protocol.messages import State
+from rps_core.protocol.topics import Envelope
+from rps_live.viewing.leaderboard import entries
 
 LINES = random_lines(200)
 any_broker = pytest.mark.parametrize("replay", [Replay(), Replay(sends_marker=False)])

@@ -9,12 +9,12 @@ from oracle import EXAMPLE, random_lines, running
 from simulation import Simulation
 
 from rps_cli.terminal.keys import Keys
-from rps_core.messages import Status
-from rps_core.topics import Envelope, decode
-from rps_live.status_line import clock, notice, status_line
-from rps_live.tournament_view import TournamentView
-from rps_live.view_table import IN_USE_FOR
-from rps_live.viewer import Viewer
+from rps_core.protocol.messages import Status
+from rps_core.protocol.topics import Envelope, decode
+from rps_live.viewing.status_line import clock, notice, status_line
+from rps_live.viewing.tournament_view import TournamentView
+from rps_live.viewing.view_table import IN_USE_FOR
+from rps_live.viewing.viewer import Viewer
 from rps_web import views
 from rps_web.cached_log import POINTS, CachedLog
 
@@ -91,11 +91,11 @@ def test_the_newest_are_listed_and_any_is_found_by_name():
         "e": "finished",
         "b": "finished",
     }
-    viewer.look_up("c", sim.now)
+    viewer.track("c", sim.now)
     assert not viewer.knows("c")
     sim.run(0.2)
     assert viewer.knows("c")
-    assert viewer.look_up("c", sim.now).result.move.total == 15
+    assert viewer.track("c", sim.now).result.move.total == 15
     assert len(viewer.tournaments) == 3
 
 
@@ -246,16 +246,16 @@ def test_a_silent_broker_is_not_blamed_on_the_producer():
 
 
 def test_a_tournament_is_kept_while_it_is_looked_up_and_released_afterwards(monkeypatch):
-    monkeypatch.setattr("rps_live.view_table.ALWAYS_IN_USE", 1)
+    monkeypatch.setattr("rps_live.viewing.view_table.ALWAYS_IN_USE", 1)
     sim = Simulation()
     viewer = sim.start(Viewer(None, most=3))
     sim.finish(sim.producer(EXAMPLE, name="held"), EXAMPLE)
-    view, reader = viewer.look_up("held", sim.now), viewer.read("held", CachedLog)
+    view, reader = viewer.track("held", sim.now), viewer.read("held", CachedLog)
     assert not viewer.tournaments.overflowed
     for name in "abcd":
         sim.finish(sim.producer(EXAMPLE, name=name), EXAMPLE)
-        viewer.look_up("held", sim.now)
-        viewer.look_up(name, sim.now)
+        viewer.track("held", sim.now)
+        viewer.track(name, sim.now)
         sim.run(IN_USE_FOR - 1)
     assert (viewer.tournaments["held"], viewer.log_readers["held"]) == (view, reader)
     assert viewer.tournaments.overflowed
@@ -268,7 +268,7 @@ def test_names_are_looked_up_concurrently():
     viewer, names = sim.start(Viewer(None)), [f"cup-{number}" for number in range(60)]
     sim.run(1)
     for name in names:
-        viewer.look_up(name, sim.now)
+        viewer.track(name, sim.now)
     assert not any(map(viewer.knows, names))
     assert sim.run(0.5, until=lambda: all(map(viewer.knows, names)))
 

@@ -7,14 +7,14 @@ import pytest
 from oracle import EXAMPLE, codes
 from rig import ROOT
 
-from rps_core.messages import Result, State
-from rps_core.role import Connection
-from rps_core.timing import WINDOW
-from rps_core.topics import Envelope
+from rps_core.protocol.messages import Result, State
+from rps_core.protocol.role import Connection
+from rps_core.protocol.timing import WINDOW
+from rps_core.protocol.topics import Envelope
+from rps_simulator.guide import Guide
+from rps_simulator.pace import Pace
+from rps_simulator.producer import Producer
 from rps_web.runs import shared_window
-from simulator.guide import Guide
-from simulator.pace import Pace
-from simulator.producer import Producer
 
 
 def state(rate="max", phase="playing", skip_to=0, waiting_for=()):

@@ -27,7 +27,7 @@ def test_a_scorers_warning_about_junk_is_shown_once(rig):
 
 
 def test_a_crash_in_a_child_exits_with_1_and_its_traceback(rig):
-    bug = "from consumers.scorer import Scorer; Scorer.tick = lambda *_: 1 / 0"
+    bug = "from rps_consumers.scorer import Scorer; Scorer.tick = lambda *_: 1 / 0"
     main = [sys.executable, "-c", f"{bug}; from rps_cli.main import main; main()"]
     play = rig.start(*main, "play", rig.guide(["A Y"]))
     play.says("ZeroDivisionError")

@@ -13,9 +13,9 @@ from proxy import PUBACK, SUBACK, UNSUBACK, Proxy
 from rig import PATIENCE, Mosquitto, Port, Rig, free_port
 from websockets.asyncio.server import serve
 
-from rps_core.client import STALL_TIMEOUT, Client
-from rps_core.diagnosis import HungUp
-from rps_core.settings import Broker
+from rps_core.mqtt.client import STALL_TIMEOUT, Client
+from rps_core.mqtt.diagnosis import HungUp
+from rps_core.mqtt.settings import Broker
 
 CONNACK = b"\x20\x02\x00\x00"
 HELLO = b"\x31\x08\x00\x01ahello"  # a retained PUBLISH on the topic "a"
@@ -153,7 +153,7 @@ async def test_a_connection_that_acknowledges_nothing_is_dropped(mosquitto):
 
 
 async def test_answers_that_never_come_leak_nothing(mosquitto, monkeypatch):
-    monkeypatch.setattr("rps_core.client.ANSWER_TIMEOUT", 0.01)
+    monkeypatch.setattr("rps_core.mqtt.client.ANSWER_TIMEOUT", 0.01)
     with Proxy(mosquitto, drops=lambda kind, _: kind in (SUBACK, UNSUBACK)) as proxy:
         async with connect(proxy.url) as client:
             callbacks = [lambda codes: None]

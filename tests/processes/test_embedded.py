@@ -15,11 +15,11 @@ import pytest
 from paho.mqtt import client as paho
 from rig import PATIENCE, Port, Rig, free_port, until
 
+from rps_broker import streams
+from rps_broker.amqtt_fixes import FixedBroker
+from rps_broker.retained import RetainedMessages
+from rps_broker.server import HOST, listen, local_broker
 from rps_core.errors import BadInput
-from rps_live.embedded_broker import streams
-from rps_live.embedded_broker.amqtt_fixes import FixedBroker
-from rps_live.embedded_broker.retained import RetainedMessages
-from rps_live.embedded_broker.server import HOST, listen, local_broker
 
 CONNECT = b"\x10\x0d\x00\x04MQTT\x04\x02\x00\x3c\x00\x01x"
 

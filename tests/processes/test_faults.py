@@ -9,14 +9,14 @@ from oracle import EXAMPLE, POINTS, assert_exact, codes, random_lines, row, runn
 from proxy import Proxy
 from rig import PATIENCE, Mosquitto, until
 
-from rps_core.junk import Junk
-from rps_core.link import Link
-from rps_core.settings import Broker, Settings
-from rps_core.shell import drive, link_for
-from rps_core.topics import CHANNELS, Envelope
-from simulator.guide import Guide
-from simulator.pace import Pace
-from simulator.producer import Producer
+from rps_core.mqtt.link import Link
+from rps_core.mqtt.settings import Broker, Settings
+from rps_core.mqtt.shell import drive, link_for
+from rps_core.protocol.role import Junk
+from rps_core.protocol.topics import CHANNELS, Envelope
+from rps_simulator.guide import Guide
+from rps_simulator.pace import Pace
+from rps_simulator.producer import Producer
 
 LINES = random_lines(2500)
 
@@ -295,7 +295,7 @@ async def test_a_link_that_is_closed_just_as_it_is_cut_does_close(mosquitto, tur
 
 
 async def test_a_full_inbox_pauses_reading_and_loses_nothing(mosquitto, monkeypatch):
-    monkeypatch.setattr("rps_core.link.INBOX_LIMIT", 10)
+    monkeypatch.setattr("rps_core.mqtt.link.INBOX_LIMIT", 10)
     link, values = Link(Settings(Broker(mosquitto.url)), ["control"], Junk()), []
     controls = [f'{{"action":"rate","value":{n}}}' for n in range(1, 501)]
     async with asyncio.timeout(PATIENCE), link:

@@ -7,7 +7,7 @@ import sys
 from oracle import EXAMPLE
 from rig import ROOT
 
-from rps_core.topics import decode
+from rps_core.protocol.topics import decode
 
 # These differ from one run to the next.
 VARYING = {"run", "producer", "seal", "started_at", "sent_at", "finished_at", "elapsed", "seconds"}

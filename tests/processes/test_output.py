@@ -14,7 +14,7 @@ from rig import RPS, until
 
 from rps_cli.output import ClosedPipe, write
 from rps_core.errors import BadInput
-from simulator import reader
+from rps_simulator.parser import guide_file
 
 
 @pytest.fixture
@@ -93,7 +93,9 @@ def test_an_invalid_argument_is_a_closed_pipe_only_on_windows(monkeypatch, platf
 @pytest.mark.parametrize(("platform", "keys"), [("win32", "Ctrl-Z and Enter"), ("linux", "Ctrl-D")])
 def test_a_guide_that_is_typed_gets_the_keys_that_end_it(monkeypatch, caplog, platform, keys):
     terminal = Mock(buffer=io.BytesIO(b"A Y\n"), **{"isatty.return_value": True})
-    monkeypatch.setattr("simulator.reader.sys", Mock(platform=platform, stdin=terminal))
+    monkeypatch.setattr(
+        "rps_simulator.parser.guide_file.sys", Mock(platform=platform, stdin=terminal)
+    )
     caplog.set_level("INFO", "rps")
-    reader.load("-")
+    guide_file.load("-")
     assert caplog.messages == [f"type the guide, and end it with {keys}"]

@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import json
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -25,7 +24,7 @@ from rps_live import (
     rounds,
     score,
 )
-from simulator.parser import source
+from rps_simulator.parser import source
 
 
 @pytest.fixture
@@ -189,33 +188,17 @@ def test_in_a_script_play_prints_nothing_forks_nothing_and_changes_no_setting(ri
     assert script.err == ""
 
 
-SHADOWED = """
+BESIDE_OWN_MODULES = """
 import asyncio, json, sys
 from rps_live import *
 
-loaded = [each for each in ("amqtt", "aiohttp", "simulator", "consumers") if each in sys.modules]
-errors = []
-for call in (lambda: score(["A Y"]), lambda: asyncio.run(play(["A Y"]))):
-    try:
-        call()
-    except BadInput as error:
-        errors.append(str(error))
-print(json.dumps({"loaded": loaded, "errors": errors}))
+loaded = [each for each in ("amqtt", "aiohttp") if each in sys.modules]
+print(json.dumps([loaded, score(["A Y"]).move.total, asyncio.run(play(["A Y"])).move.total]))
 """
 
 
-@pytest.mark.parametrize(
-    ("own_file", "refused", "named"),
-    [
-        ("simulator.py", 2, "simulator.py is in the way"),
-        ("consumers/__init__.py", 1, "consumers/__init__.py is in the way"),
-        ("simulator/reader.py", 2, "the module 'reader' in"),
-        ("simulator/physics.py", 0, ""),
-    ],
-)
-def test_in_a_project_with_its_own_simulator_or_consumers(rig, own_file, refused, named):
-    (rig.folder / own_file).parent.mkdir(exist_ok=True)
-    (rig.folder / own_file).write_text("raise SystemExit('the project was imported')")
-    report = json.loads(rig.start(sys.executable, rig.file(SHADOWED, ".py")).ends().out)
-    assert report["loaded"] == []
-    assert [named in error for error in report["errors"]] == [True] * refused
+def test_in_a_project_with_its_own_simulator_and_consumers(rig):
+    for own_file in ("simulator.py", "consumers.py"):
+        (rig.folder / own_file).write_text("raise SystemExit('the project was imported')")
+    assert rig.start(sys.executable, rig.file(BESIDE_OWN_MODULES, ".py")).result() == [[], 8, 8]
+    assert "rps-live" in rig.rps("--version", env={"PYTHONPATH": "."}, cwd=rig.folder).ends().out

@@ -30,10 +30,7 @@ def test_a_wheel_holds_everything_and_plays_outside_the_checkout(rig):
         *main, "play", rig.guide(EXAMPLE), "--json", "--web", "--port", 0, env=path, cwd=rig.folder
     )
     assert_exact(play.result(), EXAMPLE)
-    # These two names are common, so a user's own package of that name keeps its own.
-    assert not any(
-        (installed / each / "__init__.py").exists() for each in ("consumers", "simulator")
-    )
+    assert all(each.name.startswith("rps_") for each in installed.iterdir())
     assert {each.name for each in (installed / "rps_web/static").iterdir()} == {
         each.name for each in STATIC.iterdir()
     }

@@ -14,9 +14,7 @@ from proxy import Proxy
 from rig import PATIENCE, ROOT, Mosquitto, until
 
 import rps_live
-from consumers import subscriber
-from rps_core import errors
-from rps_core.rules import checksum
+from rps_core.protocol.rules import checksum
 
 LINES = random_lines(2600)
 ROWS = true_rows(LINES)
@@ -209,12 +207,6 @@ def test_the_examples_run_beside_a_users_own_packages(rig, mosquitto):
     for script, words in [("streaks.py", "streak in 6 rounds is 3"), ("follow.py", "result 37")]:
         copy = shutil.copy(ROOT / "examples" / script, rig.folder)
         assert words in rig.start(sys.executable, copy, mosquitto.url).ends().out
-
-
-def test_rps_live_offers_the_first_api_too():
-    for module, names in [(subscriber, subscriber.__all__), (errors, dir(errors))]:
-        for name in filter(lambda name: not name.startswith("_"), names):
-            assert getattr(rps_live, name) is getattr(module, name)
 
 
 @pytest.mark.parametrize("how", ["leaves", "breaks"])

@@ -8,7 +8,7 @@ from oracle import EXAMPLE, assert_exact
 from rig import Mosquitto, free_port, need
 
 from rps_core.errors import BadInput
-from rps_core.settings import Broker
+from rps_core.mqtt.settings import Broker
 
 PASSWORD = "open s@same"
 

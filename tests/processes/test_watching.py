@@ -9,9 +9,9 @@ from oracle import EXAMPLE, assert_exact, random_lines, running
 from proxy import Proxy
 from rig import PATIENCE, ROOT, free_port
 
-from consumers.subscriber import Connection, Result, Score, Subscriber
 from rps_core.errors import BadInput, NoConnection
-from rps_core.messages import Control
+from rps_core.protocol.messages import Control
+from rps_live import Connection, Result, Score, Subscriber
 
 LINES = random_lines(1000)
 

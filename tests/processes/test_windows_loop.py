@@ -10,8 +10,8 @@ import pytest
 from oracle import assert_exact, brief, random_lines, true_rows
 from rig import PATIENCE, Mosquitto, free_port
 
-from rps_core.client import Client
-from rps_core.diagnosis import HungUp
+from rps_core.mqtt.client import Client
+from rps_core.mqtt.diagnosis import HungUp
 from rps_live import Broker, Control, Result, Subscriber, local_broker, play, rounds
 
 LINES = random_lines(1200, 1)

@@ -9,8 +9,8 @@ from outside_roles import WrongReporter, WrongScorer
 from simulation import Simulation
 
 from rps_core.errors import NameInUse, NoConnection, Unfinished
-from rps_core.messages import Control, Result, State
-from simulator.cleaner import Cleaner
+from rps_core.protocol.messages import Control, Result, State
+from rps_simulator.cleaner import Cleaner
 
 FAULTS_UNTIL = 8.0  # simulated seconds
 RECOVERED_AT = FAULTS_UNTIL + 4  # by then every delayed message has arrived, and every role is back

@@ -13,10 +13,10 @@ from dataclasses import dataclass
 
 from paho.mqtt.client import topic_matches_sub
 
-from rps_core.messages import Status
-from rps_core.role import Connection, Fetch, Invalid
-from rps_core.subscriptions import Subscribe, Subscriptions, Unsubscribe
-from rps_core.topics import EVERY, Envelope, decode, encode, filters_for
+from rps_core.mqtt.subscriptions import Subscribe, Subscriptions, Unsubscribe
+from rps_core.protocol.messages import Status
+from rps_core.protocol.role import Connection, Fetch, Invalid
+from rps_core.protocol.topics import EVERY, Envelope, decode, encode, filters_for
 
 LATENCY = 0.001  # seconds, each way
 MARKER = "rps/@all/end-of-replay"

@@ -1,8 +1,8 @@
 """Roles with a mistake, as someone else might write them. Their messages have no seal."""
 
-from consumers.reporter import Reporter
-from consumers.scorer import Scorer
-from rps_core.messages import Result, Score
+from rps_consumers.reporter import Reporter
+from rps_consumers.scorer import Scorer
+from rps_core.protocol.messages import Result, Score
 
 
 class Unsealed:

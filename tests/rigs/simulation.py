@@ -5,17 +5,17 @@ import itertools
 from network import LATENCY, Network
 from oracle import assert_exact, brief, codes
 
-from consumers.reporter import Reporter
-from consumers.scorer import Scorer
+from rps_consumers.reporter import Reporter
+from rps_consumers.scorer import Scorer
 from rps_core.errors import Unfinished
-from rps_core.messages import Control, Result
-from rps_core.topics import Envelope
-from rps_live.pending_control import PendingControl
-from rps_live.readback import RowReader
-from rps_live.viewer import Viewer
-from simulator.guide import Guide
-from simulator.pace import Pace
-from simulator.producer import Producer
+from rps_core.protocol.messages import Control, Result
+from rps_core.protocol.topics import Envelope
+from rps_live.reading import RowReader
+from rps_live.viewing.pending_control import PendingControl
+from rps_live.viewing.viewer import Viewer
+from rps_simulator.guide import Guide
+from rps_simulator.pace import Pace
+from rps_simulator.producer import Producer
 
 EPOCH = 10_000  # so that a slow clock is still positive
 
@@ -25,7 +25,7 @@ class Reader(RowReader):
 
     def __init__(self, now, **options):
         super().__init__("default", **options)
-        self.look_up("default", now)
+        self.track("default", now)
         self.rows = []
 
     def tick(self, now):
@@ -73,7 +73,7 @@ class Simulation(Network):
     def viewer(self):
         """A viewer of the default tournament, and its view."""
         viewer = Viewer("default")
-        view = viewer.look_up("default", self.now)
+        view = viewer.track("default", self.now)
         return self.start(viewer), view
 
     def control(self, action, value=None, **more):

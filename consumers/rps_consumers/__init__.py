@@ -1,0 +1,1 @@
+"""The consumers: a scorer for each interpretation, and the reporter."""

@@ -1,0 +1,79 @@
+"""One run's totals under one interpretation, up to its cursor."""
+
+import math
+from collections import defaultdict
+
+from rps_consumers.run_table import RunRecord
+from rps_core.protocol.cursor import Cursor
+from rps_core.protocol.messages import Reception, Score
+from rps_core.protocol.rules import NOTHING, PLAYS, Interpretation, Play, Totals, add_up
+
+STEP = 1.05  # each bucket is this much wider than the one before, which bounds the error
+LOG_STEP = math.log(STEP)
+FLOOR = 1e-5  # seconds; also replaces the negative times that unequal clocks can give
+
+
+class Latencies:
+    """Percentiles of any number of latencies, in bounded memory."""
+
+    def __init__(self) -> None:
+        self._buckets = defaultdict[int, int](int)
+
+    def add(self, seconds: float) -> None:
+        self._buckets[round(math.log(seconds if seconds > FLOOR else FLOOR) / LOG_STEP)] += 1
+
+    def percentile_ms(self, percent: float) -> float | None:
+        remaining = sum(self._buckets.values()) * percent / 100
+        for bucket in sorted(self._buckets):
+            remaining -= self._buckets[bucket]
+            if remaining <= 0:
+                return round(1000 * STEP**bucket, 2)
+        return None
+
+
+class Tally(RunRecord):
+    def __init__(self, cursor: Cursor) -> None:
+        super().__init__()
+        self.cursor = cursor
+        self.unpublished = bytearray()  # rounds that were taken but are in no score yet
+        self.latencies = Latencies()
+        self.unsealed_checkpoint: Score | None = None
+        self.is_of_0_1_0 = False
+        self._totals: Totals = NOTHING
+        self._last: Play | None = None
+        self._restored = Reception()
+
+    def restore(self, score: Score) -> None:
+        """Continue from a checkpoint: a score from before a restart, or from a second copy."""
+        cursor = self.cursor
+        cursor.round, cursor.checksum = score.round, score.checksum
+        cursor.from_log = max(cursor.from_log, score.delivery.resent)
+        cursor.duplicates = max(cursor.duplicates, score.delivery.duplicates)
+        self._totals, self._last, self._restored = score, score.last, score.delivery
+        self.unpublished.clear()
+
+    def score(self, run: str, interpretation: Interpretation, qos: int | None) -> Score:
+        if self.unpublished:
+            self._totals = add_up(self.unpublished, interpretation, self._totals)
+            self._last = PLAYS[interpretation][self.unpublished[-1]]
+            self.unpublished.clear()
+        return Score(
+            run=run,
+            interpretation=interpretation,
+            round=self.cursor.round,
+            total=self._totals.total,
+            opponent_total=self._totals.opponent_total,
+            wins=self._totals.wins,
+            draws=self._totals.draws,
+            losses=self._totals.losses,
+            last=self._last,
+            checksum=self.cursor.checksum,
+            behind=self.cursor.behind,
+            delivery=Reception(
+                resent=self.cursor.from_log,
+                duplicates=self.cursor.duplicates,
+                p50_ms=self.latencies.percentile_ms(50) or self._restored.p50_ms,
+                p99_ms=self.latencies.percentile_ms(99) or self._restored.p99_ms,
+                qos=qos,
+            ),
+        )

@@ -1,0 +1,91 @@
+"""Runs the embedded broker. It accepts every client, so it listens on the loopback address only."""
+
+import asyncio
+import errno
+import socket
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from rps_broker.listening import accept_clients, cause
+from rps_broker.persistence import Saver
+from rps_broker.retained import RetainedMessages
+from rps_core.errors import BadInput
+from rps_core.mqtt.stream import TcpSocket
+
+HOST = "127.0.0.1"
+PROBE_TIMEOUT = 0.2  # seconds; Windows takes two to report that nobody listens on a port
+
+
+def listen(port: int, or_any: bool = False) -> socket.socket:
+    """Listen on the port, or with `or_any` on a free one if it is taken."""
+    try:
+        if port:
+            _check_free(port)
+        return socket.create_server((HOST, port))
+    except OSError as error:
+        if or_any:
+            return listen(0)
+        raise BadInput(f"cannot listen on port {port}: {cause(error)}") from None
+
+
+def url_of(listener: socket.socket) -> str:
+    return f"mqtt://{HOST}:{listener.getsockname()[1]}"
+
+
+@asynccontextmanager
+async def local_broker() -> AsyncIterator[str]:
+    """Run an MQTT broker in this event loop, on a free port of this machine, and yield its URL.
+
+    It keeps its retained messages in memory, until the block ends.
+    """
+    listener = listen(0)
+    async with embedded_broker(listener, None):
+        yield url_of(listener)
+
+
+@asynccontextmanager
+async def embedded_broker(listener: socket.socket, saver: Saver | None) -> AsyncIterator[None]:
+    """Serve the listener's clients, then close it. A saver keeps the retained messages."""
+    # amqtt is slow to import, so only a process that runs the broker does that.
+    from rps_broker.amqtt_fixes import FixedBroker
+
+    # This uses no task group. One would wrap the caller's exceptions in a group, and would fail in
+    # a pytest fixture, which enters and leaves the block in different tasks.
+    async with AsyncExitStack() as stack:
+        stack.enter_context(listener)
+        retained = RetainedMessages()
+        if saver:
+            await stack.enter_async_context(saver.saving(retained))
+        broker = FixedBroker(retained)
+        await broker.start()
+        stack.push_async_callback(broker.shutdown)
+        tasks: set[asyncio.Task[object]] = set()
+
+        async def start_client(connection: socket.socket) -> None:
+            reader, writer = await asyncio.open_connection(sock=TcpSocket(connection))
+            tasks.add(task := asyncio.create_task(broker.serve_client(reader, writer)))
+            task.add_done_callback(tasks.discard)
+            task.add_done_callback(lambda _: writer.transport.abort())
+
+        stack.push_async_callback(_cancel, tasks)
+        tasks.add(asyncio.create_task(accept_clients(listener, start_client), name="broker"))
+        yield
+
+
+def _check_free(port: int) -> None:
+    """On macOS and Windows, binding can succeed beside a broker that listens on every address.
+
+    So try to connect as well. Binding comes first, which on Linux spares that broker's log a
+    connection that says nothing.
+    """
+    socket.create_server((HOST, port)).close()
+    with socket.socket() as probe:
+        probe.settimeout(PROBE_TIMEOUT)
+        if probe.connect_ex((HOST, port)) == 0:
+            raise OSError(errno.EADDRINUSE, "another program answers there")
+
+
+async def _cancel(tasks: set[asyncio.Task[object]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.wait(tasks)

@@ -1,0 +1,60 @@
+"""The adapters through which amqtt reads from and writes to one client's connection."""
+
+import asyncio
+from contextlib import suppress
+
+from amqtt.adapters import StreamReaderAdapter, StreamWriterAdapter
+
+from rps_broker.retained import RetainedMessages
+
+BACKLOG = 2**24  # bytes that may wait for one client, beside a replay of all retained messages
+
+
+class Reader(StreamReaderAdapter):
+    async def read(self, n: int = -1) -> bytes:
+        try:
+            return await super().read(n)
+        except (EOFError, OSError):
+            # amqtt now cancels the packets that it has read but not handled, so let them run first.
+            await asyncio.sleep(0)
+            raise
+
+
+class Writer(StreamWriterAdapter):
+    """Sends the packets of one turn of the event loop together, and never waits for the client.
+
+    A client that falls too far behind is disconnected. Its backlog waits here, in one piece,
+    because since Python 3.12 each write to a transport adds up all the pieces that it holds.
+    """
+
+    def __init__(self, writer: asyncio.StreamWriter, retained: RetainedMessages) -> None:
+        super().__init__(writer)
+        self._retained = retained
+        self._backlog = bytearray()
+        self._sender: asyncio.Task[None] | None = None
+
+    def write(self, data: bytes) -> None:
+        if len(self._backlog) > BACKLOG + self._retained.size:
+            self._writer.transport.abort()
+        if not self._writer.is_closing():
+            self._backlog += data
+            self._sender = self._sender or asyncio.create_task(self._send(), name="broker sender")
+
+    async def drain(self) -> None:
+        pass
+
+    async def close(self) -> None:
+        self._flush()
+        self._writer.transport.abort()  # `close` would wait for a client that has stopped reading
+
+    async def _send(self) -> None:
+        with suppress(OSError):  # the reader notices too, and ends the session
+            while self._backlog:
+                self._flush()
+                await self._writer.drain()
+        self._sender = None
+
+    def _flush(self) -> None:
+        data, self._backlog = self._backlog, bytearray()
+        if not self._writer.is_closing():
+            self._writer.write(data)

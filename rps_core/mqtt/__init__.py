@@ -1,0 +1,1 @@
+"""The link between a role and an MQTT broker."""

@@ -1,0 +1,282 @@
+"""A role's link to the broker: it stays connected, carries out effects, and collects events.
+
+Each connection subscribes, waits for the retained messages (see `subscriptions`), announces the
+role as online, and then reports `Connection()`. Effects are dropped while the link is down: the
+protocol repeats whatever matters. When the role is slow to take its events, the link stops reading
+the socket, so it never drops a message that the broker delivered.
+"""
+
+import asyncio
+import itertools
+import logging
+import math
+import random
+import secrets
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, NoReturn, Self
+
+from rps_core.errors import NoConnection, RpsError
+from rps_core.mqtt.diagnosis import HungUp, cause, refusal
+from rps_core.mqtt.settings import Node, Settings
+from rps_core.mqtt.subscriptions import END_OF_REPLAY, Output, Subscribe, Subscriptions, Unsubscribe
+from rps_core.protocol.messages import RoleName, Status
+from rps_core.protocol.role import Connection, Effect, Event, Invalid, Junk
+from rps_core.protocol.topics import EVERY, Envelope, decode, encode, filters_for
+
+if TYPE_CHECKING:
+    from rps_core.mqtt.client import Client
+
+BACKOFF = (0.1, 2.0)  # the first and the longest wait between attempts to connect, in seconds
+INBOX_LIMIT = 10_000  # events; at this many, the link stops reading until the role takes them
+UNACKNOWLEDGED_LIMIT = 10_000  # publishes; beyond this many, new ones are dropped
+FLUSH_PATIENCE = 2.0  # seconds without an acknowledgement before `flush` gives up
+NEAR = 0.02  # seconds of round trip; see `_choose_qos`
+
+log = logging.getLogger("rps")
+
+
+class Link:
+    """Use as `async with`. It reconnects for ever, unless the broker refuses it."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        channels: Sequence[str],
+        junk: Junk,
+        title: RoleName | None = None,
+        qos: int | None = 0,
+        built_in: bool = False,
+        last_messages: Callable[[], Sequence[Effect]] = list,
+    ) -> None:
+        self.up = asyncio.Event()
+        self.ticked = asyncio.Event()  # whoever drives the role sets it after each tick
+        self.unread: deque[Event] = deque()  # events that its driver has received and not used yet
+        self._built_in, self._last_messages = built_in, last_messages
+        self._settings, self._junk, self._title, self._qos = settings, junk, title, qos
+        self._filters = filters_for(settings.prefix, settings.name, channels)
+        self._filters += [encode(settings.prefix, own)[0] for own in self._status(online=True)]
+        self._marker = f"{settings.prefix}/{settings.name or EVERY}/{END_OF_REPLAY}"
+        self._client: Client | None = None  # while connected, which begins before `up`
+        self._subscriptions: Subscriptions  # of the current connection
+        self._inbox: list[Event] = []
+        self._inbox_has_room = asyncio.Event()
+        self._inbox_has_room.set()
+        self._woken = asyncio.Event()
+        self._timers_changed = asyncio.Event()
+        self.outage: str | None = None  # why the link is down, once a connection has failed
+        self._closing = False
+
+    async def __aenter__(self) -> Self:
+        self._task = asyncio.create_task(self._stay_connected(), name="link")
+        self._task.add_done_callback(lambda _: self.wake())  # so that `receive` raises its error
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._closing = True
+        try:
+            self._take_inbox()  # the last acknowledgements must be read
+            if self.up.is_set():
+                self.send(self._last_messages())
+            self.send(self._status(online=False))  # a clean disconnect does not send the will
+            await self.flush()
+        finally:
+            while self._task.cancel():  # a task group that is failing can swallow a cancellation
+                await asyncio.wait([self._task], timeout=0.05)
+            with suppress(asyncio.CancelledError, RpsError):
+                self._task.result()
+
+    def send(self, effects: Iterable[Effect]) -> None:
+        """Carry out these effects. While the link is down, they are dropped."""
+        if (client := self._client) and self.up.is_set():
+            for effect in effects:
+                if not isinstance(effect, Envelope):
+                    self._carry_out(self._subscriptions.request(effect, time.monotonic()))
+                elif client.unacknowledged < UNACKNOWLEDGED_LIMIT:
+                    client.publish_nowait(*encode(self._settings.prefix, effect), effect.retain)
+
+    async def flush(self) -> bool:
+        """Wait until the broker has acknowledged every publish. Return whether it did."""
+        return self._client is not None and await self._client.flush(FLUSH_PATIENCE)
+
+    async def receive(self, until: float = math.inf) -> list[Event]:
+        """Wait for events until that monotonic time. Cancelling the wait loses none."""
+        if not self._inbox and not self._task.done():
+            delay = min(until - time.monotonic(), 3600)
+            timer = asyncio.get_running_loop().call_later(max(delay, 0), self.wake)
+            try:
+                await self._woken.wait()
+            finally:
+                timer.cancel()
+        self._woken.clear()
+        if self._task.done():
+            self._task.result()
+        return self._take_inbox()
+
+    async def wait_until(self, condition: Callable[[], object], timeout: float = math.inf) -> bool:
+        """Wait for a condition on the state of this link's role. Return False on a timeout."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(None if timeout == math.inf else timeout):
+                while not condition():
+                    self.ticked.clear()
+                    await self.ticked.wait()
+        return bool(condition())
+
+    def wake(self) -> None:
+        """End the wait in `receive`, so that the role gets a tick."""
+        self._woken.set()
+
+    async def _stay_connected(self) -> NoReturn:
+        backoff = BACKOFF[0]
+        nodes = itertools.cycle(self._settings.broker.nodes)
+        while True:
+            self._node = node = next(nodes)
+            try:
+                await self._serve_connection(node)
+            except* (NoConnection, OSError) as errors:
+                error = errors.exceptions[0]
+            finally:
+                was_up, self._client = self.up.is_set(), None
+                self.up.clear()
+            if why := refusal(node, error):
+                raise NoConnection(why)
+            if was_up:
+                backoff, reason = BACKOFF[0], f"lost the broker at {node}"
+            else:
+                if isinstance(error, HungUp) and self._title:
+                    await self._raise_if_will_is_refused(node)
+                reason = f"cannot reach the broker at {node}: {cause(error)}"
+            if self.outage is None:
+                log.warning("%s; retrying", reason)
+            self.outage = reason
+            self._deliver(Connection(reason=reason))
+            await asyncio.sleep(backoff * random.uniform(0.5, 1))
+            backoff = min(2 * backoff, BACKOFF[1])
+            await self._inbox_has_room.wait()
+
+    async def _serve_connection(self, node: Node) -> NoReturn:
+        """Connect, subscribe, and run the subscriptions' timers until the connection is lost."""
+        async with self._new_client(node) as client, asyncio.TaskGroup() as tasks:
+            tasks.create_task(client.raise_when_lost())
+            self._client, round_trip = client, client.round_trip
+            self._subscriptions = subscriptions = Subscriptions(
+                self._settings.prefix, self._filters, self._marker, round_trip
+            )
+            self._carry_out(subscriptions.open(self._choose_qos(round_trip), time.monotonic()))
+            while not subscriptions.forbidden:
+                await self._inbox_has_room.wait()
+                self._timers_changed.clear()
+                deadline = subscriptions.wake_at
+                try:
+                    async with asyncio.timeout(min(deadline - time.monotonic(), 3600)):
+                        await self._timers_changed.wait()
+                except TimeoutError:
+                    # The socket has been read since `deadline`, but perhaps not up to now.
+                    if self._inbox_has_room.is_set():
+                        self._carry_out(subscriptions.tick(min(deadline, time.monotonic())))
+            topic = subscriptions.forbidden
+            raise NoConnection(f"the broker at {node} forbids subscribing to {topic}")
+
+    def _choose_qos(self, round_trip: float) -> int:
+        """At QoS 1 a broker sends only about 20 messages per round trip, and exact totals do not
+        need it. So it is chosen only near the broker, where `delivery` then measures that path."""
+        return int(round_trip < NEAR) if self._qos is None else self._qos
+
+    def _carry_out(self, outputs: Sequence[Output]) -> None:
+        assert self._client is not None
+        self._timers_changed.set()
+        for output in outputs:
+            match output:
+                case Subscribe(topics, qos):
+                    self._client.subscribe_nowait(topics, qos, partial(self._on_suback, output))
+                case Unsubscribe(topics):
+                    self._client.unsubscribe_nowait(topics)
+                case Connection():
+                    self._go_online()
+                case _:
+                    self._deliver(output)
+
+    def _go_online(self) -> None:
+        if self.outage:
+            log.info("connected to the broker at %s", self._node)
+        self.outage = None
+        self.up.set()
+        self.send(self._status(online=not self._closing))
+        self._deliver(Connection())
+
+    def _on_suback(self, packet: Subscribe, codes: list[int]) -> None:
+        self._carry_out(self._subscriptions.on_suback(packet, codes, time.monotonic()))
+
+    def _on_message(self, topic: str, payload: bytes, retained: bool) -> None:
+        subscriptions = self._subscriptions
+        if topic != self._marker and not (retained and subscriptions.is_outdated(topic)):
+            self._decode_and_deliver(topic, payload, retained)
+        if outputs := subscriptions.on_message(topic, retained, time.monotonic()):
+            self._carry_out(outputs)
+
+    def _decode_and_deliver(self, topic: str, payload: bytes, retained: bool) -> None:
+        try:
+            envelope = decode(self._settings.prefix, topic, payload, retained)
+        except ValueError as why:
+            self._junk.note(topic, str(why), time.monotonic())
+            if not retained:
+                self._deliver(Invalid(topic, str(why)))
+            return
+        if envelope.channel != f"status/{self._title}":
+            self._deliver(envelope)
+        elif getattr(envelope.message, "status", None) != "online" and not self._closing:
+            self.send(self._status(online=True))  # a second copy left, or an old will came late
+
+    def _deliver(self, event: Event) -> None:
+        if self._closing:
+            return
+        if not self._inbox:
+            self.wake()
+        self._inbox.append(event)
+        if len(self._inbox) >= INBOX_LIMIT:
+            self._inbox_has_room.clear()
+            if self._client:
+                self._client.pause_reading()
+
+    def _take_inbox(self) -> list[Event]:
+        events, self._inbox = self._inbox, []
+        if not self._inbox_has_room.is_set():
+            self._inbox_has_room.set()
+            if self._client:
+                self._subscriptions.restart_timers(time.monotonic())
+                self._client.resume_reading()
+        return events
+
+    async def _raise_if_will_is_refused(self, node: Node) -> None:
+        """A broker that hangs up may only be starting, unless it accepts us without our will."""
+        with suppress(OSError):
+            async with self._new_client(node, will=False):
+                try:
+                    async with self._new_client(node):
+                        return
+                except HungUp:
+                    raise NoConnection(
+                        f"the broker at {node} hangs up on a retained will at QoS 1, but accepts a "
+                        "connection without one; its log may say why"
+                    ) from None
+
+    def _new_client(self, node: Node, will: bool = True) -> "Client":
+        from rps_core.mqtt.client import (
+            Client,  # a command without a broker need not import aiomqtt
+        )
+
+        wills = [encode(self._settings.prefix, own) for own in self._status(online=False) if will]
+        identifier = f"rps-{self._title or 'viewer'}-{secrets.token_hex(5)}"
+        return Client(node, identifier, wills[0] if wills else None, self._on_message)
+
+    def _status(self, online: bool) -> list[Envelope]:
+        """Our own status message. A viewer has none."""
+        if self._title is None:
+            return []
+        status = Status(
+            role=self._title, status="online" if online else "offline", built_in=self._built_in
+        )
+        return [Envelope(self._settings.name or EVERY, f"status/{self._title}", status)]

@@ -1,0 +1,187 @@
+"""One connection's subscriptions, and when each has received all of its retained messages.
+
+A broker answers a SUBSCRIBE by replaying the retained messages that match. MQTT does not mark
+the end of that replay, and does not order it against any acknowledgement: some brokers replay
+from another thread, and some cancel the replay on UNSUBSCRIBE. So a replay counts as complete when
+one of these happens first:
+
+1. Every topic has delivered its message. This is the usual case for pages of the log.
+2. No retained message has arrived for the quiet period. Only this can show that a topic has none.
+3. The end-of-replay marker arrives. After its other filters, a client subscribes to an exact topic
+   that ends in `/end-of-replay`. The embedded broker answers with one message, after the retained
+   messages of all earlier filters. To any other broker it is a topic on which nobody publishes.
+
+A fetch unsubscribes only after that, and nothing waits for an UNSUBACK.
+
+Like a role, this class does no I/O. It returns packets to send and events for the role, so the
+link and the simulation run the same code.
+"""
+
+import math
+from collections import Counter, deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from rps_core.protocol.role import Connection, Fetch, Fetched, Listen, Subscribed
+
+END_OF_REPLAY = "end-of-replay"
+QUIET_PERIOD = 0.27  # seconds, plus a round trip; it allows for a replay that is 200 ms late
+RESEND_AFTER = 3.0  # seconds without a SUBACK, which a broker with a full queue may drop
+FILTERS_PER_PACKET = 8  # some brokers disconnect a client that sends more
+BYTES_PER_PACKET = 1000  # of filters, for brokers that limit a packet to 1 KiB
+
+
+@dataclass(frozen=True, eq=False)
+class Subscribe:
+    """A SUBSCRIBE packet to send. Pass its answer to `on_suback`."""
+
+    topics: tuple[str, ...]
+    qos: int = 0
+
+
+@dataclass(frozen=True)
+class Unsubscribe:
+    """An UNSUBSCRIBE packet to send."""
+
+    topics: tuple[str, ...]
+
+
+Output = Subscribe | Unsubscribe | Connection | Fetched | Subscribed
+
+
+@dataclass(eq=False)
+class _Replay:
+    fetch: Fetch | None  # None for the role's own filters
+    topics: Sequence[str]
+    awaited: set[str]  # topics that have delivered nothing yet; a wildcard always stays
+    unanswered: list[Subscribe]  # packets without a SUBACK
+    deadline: float  # when to send those again or, if there are none, when the quiet period ends
+    patience: float = RESEND_AFTER  # doubles with each resend, for a link that is only slow
+    live: set[str] = field(default_factory=set)  # topics with a live message since it began
+
+
+class Subscriptions:
+    def __init__(self, prefix: str, filters: Sequence[str], marker: str, round_trip: float) -> None:
+        self.forbidden: str | None = None  # one of the filters, if the broker refuses it
+        self._prefix, self._filters, self._marker = prefix, filters, marker
+        self._quiet_period = QUIET_PERIOD + round_trip
+        self._granted_qos = 0
+        self._users = Counter(filters)  # of each topic; the last one to leave unsubscribes
+        self._replays: list[_Replay] = []  # unfinished, oldest first
+        self._awaiting_marker: deque[_Replay] = deque()
+        self._broker_sends_marker = False
+
+    @property
+    def wake_at(self) -> float:
+        return min((replay.deadline for replay in self._replays), default=math.inf)
+
+    def open(self, qos: int, now: float) -> list[Output]:
+        """Subscribe to the role's own filters. A `Connection` follows their replay."""
+        self._granted_qos = qos
+        return self._start(None, self._filters, qos, now)
+
+    def request(self, effect: Fetch | Listen, now: float) -> list[Output]:
+        channels = effect.channels if isinstance(effect, Fetch) else [effect.channel]
+        topics = [f"{self._prefix}/{effect.name}/{channel}" for channel in channels]
+        if isinstance(effect, Listen) and not effect.on:
+            return self._release(topics)
+        self._users.update(topics)
+        if isinstance(effect, Listen):
+            return [Subscribe(tuple(topics))]
+        return self._start(effect, topics, 0, now)
+
+    def on_suback(self, packet: Subscribe, codes: Sequence[int], now: float) -> list[Output]:
+        replay = next((each for each in self._replays if packet in each.unanswered), None)
+        if replay is None:
+            return []
+        replay.unanswered.remove(packet)
+        refused = [topic for topic, code in zip(packet.topics, codes, strict=False) if code > 2]
+        if replay.fetch is None:
+            self._granted_qos = min([self._granted_qos, *codes])
+            if refused and packet.qos:  # a NATS cluster that has lost a node refuses only QoS 1
+                self._granted_qos = 0
+                replay.unanswered.append(retry := Subscribe(tuple(refused)))
+                return [retry]
+            if refused:
+                self.forbidden = refused[0]
+                self._replays.remove(replay)
+                return []
+        if not replay.unanswered:
+            replay.deadline = now + self._quiet_period
+        return []
+
+    def is_outdated(self, topic: str) -> bool:
+        """Whether a retained message on this topic is so late that a live one has overtaken it."""
+        return bool(self._replays) and topic in self._replays[0].live
+
+    def on_message(self, topic: str, retained: bool, now: float) -> list[Output]:
+        """Call it for every message, after the role has been given that message."""
+        if topic == self._marker:
+            self._broker_sends_marker = True
+            return self._finish(self._awaiting_marker.popleft()) if self._awaiting_marker else []
+        if not self._replays:
+            return []
+        if not retained:
+            if self._replays[0].fetch is None:
+                self._replays[0].live.add(topic)
+            return []
+        out: list[Output] = []
+        in_progress = False
+        for replay in list(self._replays):
+            # On a slow link, later replays queue behind this one, so their quiet is no absence.
+            in_progress |= replay.fetch is None or topic in replay.awaited
+            if in_progress and not replay.unanswered:
+                replay.deadline = now + self._quiet_period
+            replay.awaited.discard(topic)
+            if not replay.awaited:
+                out += self._finish(replay)
+        return out
+
+    def restart_timers(self, now: float) -> None:
+        """Call it after a pause in reading the socket, since silence then means nothing."""
+        for replay in self._replays:
+            replay.deadline = max(replay.deadline, now + self._quiet_period)
+
+    def tick(self, now: float) -> list[Output]:
+        out: list[Output] = []
+        for replay in [each for each in self._replays if now >= each.deadline]:
+            if replay.unanswered:
+                replay.patience *= 2
+                replay.deadline = now + replay.patience
+                out += replay.unanswered
+            else:
+                out += self._finish(replay)
+        return out
+
+    def _start(
+        self, fetch: Fetch | None, topics: Sequence[str], qos: int, now: float
+    ) -> list[Output]:
+        packets = [Subscribe(some, qos) for some in _split(topics)]
+        replay = _Replay(fetch, topics, set(topics), list(packets), now + RESEND_AFTER)
+        self._replays.append(replay)
+        if fetch is None or self._broker_sends_marker:
+            self._awaiting_marker.append(replay)
+            packets.append(Subscribe((self._marker,)))
+        return list(packets)
+
+    def _finish(self, replay: _Replay) -> list[Output]:
+        if replay not in self._replays:
+            return []
+        self._replays.remove(replay)
+        if replay.fetch is None:
+            return [Subscribed(self._granted_qos), Connection()]
+        return [*self._release(replay.topics), Fetched(replay.fetch)]
+
+    def _release(self, topics: Sequence[str]) -> list[Output]:
+        self._users.subtract(topics)
+        unused = [topic for topic in topics if self._users[topic] <= 0]
+        for topic in unused:
+            del self._users[topic]
+        return [Unsubscribe(some) for some in _split(unused)]
+
+
+def _split(topics: Sequence[str]) -> list[tuple[str, ...]]:
+    """Divide the topics among as few packets as every broker accepts."""
+    longest = max(map(len, topics), default=0) + 3  # with its length field and its QoS
+    size = min(FILTERS_PER_PACKET, BYTES_PER_PACKET // longest)
+    return [tuple(topics[start : start + size]) for start in range(0, len(topics), size)]

@@ -1,0 +1,116 @@
+"""Which message travels on which topic, and the one place where payloads are validated."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from pydantic import ValidationError
+
+from rps_core.protocol.messages import (
+    PAGE,
+    ROLES,
+    Control,
+    Message,
+    Page,
+    Result,
+    Round,
+    Score,
+    State,
+    Status,
+)
+from rps_core.protocol.rules import INTERPRETATIONS
+
+NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+EVERY = "@all"  # holds the status of roles that serve every tournament; no name can clash with it
+PAYLOAD_LIMIT = 64 * 1024
+SCORE_CHANNELS = tuple(f"score/{interpretation}" for interpretation in INTERPRETATIONS)
+
+# A topic is PREFIX/NAME/CHANNEL. Beside these channels, the log has one for each page.
+CHANNELS: dict[str, type[Message]] = {
+    "state": State,
+    "rounds": Round,
+    **dict.fromkeys(SCORE_CHANNELS, Score),
+    "result": Result,
+    "previous": Result,
+    "control": Control,
+    **{f"status/{role}": Status for role in ROLES},
+}
+RETAINED = [key for key, model in CHANNELS.items() if model in (State, Score, Result, Status)]
+
+
+class Envelope(NamedTuple):
+    """A message and its address."""
+
+    name: str
+    channel: str
+    message: Message | None  # None clears a retained message
+    stored: bool = False  # it is a retained message, replayed because we subscribed, and not live
+
+    @property
+    def retain(self) -> bool:
+        return type(self.message) not in (Round, Control)
+
+
+def page_channel(number: int) -> str:
+    return f"log/{number}"
+
+
+def filters_for(prefix: str, name: str | None, channels: Sequence[str]) -> list[str]:
+    """The topic filters for these channels of one tournament or, with no name, of all."""
+    filters = [f"{prefix}/{name or '+'}/{channel}" for channel in channels]
+    if name and "status/+" in channels:
+        filters.append(f"{prefix}/{EVERY}/status/+")
+    return filters
+
+
+def encode(prefix: str, envelope: Envelope) -> tuple[str, str]:
+    """The topic and payload to publish."""
+    payload = "" if envelope.message is None else envelope.message.model_dump_json()
+    return f"{prefix}/{envelope.name}/{envelope.channel}", payload
+
+
+def decode(prefix: str, topic: str, payload: bytes, stored: bool) -> Envelope:
+    """Parse and validate a message, or raise a ValueError that says what is wrong with it."""
+    name, channel, model = _parse_topic(prefix, topic)
+    if not payload:
+        return Envelope(name, channel, None, stored)
+    if len(payload) > PAYLOAD_LIMIT:
+        raise ValueError(f"{len(payload):,} bytes is too large")
+    try:
+        message = model.model_validate_json(payload)
+    except ValidationError as error:
+        raise ValueError(explain(error)) from None
+    if model is not Round:  # rounds are most of the traffic, and fit any tournament's topic
+        _check_channel(message, channel)
+    return Envelope(name, channel, message, stored)
+
+
+@lru_cache(maxsize=256)
+def _parse_topic(prefix: str, topic: str) -> tuple[str, str, type[Message]]:
+    name, _, channel = topic.removeprefix(f"{prefix}/").partition("/")
+    model = Page if channel.startswith("log/") else CHANNELS.get(channel)
+    if model is None or not (NAME.fullmatch(name) or (name == EVERY and model is Status)):
+        raise ValueError("not a tournament's topic")
+    return name, channel, model
+
+
+def _check_channel(message: Message, channel: str) -> None:
+    match message:
+        case Score() if not channel.endswith(message.interpretation):
+            raise ValueError("it is for the other interpretation")
+        case Status() if not channel.endswith(message.role):
+            raise ValueError("it is for another role")
+        case Page() if channel != page_channel(message.number) or message.first % PAGE != 1:
+            raise ValueError("it is another page")
+
+
+def explain(error: ValidationError) -> str:
+    """Every missing field and the first other fault of a payload, without quoting it."""
+    missing, other = [], []
+    for fault in error.errors(include_input=False, include_url=False):
+        if fault["type"] == "missing":
+            missing.append(".".join(map(str, fault["loc"])))
+        else:
+            other.append(f"{fault['loc'][0]}: {fault['msg']}" if fault["loc"] else fault["msg"])
+    return "; ".join(([f"missing {', '.join(missing)}"] if missing else []) + other[:1])

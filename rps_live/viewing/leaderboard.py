@@ -1,0 +1,87 @@
+"""The standings: every tournament, ranked by the sum of the two totals of its last result."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from rps_core.protocol.messages import Result
+from rps_core.protocol.rules import INTERPRETATIONS
+from rps_live.viewing.tournament_view import TournamentView
+from rps_live.viewing.view_table import MAX_TOURNAMENTS
+
+LIMIT_NOTICE = (
+    f"There are more than {MAX_TOURNAMENTS:,} tournaments. The oldest are not listed or ranked."
+)
+
+
+class Leaderboard:
+    """The order and ranks of the tournaments at one moment. Equal sums share a rank.
+
+    There are two rankings. `rank` compares current runs that have finished. `last_rank` compares
+    each name's last result, so a name keeps its place while it plays again.
+    """
+
+    def __init__(self, tournaments: Mapping[str, TournamentView]) -> None:
+        views = {name: view for name, view in tournaments.items() if view.state}
+        self._results = {name: (view.result, view.last_result) for name, view in views.items()}
+        sums = {name: result_sum(last) for name, (_, last) in self._results.items() if last}
+        self._sums = sorted(sums[name] for name, (result, _) in self._results.items() if result)
+        self._last_sums = sorted(sums.values())
+        self.live = {name for name, view in views.items() if view.live}
+        self.names = sorted(
+            views, key=lambda name: (-sums.get(name, 0), name not in self.live, name)
+        )
+        """Those with a result, best first; then the other live ones; then the rest."""
+        self.mixed_lengths = len({last.rounds for _, last in self._results.values() if last}) > 1
+        started = {name: view.state.started_at for name, view in views.items() if view.state}
+        self.newest = max(self.live or started, key=started.__getitem__, default=None)
+        """The live tournament that began last or, if none is live, the last of all."""
+
+    def is_current(self, name: str, view: TournamentView) -> bool:
+        """Whether this ranking was made from the results that the tournament has now."""
+        return self._results.get(name) == (view.result, view.last_result)
+
+    def entry(self, name: str, view: TournamentView) -> dict[str, Any]:
+        result, last = view.result, view.last_result
+        return unranked_entry(name, view) | {
+            "rank": result and _rank(result, self._sums),
+            "last_rank": last and _rank(last, self._last_sums),
+        }
+
+
+def entries(tournaments: Mapping[str, TournamentView]) -> Iterator[dict[str, Any]]:
+    """What `rps standings --json` and `GET /api/tournaments` give."""
+    leaderboard = Leaderboard(tournaments)
+    for name in leaderboard.names:
+        if (view := tournaments.get(name)) and view.state:  # it may be removed between two yields
+            yield leaderboard.entry(name, view)
+
+
+def unranked_entry(name: str, view: TournamentView) -> dict[str, Any]:
+    state, result = view.state, view.result
+    assert state is not None
+    totals = {each: view.totals(each) for each in INTERPRETATIONS}
+    last_result = view.last_result and view.last_result.model_dump()
+    return {
+        "name": name,
+        "phase": view.phase,
+        "live": view.live,
+        "rounds": state.rounds,
+        "scored": view.progress,
+        **{f"{each}_total": score and score.total for each, score in totals.items()},
+        "seconds": result.delivery.seconds if result else state.elapsed,
+        "result": last_result if result else None,
+        "last_result": last_result,
+    }
+
+
+def result_sum(result: Result) -> int:
+    return result.move.total + result.outcome.total
+
+
+def points_per_round(result: Result) -> float:
+    return result_sum(result) / result.rounds
+
+
+def _rank(result: Result, sorted_sums: list[int]) -> int:
+    return 1 + len(sorted_sums) - bisect_right(sorted_sums, result_sum(result))

@@ -1,0 +1,50 @@
+"""What a viewer knows of one run: its latest scores, and its result once that is verified.
+
+A reporter's result is only a claim. It counts once the producer's state confirms its totals.
+"""
+
+from rps_core.protocol.messages import Result, Score, State
+from rps_core.protocol.rules import Interpretation, declare_winner
+
+RECENT = 5  # scores kept to show the last rounds, and heartbeats kept to measure the rate
+
+
+class RunView:
+    __slots__ = ("claim", "result", "run", "scores")
+
+    def __init__(self, run: str | None = None) -> None:
+        self.run = run
+        self.scores: dict[Interpretation, list[Score]] = {}
+        self.claim: Result | None = None  # the latest result message
+        self.result: Result | None = None
+
+    def add(self, score: Score) -> bool:
+        """Keep a score unless it is a repeat or late. Return whether it was new."""
+        scores = self.scores.setdefault(score.interpretation, [])
+        if scores and score.round <= scores[-1].round:
+            return False
+        scores[:] = [*scores[1 - RECENT :], score]
+        return True
+
+    def verify(self, state: State) -> None:
+        """Call it after each new claim, and each new state of this run."""
+        if state.cut_short:
+            self.result = None
+        elif self.result is None and self.claim and state.confirms(self.claim):
+            self.result = self.claim
+
+    def recover_result(self, state: State) -> None:
+        """Take the totals from a finished state, since the broker has no true result."""
+        receptions = {each: scores[-1].delivery for each, scores in self.scores.items()}
+        self.result = self.result or state.finished_result(receptions)
+
+    def recent(self, interpretation: Interpretation, state: State) -> list[Score]:
+        """The latest scores, oldest first; none once the run's ending discredits their scorer."""
+        if not (scores := self.scores.get(interpretation)):
+            return []
+        last = scores[-1]
+        if self.result and last.round >= self.result.rounds:
+            is_sound = declare_winner(last) == getattr(self.result, interpretation)
+        else:  # a wrong score from an outside scorer is ahead of those that the producer accepted
+            is_sound = state.phase != "failed" or last.round <= state.scored or last.arrived_sealed
+        return list(scores) if is_sound else []

@@ -1,0 +1,1 @@
+"""The producer, which streams a guide, and the parser that reads one."""

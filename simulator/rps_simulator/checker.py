@@ -1,0 +1,100 @@
+"""Checks every score and result against the guide, so that a wrong one never ends a run well.
+
+Anyone may write a scorer, and its messages need no seal. So one wrong message may be wrong
+arithmetic, or only damage on the way. The checker tells them apart by repetition: the run holds
+back further rounds and asks again, and a role that keeps giving the same wrong answer is at fault.
+"""
+
+from dataclasses import dataclass
+
+from rps_core.protocol.messages import ROLES, Result, RoleName, Score
+from rps_core.protocol.model import Model
+from rps_core.protocol.rules import INTERPRETATIONS, NOTHING, PLAYS, Interpretation, Totals, add_up
+from rps_simulator.guide import Guide
+
+REPEATS = 3  # of one wrong answer, with no right answer between, before it counts as the role's
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    role: RoleName
+    round: int
+    field: str
+    found: object
+    expected: object
+
+    def __str__(self) -> str:
+        return (
+            f"{ROLES[self.role]} is wrong at round {self.round}: "
+            f"its {self.field} is {self.found}, but the guide gives {self.expected}"
+        )
+
+
+class Checker:
+    def __init__(self, guide: Guide) -> None:
+        self.confirmed: Mismatch | None = None  # the first mismatch of a role that is at fault
+        self._guide = guide
+        self._checked = dict.fromkeys(INTERPRETATIONS, (0, NOTHING))  # a round, and its totals
+        self._first: dict[RoleName, Mismatch] = {}  # of each role, since its last right message
+        self._counts: dict[RoleName, dict[Mismatch, int]] = {}
+
+    @property
+    def suspect(self) -> Mismatch | None:
+        """A mismatch that no right message has followed yet."""
+        return next(iter(self._first.values()), None)
+
+    def check_score(self, score: Score) -> Mismatch | None:
+        return self._record(score.interpretation, self._compare_score(score))
+
+    def check_result(self, result: Result) -> Mismatch | None:
+        expected = self._guide.verdict()
+        return self._record("reporter", _compare("reporter", expected.rounds, result, expected))
+
+    def _record(self, role: RoleName, mismatch: Mismatch | None) -> Mismatch | None:
+        if mismatch is None:
+            self._first.pop(role, None)
+            self._counts.pop(role, None)
+            return None
+        first = self._first.setdefault(role, mismatch)
+        counts = self._counts.setdefault(role, {})
+        counts[mismatch] = counts.get(mismatch, 0) + 1
+        if counts[mismatch] >= REPEATS:
+            self.confirmed = first
+        return mismatch
+
+    def _compare_score(self, score: Score) -> Mismatch | None:
+        guide, role, number = self._guide, score.interpretation, score.round
+        if number > len(guide):
+            return Mismatch(role, number, "round", number, f"at most {len(guide)}")
+        if score.checksum != (checksum := guide.checksum(number)):
+            return Mismatch(role, number, "checksum", score.checksum, checksum)
+        if mismatch := _compare(role, number, score, self._totals_at(role, number)):
+            return mismatch
+        if score.last and number:
+            return _compare(role, number, score.last, PLAYS[role][guide.codes[number - 1]], "last.")
+        return None
+
+    def _totals_at(self, interpretation: Interpretation, number: int) -> Totals:
+        """Work from the round checked last, forwards or back, so a long guide costs no more."""
+        start, totals = self._checked[interpretation]
+        if number >= start:
+            totals = add_up(self._guide.codes[start:number], interpretation, totals)
+        else:
+            undone = add_up(self._guide.codes[number:start], interpretation)
+            totals = Totals(**{key: value - getattr(undone, key) for key, value in totals})
+        self._checked[interpretation] = number, totals
+        return totals
+
+
+def _compare(
+    role: RoleName, number: int, found: Model, expected: Model, path: str = ""
+) -> Mismatch | None:
+    """The first field of `expected`, at any depth, that has another value in `found`."""
+    for key, value in vars(expected).items():
+        other = getattr(found, key)
+        if isinstance(value, Model):
+            if mismatch := _compare(role, number, other, value, f"{path}{key}."):
+                return mismatch
+        elif other != value:
+            return Mismatch(role, number, path + key, other, value)
+    return None

@@ -1,0 +1,68 @@
+"""A producer's lease on a tournament's name, which its heartbeats renew.
+
+The name is free if the retained state is final, or after `SILENCE` without a heartbeat. Two
+producers that start together can both take it. Each then hears the other, and the one that started
+later gives way.
+"""
+
+import math
+from typing import Literal
+
+from rps_core.errors import NameInUse
+from rps_core.protocol.messages import State
+from rps_core.protocol.timing import SILENCE
+
+
+class Lease:
+    def __init__(self, name: str, producer: str) -> None:
+        self.status: Literal["unconnected", "listening", "held", "lost"] = "unconnected"
+        self.producer = producer
+        self.started_at = 0.0  # Unix seconds, once it is held
+        self.free_at = math.inf  # while listening: when the old lease expires
+        self.old_state: State | None = None  # what the name's last producer left on the broker
+        self.echoed = False  # whether the broker has ever delivered our own state back to us
+        self.name = name
+        self._rival: State | None = None  # the last live state of another producer
+
+    @property
+    def error(self) -> NameInUse:
+        return NameInUse(
+            f"another producer is playing '{self.name}': stop it, or choose another --name"
+        )
+
+    def start_listening(self, now: float) -> None:
+        """Call it once the retained state has arrived. Its producer may still be alive."""
+        if self.status in ("unconnected", "listening"):
+            self.status = "listening"
+            self.free_at = now + SILENCE if self.old_state and self.old_state.holds_name else now
+
+    def acquire(self, now: float, wall_time: float) -> bool:
+        if self.status == "listening" and now >= self.free_at:
+            self.status, self.started_at = "held", wall_time
+        return self.status == "held"
+
+    def on_state(self, state: State, stored: bool) -> None:
+        if state.producer == self.producer:
+            self.echoed = True
+        elif stored or not state.holds_name:
+            self.old_state = state
+        elif self._is_duplicate(state):
+            pass
+        elif self.status != "held" or self._must_give_way_to(state):
+            self.status = "lost"
+
+    def _is_duplicate(self, state: State) -> bool:
+        """Whether it is a late copy of a heartbeat that the old state has superseded."""
+        old = self.old_state
+        return old is not None and old.producer == state.producer and state.sent_at < old.sent_at
+
+    def _must_give_way_to(self, state: State) -> bool:
+        before, self._rival = self._rival, state
+        # A state from before we started is a late duplicate, or comes from a slow clock. Only in
+        # the second case does a later one follow.
+        is_alive = state.sent_at >= self.started_at - SILENCE or (
+            before is not None
+            and before.producer == state.producer
+            and before.sent_at < state.sent_at
+        )
+        return is_alive and (state.started_at, state.producer) < (self.started_at, self.producer)

@@ -1,0 +1,148 @@
+"""Collects a guide's rounds from its lines, with the notes and errors that the user should see.
+
+`lines.py` reads one line by itself. This module applies the rules that need the whole file: text
+may be skipped only above the first round or below a Markdown fence, and swapped or extra columns
+are accepted only if every row has them.
+
+A guide can have millions of lines but has few distinct ones, so `GuideParser.add` reads each
+distinct line of a block once. It goes line by line only if the block holds something new.
+"""
+
+import functools
+import re
+from collections.abc import Iterator
+
+from rps_core.text import count_of, printable
+from rps_simulator.parser.lines import EXPECTED, FENCE, Line, read_line
+from rps_simulator.parser.rounds_csv import RoundsCsv
+
+HEADER_LINES = 10  # lines of text allowed above the first round, and again after a Markdown fence
+FAULTS_SHOWN = 5
+FAULTS_COUNTED = 100_000  # reading stops after this many bad lines, in case the input is endless
+
+NUMBERS = re.compile(r"[-+0-9\s.,;]+")
+LAYOUT = bytes.maketrans(b"ABCabcXYZxyz", b"AAAAAAXXXXXX")  # hides which letters a line has
+# A round's code is the sum of these two: the code of A X, B X or C X, plus 0, 1 or 2.
+OPPONENT_CODE = bytes.maketrans(b"ABCabc", b"147147")
+ADVICE_OFFSET = bytes.maketrans(b"XYZxyz", bytes([0, 1, 2, 0, 1, 2]))
+
+
+class GuideParser:
+    """Call `add` with each block of text. `codes` is the guide if `problems` is then empty."""
+
+    def __init__(self) -> None:
+        self.codes = bytearray()
+        self.fault_count = 0
+        self._faults: list[tuple[int, str, str]] = []
+        self._skipped: list[tuple[int, str]] = []
+        self._first_seen: dict[Line, tuple[int, str]] = {}  # by kind of line: its number and text
+        self._fence_ended = False
+        self._csv: RoundsCsv | None = None  # set by the header that `rps rounds` writes
+        self._lines = 0
+
+    def add(self, block: str) -> None:
+        """Parse a block of lines by the fastest method that applies to it."""
+        line_by_line = self._fence_ended or self._csv is not None
+        first = read_line(block.partition("\n")[0])
+        if (
+            not line_by_line
+            and first in self._first_seen
+            and (codes := _uniform_codes(block, first))
+        ):
+            self.codes += codes
+            self._lines += block.count("\n")
+            return
+        texts = block.removesuffix("\n").split("\n") if block else []
+        read = functools.cache(read_line)
+        if line_by_line or any(read(text) not in self._first_seen for text in set(texts)):
+            for number, text in enumerate(texts, self._lines + 1):
+                if self._csv and not self._fence_ended:
+                    line = self._csv.read_row(text)
+                elif not self.codes and (csv := RoundsCsv.from_header(text)):
+                    self._csv, line = csv, Line()
+                else:
+                    line = read(text)
+                self._add_line(number, text, line, cut_off=not block.endswith("\n"))
+        else:
+            self.codes += b"".join([read(text).code for text in texts])
+        self._lines += len(texts)
+
+    def _add_line(self, number: int, text: str, line: Line, cut_off: bool) -> None:
+        if line.code and self._fence_ended:  # it may be an example, or another guide
+            line = Line(fault="a round after the end of the Markdown fence")
+        if line.fault is None:
+            self.codes += line.code
+            self._first_seen.setdefault(line, (number, text))
+            return
+        if self.codes and line.may_be_header and FENCE.match(text):
+            self._fence_ended = True
+        skip_limit = HEADER_LINES * (2 if self._fence_ended else 0 if self.codes else 1)
+        if line.may_be_header and len(self._skipped) < skip_limit:
+            self._skipped.append((number, text))
+            return
+        self.fault_count += 1
+        if len(self._faults) < FAULTS_SHOWN:
+            cut_off &= line.fault.startswith("column 2 is missing")
+            self._faults.append((number, text, "the last line is cut off; " * cut_off + line.fault))
+
+    def notes(self) -> Iterator[str]:
+        start = min(number for line, (number, _) in self._first_seen.items() if line.code)
+        for number, text in self._skipped:
+            kind = "a title or header" if number < start else "text below the guide"
+            kind = "a Markdown fence" if FENCE.match(text) else kind
+            yield f"line {number}: skipped {_quote(text)} as {kind}"
+        if self._csv:
+            yield self._csv.note()
+        if any(line.numbered for line in self._first_seen):
+            yield "took the leading numbers for row numbers, and skipped them"
+        if any(line.swapped for line in self._first_seen):
+            yield "the columns are swapped on every row: took A, B and C for the opponent's shapes"
+        if any(line.wide for line in self._first_seen):
+            yield "skipped the further columns, which hold no round's letters"
+
+    def _mixed_layouts(self) -> Iterator[tuple[int, str, str]]:
+        """Report swapped or extra columns that only some of the rows have."""
+        rounds = {line: place for line, place in self._first_seen.items() if line.code}
+        swapped = [place for line, place in rounds.items() if line.swapped]
+        in_order = [place for line, place in rounds.items() if not line.swapped]
+        wide = [place for line, place in rounds.items() if line.wide]
+        narrow = [place for line, place in rounds.items() if line.wide is False]
+        if swapped and in_order:
+            yield *swapped[0], f"the columns are swapped, unlike in line {in_order[0][0]}"
+        if wide and narrow:
+            yield *wide[0], f"a third column, which line {narrow[0][0]} does not have"
+
+    def problems(self) -> list[str]:
+        faults = sorted([*self._faults, *self._mixed_layouts()])
+        hidden = self.fault_count - len(self._faults)
+        non_rounds = sorted([(number, text, EXPECTED) for number, text in self._skipped] + faults)
+        if not self.codes and not non_rounds:
+            return ["no rounds: the guide is empty"]
+        if not self.codes and all(NUMBERS.fullmatch(text) for _, text, _ in non_rounds):
+            number, text, _ = non_rounds[0]
+            return [f"not a guide: it holds numbers (line {number}: {_quote(text)}); {EXPECTED}"]
+        if not self.codes and (not faults or len(self._skipped) == HEADER_LINES):
+            number, text, _ = non_rounds[0]
+            return [f"no rounds: line {number}: found {_quote(text)}: {EXPECTED}"]
+        problems = [f"line {number}: found {_quote(text)}: {why}" for number, text, why in faults]
+        if hidden:
+            at_least = "at least " if self.fault_count >= FAULTS_COUNTED else ""
+            problems.append(f"and {at_least}{count_of(hidden, 'more bad line')}")
+        return problems
+
+
+def _uniform_codes(block: str, first: Line) -> bytes | None:
+    """Convert a whole block at once, if its lines are rounds that differ only in their letters."""
+    data = block.encode(errors="surrogateescape")
+    width, layout = data.find(b"\n") + 1, data.translate(LAYOUT)
+    if not first.code or not width or layout != layout[:width] * (len(data) // width):
+        return None
+    opponents = data[layout.index(b"A") :: width].translate(OPPONENT_CODE)
+    advice = data[layout.index(b"X") :: width].translate(ADVICE_OFFSET)
+    # Adding two long numbers adds them byte by byte, since no byte's sum carries.
+    return (int.from_bytes(opponents) + int.from_bytes(advice)).to_bytes(len(advice))
+
+
+def _quote(text: str) -> str:
+    shown = text.encode(errors="surrogateescape").decode(errors="replace")
+    return f"'{printable(shown, 60)}'"

@@ -1,0 +1,208 @@
+"""The producer: it takes a tournament's name, and plays a guide until there is a result.
+
+It publishes each round once, and repeats its `state` as a heartbeat. The scorers acknowledge with
+their scores, which limit how far ahead it sends. It never resends a round: it keeps a log on the
+broker, from which anyone who missed one catches up.
+
+The producer is always in one stage, which handles the events:
+
+    Acquiring  waits for the lease on the name
+    Run        plays the guide, checks the scores, writes the log, and waits for the result
+    Resting    in a loop, holds the name between two runs
+
+This class moves from one stage to the next, and handles what is the same in all of them: the link,
+the lease and the timeout.
+"""
+
+import logging
+import secrets
+import time
+from collections.abc import Callable, Collection, Sequence
+
+from rps_core.errors import RpsError, Unfinished
+from rps_core.protocol.messages import Result, RoleName, State
+from rps_core.protocol.role import Connection, Effect, Event, Role
+from rps_core.protocol.timing import HEARTBEAT, WINDOW
+from rps_core.protocol.topics import SCORE_CHANNELS, Envelope
+from rps_simulator.guide import Guide
+from rps_simulator.heartbeat import Heartbeat
+from rps_simulator.last_result import LastResult
+from rps_simulator.lease import Lease
+from rps_simulator.own_roles import OwnRoles
+from rps_simulator.pace import Controls, Pace
+from rps_simulator.run import Run
+from rps_simulator.stage import Acquiring, Resting, Stage
+from rps_simulator.stream import Stream
+from rps_simulator.watchdog import Watchdog
+
+log = logging.getLogger("rps")
+
+
+def random_id() -> str:
+    return f"r{secrets.token_hex(6)}"  # the letter keeps a spreadsheet from reading a number
+
+
+class Producer(Role):
+    """When it is `done`, `ending` holds the result or the reason why there is none."""
+
+    built_in = True
+
+    def __init__(
+        self,
+        guide: Guide,
+        name: str,
+        pace: Pace,
+        *,
+        timeout: float,
+        loop: bool = False,
+        new_run: str | None = None,
+        resume_run: str | None = None,
+        stop_reason: str | None = None,
+        own_roles: Collection[RoleName] = (),
+        window: Callable[[], int] = lambda: WINDOW,
+        new_id: Callable[[], str] = random_id,
+        wall_clock: Callable[[], float] = time.time,
+    ) -> None:
+        """By default it resumes the name's unfinished run of this guide, or else starts a new one.
+
+        Args:
+            new_run: Start a run with this id, in place of any other.
+            resume_run: Only resume the run with this id. If that is not the broker's unfinished
+                run, end without publishing.
+            stop_reason: If its link is closed first, stop the run with this reason. Without one,
+                the run is left to be resumed.
+            own_roles: The roles that the user runs in place of the built-in ones.
+        """
+        super().__init__("producer", ["state", *SCORE_CHANNELS, "result", "control"])
+        self.id, self.name = new_id(), name
+        self.ending: Result | RpsError | None = None
+        self._guide, self._pace, self._window, self._new_id = guide, pace, window, new_id
+        self._new_run, self._resume_run, self._stop_reason = new_run, resume_run, stop_reason
+        self._lease, self._watchdog = Lease(name, self.id), Watchdog(timeout, own_roles)
+        self._heartbeat = Heartbeat(self._lease, Controls(self.id, pace), loop, wall_clock)
+        self._last_result, self._own_roles = LastResult(name), OwnRoles(name, own_roles)
+        self._stage: Stage = Acquiring(self._lease, self._watchdog)
+
+    @property
+    def state(self) -> State | None:
+        """The state that it published last."""
+        return self._heartbeat.state
+
+    @property
+    def echoed(self) -> bool:
+        """Whether the broker has delivered one of its states back to it."""
+        return self._lease.echoed
+
+    @property
+    def loop(self) -> bool:
+        return self._heartbeat.loop
+
+    @loop.setter
+    def loop(self, loop: bool) -> None:
+        self._heartbeat.loop = loop
+
+    def receive(self, event: Event, now: float) -> Sequence[Effect]:
+        self._stage.advance_clock(now)
+        match event:
+            case Connection():  # even when it is done, because `play_again` may follow
+                self._on_connection(event, now)
+            case Envelope(message=State() as state) if not self.done:
+                self._lease.on_state(state, event.stored)
+                if self._lease.status == "lost":  # publish nothing: the topics are the other's
+                    self.done, self.ending = True, self._lease.error
+            case Envelope(message=Result() as result) if isinstance(self._stage, Acquiring):
+                self._last_result.note(result)
+        if self.done:
+            return []
+        out = [*self._own_roles.receive(event), *self._stage.receive(event, now)]
+        self._copy_ending()
+        return out
+
+    def tick(self, now: float) -> Sequence[Effect]:
+        if self.done:
+            return []
+        self._heartbeat.read_clock(now)
+        self._stage.advance_clock(now)
+        self.wake_at = now + min(HEARTBEAT, self._watchdog.timeout.seconds)
+        out: Sequence[Effect] = []
+        if self._watchdog.timeout.expired:
+            out = self._stage.give_up()
+        elif self._watchdog.link.up:
+            self._advance_stage(now)
+            out = self._stage.tick(now)
+            self.wake_at = min(self.wake_at, self._stage.wake_at)
+        self._copy_ending()
+        return out
+
+    def leave(self) -> list[Envelope]:
+        if last_messages := self.stop(self._stop_reason) if self._stop_reason else []:
+            log.warning("%s", self.ending)
+        return last_messages
+
+    def stop(self, reason: str) -> list[Envelope]:
+        """End the run early, for good. Return the last messages to publish."""
+        if self.done:
+            return []
+        out = self._stage.stop(Unfinished(reason))
+        self._copy_ending()
+        return out
+
+    def result(self) -> Result:
+        """Once it is done: return the result, or raise why there is none."""
+        if isinstance(self.ending, RpsError):
+            raise self.ending
+        assert self.ending is not None
+        return self.ending
+
+    def warn_of_own_roles(self) -> None:
+        """Log what a reader of the result should know about `own_roles`."""
+        self._own_roles.warn(self._watchdog.faults)
+
+    def play_again(self, now: float) -> None:
+        """After a result, start a new run following a short rest."""
+        assert isinstance(self._stage, Run)
+        self.done, self.ending = False, None
+        self._stage = Resting(self._stage.stream, self._heartbeat, self._watchdog, now)
+
+    def _advance_stage(self, now: float) -> None:
+        match self._stage:
+            case Acquiring() if self._lease.acquire(now, self._heartbeat.wall_clock()):
+                self._begin_first_run(self._lease.old_state)
+            case Resting(until=until, finished=finished) if now >= until:
+                self._begin(Stream(self._guide, self._new_id()), old_rounds=finished.sent)
+
+    def _begin_first_run(self, old: State | None) -> None:
+        guide, wanted = self._guide, self._new_run or self._resume_run
+        if old:
+            self._last_result.note(old)
+        if old and wanted in (None, old.run) and self._can_resume(old):
+            log.info("resuming run %s at round %s", old.run, f"{old.sent:,}")
+            self._pace.paused |= old.phase == "paused" and not wanted
+            self._begin(Stream(guide, old.run, min(old.sent, len(guide)), old.elapsed))
+        elif self._resume_run or (old and old.run == wanted):
+            self._stage.stop(Unfinished(f"run {wanted} needs no resuming"))
+        else:
+            self._begin(Stream(guide, wanted or self._new_id()), old.sent if old else 0)
+
+    def _can_resume(self, old: State) -> bool:
+        """Whether the run on the broker is an unfinished run of this guide."""
+        guide = self._guide
+        is_same_guide = (old.rounds, old.checksum) == (len(guide), guide.checksum(len(guide)))
+        return is_same_guide and not old.final and not self._last_result.confirmed
+
+    def _begin(self, stream: Stream, old_rounds: int = 0) -> None:
+        heartbeat, watchdog, last_result = self._heartbeat, self._watchdog, self._last_result
+        self._stage = Run(
+            stream, heartbeat, watchdog, last_result, self.junk, self._window, old_rounds
+        )
+
+    def _on_connection(self, connection: Connection, now: float) -> None:
+        self._watchdog.link = connection
+        self._pace.restart(now)
+        self._heartbeat.send_by(now)
+        if connection.up:
+            self._lease.start_listening(now)
+
+    def _copy_ending(self) -> None:
+        if self._stage.ending is not None:
+            self.done, self.ending = True, self._stage.ending

@@ -1,0 +1,243 @@
+"""The stage in which a producer plays one run: from the first heartbeat to the result."""
+
+import logging
+import math
+from collections.abc import Callable, Sequence
+
+from rps_core.errors import RpsError, Unfinished
+from rps_core.protocol.messages import PAGE, ROLES, Control, Phase, Result, RoleName, Score, State
+from rps_core.protocol.role import Connection, Effect, Event, Invalid, Junk
+from rps_core.protocol.topics import Envelope
+from rps_core.text import count_of, printable
+from rps_simulator.checker import Checker, Mismatch
+from rps_simulator.heartbeat import SOON, Heartbeat
+from rps_simulator.last_result import LastResult
+from rps_simulator.log_writer import LogWriter
+from rps_simulator.own_roles import RetainCheck
+from rps_simulator.stage import STOPPED_BY_CONTROL, Stage
+from rps_simulator.stream import Stream
+from rps_simulator.watchdog import Watchdog
+
+NO_ECHO = "the broker does not pass our messages on; does its ACL allow them?"
+NO_LOG = "the broker does not keep the log; does it allow log/+, and packets of 1 KiB?"
+WRITERS: dict[str, RoleName] = {"move": "move", "outcome": "outcome", "result": "reporter"}
+
+log = logging.getLogger("rps")
+
+
+class Run(Stage):
+    def __init__(
+        self,
+        stream: Stream,
+        heartbeat: Heartbeat,
+        watchdog: Watchdog,
+        last_result: LastResult,
+        junk: Junk,
+        window: Callable[[], int],
+        old_rounds: int,
+    ) -> None:
+        """`old_rounds` is the length of the log that an earlier run left under the name."""
+        super().__init__(watchdog)
+        self.stream = stream
+        self._heartbeat, self._last_result = heartbeat, last_result
+        self._junk, self._window = junk, window
+        self._name, self._pace = heartbeat.lease.name, heartbeat.controls.pace
+        self._log_writer = LogWriter(self._name, stream.run, stream.guide, stream.sent)
+        self._checker = Checker(stream.guide)
+        self._result: Result | None = None  # once it is verified; the next tick ends the run
+        self._retain_check: RetainCheck | None = None
+        self._old_rounds: int | None = old_rounds  # None once the old run has been replaced
+        self._most_scored = -1
+        self._warned_of_log = False
+        heartbeat.send_by(-math.inf)
+        watchdog.timeout.reset()
+        watchdog.faults.clear()
+
+    @property
+    def phase(self) -> Phase:
+        # The reporter waits for `ended`, so a result comes only after the last check of the log.
+        if self.stream.all_sent and (self._log_writer.verified or self._log_writer.refused):
+            return "ended"
+        if self._pace.paused and not self.stream.all_sent:
+            return "paused"
+        return "playing" if self.stream.started else "waiting"
+
+    def advance_clock(self, now: float) -> None:
+        watchdog, paused = self.watchdog, self.phase == "paused"
+        held_up = not paused and (not watchdog.link.up or bool(self._awaited()))
+        seconds = watchdog.advance(now, held_up)
+        if not paused or self.stream.scored < self._pace.skip_to:
+            self.stream.add_time(seconds)
+
+    def receive(self, event: Event, now: float) -> Sequence[Effect]:
+        if check := self._retain_check:
+            return self._finish(check.result) if check.is_over_after(event) else []
+        match event:
+            case Envelope(message=Score() as score, stored=False) if score.run == self.stream.run:
+                return self._on_score(score, now)
+            case Envelope(message=Result() as result) if result.run == self.stream.run:
+                return self._on_result(result, now)
+            case Envelope(message=Score() as score, stored=False):
+                self._note_other_run(score.interpretation, score.run)
+            case Envelope(message=Result() as result):  # it must not pass for this run's result
+                if not event.stored:
+                    self._note_other_run("reporter", result.run)
+                self._last_result.note(result)
+                return self._last_result.move()
+            case Envelope(message=Control() as control, stored=False):
+                return self._on_control(control, now)
+            case Envelope(message=State(producer=self._heartbeat.lease.producer)):
+                pass
+            case Envelope(channel="state", message=state):
+                # A rival producer or `rps control clear` has replaced our state, and perhaps our
+                # pages too. An early heartbeat makes either of them stop.
+                self._heartbeat.send_by(now + SOON)
+                self._log_writer.mark_all_unverified()
+                if isinstance(state, State) and state.run != self.stream.run and event.stored:
+                    self._last_result.note(state)  # its replay was late, or from an old save
+                    return self._last_result.move()
+            case Invalid(topic, reason) if role := WRITERS.get(topic.rpartition("/")[2]):
+                fault = f"the messages of {ROLES[role]} are being refused: {printable(reason)}"
+                self.watchdog.note_fault(role, fault)
+            case Connection(up=True):  # the broker may have lost, or restored, the last result
+                return self._last_result.move() + self._log_writer.receive(event, now)
+        return self._log_writer.receive(event, now)
+
+    def tick(self, now: float) -> Sequence[Effect]:
+        if self._result and not self._retain_check:
+            return self._check_retained_or_finish(self._result)
+        stream, log_writer, heartbeat = self.stream, self._log_writer, self._heartbeat
+        out: list[Effect] = [*self._replace_old_run(now)]
+        room = 0 if self._checker.suspect else stream.room(self._window())
+        while room and self._pace.take(stream.sent + 1, now):
+            room -= 1
+            next_round = stream.next_round(heartbeat.wall_clock())
+            out.append(Envelope(self._name, "rounds", next_round))
+        out += log_writer.write(stream.sent if stream.all_sent else stream.sent // PAGE * PAGE)
+        if log_writer.refused and not self._warned_of_log:
+            self._warned_of_log = True
+            log.warning("%s Without it, no round can be read back.", NO_LOG)
+        if heartbeat.take_if_due(self.phase, stream.started, now):
+            blamed = self.watchdog.blame(() if self._lacks_log() else self._awaited())
+            out += self._state(self.phase, *blamed)
+        out += log_writer.tick(now)
+        next_round_at = self._pace.due_at(stream.sent + 1) if room else math.inf
+        self.wake_at = min(next_round_at, log_writer.wake_at, heartbeat.due_at)
+        return out
+
+    def stop(self, error: RpsError) -> list[Envelope]:
+        progress = f"{self.stream.sent:,} of {count_of(len(self.stream.guide), 'round')}"
+        return self._end("stopped", Unfinished(f"{error} after {progress}"))
+
+    def give_up(self) -> list[Envelope]:
+        fault = (
+            NO_ECHO if not self._heartbeat.lease.echoed else NO_LOG if self._lacks_log() else None
+        )
+        return self._end("failed", self.watchdog.error(fault, self._awaited()))
+
+    def _replace_old_run(self, now: float) -> list[Envelope]:
+        """The first messages. The state goes before the removals, so readers see their cause."""
+        old_rounds, self._old_rounds = self._old_rounds, None
+        if old_rounds is None:
+            return []
+        self._heartbeat.take_if_due(self.phase, self.stream.started, now)
+        state = self._state(self.phase, (), None)
+        return self._last_result.move() + state + self._log_writer.remove_old(old_rounds)
+
+    def _on_score(self, score: Score, now: float) -> list[Envelope]:
+        stream, watchdog = self.stream, self.watchdog
+        if mismatch := self._checker.check_score(score):
+            return self._on_mismatch(mismatch, now)
+        watchdog.note_problem(score.interpretation, _stall_of(score) if score.behind else None)
+        was_started, scored_before = stream.started, stream.scored
+        stream.acknowledge(score)
+        if stream.started and not was_started:
+            self._pace.restart(now)
+        if (stream.started, stream.scored) > (was_started, scored_before):
+            watchdog.timeout.reset()
+        # Two copies of a scorer can make `scored` fall and rise with every heartbeat.
+        if stream.started and stream.scored > self._most_scored:
+            self._most_scored = stream.scored
+            if stream.scored in (len(stream.guide), self._pace.skip_to):
+                self._heartbeat.send_by(now)  # the reporter or a control waits for this
+        if not score.behind:
+            return []
+        self._log_writer.mark_unverified([score.round // PAGE])  # the page that it needs next
+        return self._log_writer.write(stream.sent)
+
+    def _on_result(self, result: Result, now: float) -> Sequence[Effect]:
+        if mismatch := self._checker.check_result(result):
+            return [Envelope(self._name, "result", None), *self._on_mismatch(mismatch, now)]
+        if self.phase == "ended":  # otherwise the reporter will repeat it
+            self._result = result
+        return []
+
+    def _check_retained_or_finish(self, result: Result) -> Sequence[Effect]:
+        last = {f"score/{each}": score for each, score in self.stream.scores.items()}
+        # A built-in role seals and retains every message, so only the others need the check.
+        unsealed = [
+            key for key, each in (last | {"result": result}).items() if not each.arrived_sealed
+        ]
+        if not unsealed:
+            return self._finish(result)
+        self._retain_check = RetainCheck(self._name, result, unsealed)
+        return [self._retain_check.fetch]
+
+    def _note_other_run(self, role: RoleName, run: str) -> None:
+        fault = f"{ROLES[role]} answers for run {run}, but the state's run is {self.stream.run}"
+        self.watchdog.note_fault(role, fault)
+
+    def _on_mismatch(self, mismatch: Mismatch, now: float) -> list[Envelope]:
+        if self._checker.confirmed:
+            return self._end("failed", Unfinished(str(self._checker.confirmed)))
+        self._junk.note(self._name, str(mismatch), now)
+        self.watchdog.note_fault(mismatch.role, str(mismatch))
+        self._heartbeat.send_by(now + SOON)  # the role answers it, rightly or wrongly
+        return []
+
+    def _on_control(self, control: Control, now: float) -> Sequence[Effect]:
+        heartbeat = self._heartbeat
+        if not heartbeat.controls.accept(control, self.stream, now, heartbeat.read_clock(now)):
+            return []
+        if control.action == "stop":
+            return self.stop(Unfinished(STOPPED_BY_CONTROL))
+        heartbeat.send_by(now)
+        return self.tick(now)  # a state confirms one control, so each needs its own
+
+    def _awaited(self) -> tuple[RoleName, ...]:
+        if suspect := self._checker.suspect:
+            return (suspect.role,)
+        awaited = self.stream.awaited()
+        # Until the log is verified, the run is waiting for the broker and not for the reporter.
+        return () if awaited == ("reporter",) and self.phase != "ended" else awaited
+
+    def _lacks_log(self) -> bool:
+        return self._log_writer.refused and self.stream.needs_log
+
+    def _finish(self, result: Result) -> list[Envelope]:
+        """Publish the verified result again, since a wrong one may have replaced it."""
+        self.stream.acknowledge_all()
+        out = [Envelope(self._name, "result", result), *self._end("finished", result)]
+        assert self._heartbeat.state is not None
+        self._last_result.replace(self._heartbeat.state, result)
+        return out
+
+    def _end(self, phase: Phase, ending: Result | RpsError) -> list[Envelope]:
+        self.ending = ending
+        reason = str(ending) if isinstance(ending, RpsError) else None
+        return self._state(phase, (), reason) + self._log_writer.rewrite_unverified()
+
+    def _state(
+        self, phase: Phase, waiting_for: tuple[RoleName, ...], reason: str | None
+    ) -> list[Envelope]:
+        """A state, preceded by the open page, so that the log holds every round that it counts."""
+        state = self._heartbeat.next_state(self.stream, phase, waiting_for, reason)
+        pages = self._log_writer.write(self.stream.sent)
+        return [*pages, Envelope(self._name, "state", state)]
+
+
+def _stall_of(score: Score) -> str:
+    return (
+        f"{ROLES[score.interpretation]} is running, but has missed round {score.round + 1} and "
+        "has not caught up from the log"
+    )

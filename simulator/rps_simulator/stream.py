@@ -1,0 +1,68 @@
+"""One run's rounds on their way to the scorers, with a sliding window for backpressure."""
+
+from rps_core.protocol.messages import RoleName, Round, Score
+from rps_core.protocol.rules import INTERPRETATIONS, LETTERS, Interpretation
+from rps_core.protocol.timing import WINDOW
+from rps_simulator.guide import Guide
+
+
+class Stream:
+    def __init__(self, guide: Guide, run: str, sent: int = 0, elapsed: float = 0.0) -> None:
+        self.guide = guide
+        self.run = run
+        self.sent = sent
+        self.scored = 0  # rounds that both scorers have acknowledged
+        self.elapsed = elapsed  # seconds of play
+        self.scores: dict[Interpretation, Score] = {}  # the latest of each scorer
+
+    @property
+    def started(self) -> bool:
+        """Whether both scorers have answered."""
+        return len(self.scores) == len(INTERPRETATIONS)
+
+    @property
+    def all_sent(self) -> bool:
+        return self.started and self.sent == len(self.guide)
+
+    @property
+    def needs_log(self) -> bool:
+        return any(score.behind for score in self.scores.values())
+
+    def room(self, window: int = WINDOW) -> int:
+        """How many rounds may be sent before the next acknowledgement."""
+        limit = min(len(self.guide), self.scored + window) if self.started else 0
+        return max(0, limit - self.sent)
+
+    def awaited(self) -> tuple[RoleName, ...]:
+        """The roles whose message the run needs next."""
+        if not self.started:
+            return tuple(each for each in INTERPRETATIONS if each not in self.scores)
+        if self.scored < self.sent:
+            return tuple(each for each in INTERPRETATIONS if self.scores[each].round == self.scored)
+        return ("reporter",) if self.scored == len(self.guide) else ()
+
+    def next_round(self, sent_at: float) -> Round:
+        opponent, advice = LETTERS[self.guide.codes[self.sent]]
+        self.sent += 1
+        return Round(
+            run=self.run,
+            round=self.sent,
+            opponent=opponent,
+            advice=advice,
+            checksum=self.guide.checksum(self.sent),
+            sent_at=sent_at,
+        )
+
+    def acknowledge(self, score: Score) -> None:
+        self.scores[score.interpretation] = score  # its round falls if the scorer lost its tally
+        self.sent = max(self.sent, score.round)  # the producer before us may have sent more
+        if self.started:
+            self.scored = min(each.round for each in self.scores.values())
+
+    def acknowledge_all(self) -> None:
+        """A result shows that every round was scored, even if we missed the last scores."""
+        self.scored = len(self.guide)
+
+    def add_time(self, seconds: float) -> None:
+        if self.started and self.scored < len(self.guide):
+            self.elapsed += seconds
