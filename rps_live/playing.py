@@ -26,7 +26,6 @@ from rps_live.arguments import (
 )
 from rps_simulator.guide import Guide
 from rps_simulator.parser import guide_file
-from rps_simulator.parser.source import SIZE_LIMIT
 from rps_simulator.producer import Producer
 
 ROUND = re.compile("[ABC] [XYZ]")
@@ -135,7 +134,7 @@ def _load(guide: GuideSource) -> Guide:
         if not isinstance(line, str):
             raise BadInput(f"guide: line {number}: expected a string, not {type(line).__name__}")
         text.write(line.rstrip("\r\n").encode(errors="surrogatepass") + b"\n")
-        if text.tell() > SIZE_LIMIT:
+        if text.tell() > guide_file.SIZE_LIMIT:
             break  # the reader refuses it
     text.seek(0)
     return guide_file.read(text, "guide")

@@ -3,6 +3,7 @@
 import io
 import itertools
 import re
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given, settings
@@ -11,7 +12,7 @@ from oracle import EXAMPLE, LINES, codes, random_lines
 
 from rps_core.errors import BadInput
 from rps_live.rows import Table
-from rps_simulator.parser import source
+from rps_simulator.parser import guide_file
 from rps_simulator.parser.guide_file import read
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
@@ -29,13 +30,12 @@ def refusal(data):
 
 @pytest.fixture
 def small_limits(monkeypatch):
-    monkeypatch.setattr(source, "HEAD", 2**18)
-    monkeypatch.setattr(source, "SIZE_LIMIT", 2**20)
+    monkeypatch.setattr(guide_file, "SIZE_LIMIT", 2**20)
 
 
 class Endless:
     def __init__(self, unit):
-        self._block, self.size = unit * (source.BLOCK // len(unit)), 0
+        self._block, self.size = unit * (guide_file.BLOCK // len(unit)), 0
 
     def read(self, size):
         self.size += size
@@ -176,6 +176,7 @@ def test_a_mistyped_round_is_an_error_and_never_a_header(line, cause, first):
         ("opponent,me\n", "no rounds: line 1: found 'opponent,me'"),
         ("Dear diary, it rained.\n" * 50, "no rounds: line 1"),
         ("A Y\nB X\nC", "line 3: found 'C': the last line is cut off"),
+        ("A Y\nB\nC Z", "line 2: found 'B': column 2 is missing"),
         ("A Y\nopponent,me\nB X\n", "line 2: found 'opponent,me'"),
         ("A Y\n\x1b[2J\x07\n", "line 2: found '\\x1b[2J\\x07'"),
         ("A,Y,8\nB,X,Z\n", "line 2: found 'B,X,Z': a third column"),
@@ -205,32 +206,34 @@ def test_many_bad_lines_show_the_first_few_and_count_the_rest():
     assert lines[-1] == "g.txt: and 2,495 more bad lines"
 
 
-@pytest.mark.parametrize(
-    ("unit", "words", "most"),
-    [
-        (b"A Y\n", "larger than the limit of 1 MiB", 2**20),
-        (b"\n", "larger than the limit of 1 MiB", 2**20),
-        (b"A", "longer than the limit of 4,096 characters", 0),
-        (b"y\n", "and at least", 2**18),
-        (b"\0", "binary", 0),
-    ],
-)
-def test_endless_input_is_refused(small_limits, unit, words, most):
+@pytest.mark.parametrize("unit", [b"A Y\n", b"\n", b"A", b"y\n", b"\0"])
+def test_endless_input_is_refused_before_any_of_it_is_parsed(small_limits, monkeypatch, unit):
+    monkeypatch.delattr(guide_file.GuideParser, "add")
     stream = Endless(unit)
-    with pytest.raises(BadInput, match=words):
+    with pytest.raises(BadInput, match="larger than the limit of 1 MiB"):
         read(stream, "stdin")
-    assert stream.size <= most + source.BLOCK
+    assert stream.size == 2**20 + guide_file.BLOCK
 
 
-def test_only_the_head_of_oversized_input_is_parsed(small_limits):
-    parsed = []
-    with pytest.raises(source.Unreadable, match="larger than the limit"):
-        parsed.extend(source.blocks(Endless(b"A Y\nb,x\n")))
-    assert len("".join(parsed)) == source.HEAD
+def test_parsing_stops_in_a_line_that_is_too_long_or_after_too_many_bad_lines():
+    [line] = refusal("A Y\n" + "A" * 2**20 + "\nB W\n").splitlines()
+    assert "line 2" in line
+    assert "longer than the limit of 4,096 characters" in line
+    assert re.search(r"and at least 1\d\d,\d\d\d more bad lines$", refusal("y\n" * 2**19))
 
 
-@pytest.mark.parametrize("rounds", [2**16, 2**16 + 1, 2**18])
-def test_guides_from_the_heads_size_up_to_the_limit(small_limits, rounds):
+def test_a_line_of_the_greatest_length_may_start_at_the_end_of_a_block():
+    before = ["A Y"] * (guide_file.BLOCK // 4)
+    assert load("\n".join([*before, "B X".ljust(4096), "C Z"])) == codes([*before, "B X", "C Z"])
+
+
+def test_a_terminal_is_not_read_again_after_its_end():
+    typed = Mock(read=Mock(side_effect=[b"A Y\n"]))
+    assert read(typed, "stdin").codes == codes(["A Y"])
+
+
+@pytest.mark.parametrize("rounds", [2**14, 2**14 + 1, 2**18])
+def test_guides_from_the_size_of_a_block_up_to_the_limit(small_limits, rounds):
     lines = random_lines(rounds)
     assert load("\n".join(lines) + "\n") == codes(lines)
 

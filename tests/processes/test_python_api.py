@@ -24,7 +24,7 @@ from rps_live import (
     rounds,
     score,
 )
-from rps_simulator.parser import source
+from rps_simulator.parser import guide_file
 
 
 @pytest.fixture
@@ -73,8 +73,7 @@ async def test_a_bad_guide_raises_the_commands_error(guide, words):
 
 
 def test_endless_lines_are_refused(monkeypatch):
-    monkeypatch.setattr(source, "HEAD", 2**18)
-    monkeypatch.setattr(source, "SIZE_LIMIT", 2**20)
+    monkeypatch.setattr(guide_file, "SIZE_LIMIT", 2**20)
     with pytest.raises(BadInput, match="larger than the limit"):
         score(itertools.repeat("A Y"))
 

@@ -1,6 +1,9 @@
 """Reads a guide from a file or stream. It reports what it skips, and explains what it refuses."""
 
+import io
+import json
 import logging
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -12,9 +15,21 @@ from rps_core.errors import BadInput
 from rps_core.text import printable
 from rps_simulator.guide import Guide
 from rps_simulator.parser.guide_parser import FAULTS_COUNTED, GuideParser
-from rps_simulator.parser.source import Unreadable, blocks
+from rps_simulator.parser.lines import LINE_LIMIT
 
+SIZE_LIMIT = 256 * 2**20  # bytes
+BLOCK = 2**16  # bytes that are read at a time, and characters that are parsed at a time
 SLOW_PIPE = 2.0  # seconds before telling the user that we are waiting for the end of a pipe
+
+NOT_TEXT = {
+    b"PK\x03\x04": "a workbook or another zip file; save the two columns as CSV",
+    b"\xd0\xcf\x11\xe0": "an Excel or Word file; save the two columns as CSV",
+    b"\x1f\x8b": "a gzip file; unpack it first",
+    b"%PDF": "a PDF file",
+    b"{\\rtf": "rich text; save it as plain text",
+}
+# What a download gives to someone who is not logged in, unless it is in a comment.
+LOGIN_PAGE = re.compile(r"(?i)(^|[\r\n])[^#\r\n]*(<!doctype html|<html|please log in)")
 
 log = logging.getLogger("rps")
 
@@ -42,18 +57,44 @@ def load(path: str) -> Guide:
 def read(stream: IO[bytes], label: str, note: Callable[[str], None] = log.warning) -> Guide:
     """Read a guide from a stream. If it is valid, `note` gets each thing skipped or assumed."""
     parser = GuideParser()
-    try:
-        for block in blocks(stream):
-            parser.add(block)
-            if parser.fault_count >= FAULTS_COUNTED:
-                break
-    except Unreadable as error:
-        raise BadInput(f"{label}: {error}") from None
+    for block in _blocks(_read_bytes(stream, label), label):
+        parser.add(block)
+        # Only the last line, or one that is over the limit, has no end.
+        if parser.fault_count >= FAULTS_COUNTED or not block.endswith("\n"):
+            break
     if problems := parser.problems():
         raise BadInput("\n".join(f"{label}: {problem}" for problem in problems))
     for remark in parser.notes():
         note(f"{label}: {remark}")
     return Guide(parser.codes)
+
+
+def _read_bytes(stream: IO[bytes], label: str) -> bytes:
+    """Measure the input first, or it could be parsed for a minute before it is refused."""
+    data = io.BytesIO()
+    while True:
+        size = data.write(stream.read(BLOCK))
+        if data.tell() > SIZE_LIMIT:
+            raise BadInput(f"{label}: larger than the limit of {SIZE_LIMIT // 2**20} MiB")
+        if size < BLOCK:  # the end; a terminal would wait for more if it were read again
+            return data.getvalue()
+
+
+def _blocks(data: bytes, label: str) -> Iterator[str]:
+    """Yield the text in blocks of whole lines, which end in LF."""
+    for start, kind in NOT_TEXT.items():
+        if data.startswith(start):
+            raise BadInput(f"{label}: not a guide: it is {kind}")
+    encoding = json.detect_encoding(data)
+    # A surrogate keeps the byte, which tells a Windows no-break space from a garbled letter.
+    errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
+    if LOGIN_PAGE.search(data[:1000].decode(encoding, errors)):
+        raise BadInput(f"{label}: not a guide: it is a web page; did the download need a login?")
+    with io.TextIOWrapper(io.BytesIO(data), encoding, errors) as text:
+        while block := text.read(BLOCK) + text.readline(LINE_LIMIT + 1):
+            if "\0" in block:
+                raise BadInput(f"{label}: not a guide: it is a binary file")
+            yield block
 
 
 @contextmanager

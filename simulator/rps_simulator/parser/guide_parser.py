@@ -52,9 +52,10 @@ class GuideParser:
             self.codes += codes
             self._lines += block.count("\n")
             return
-        texts = block.removesuffix("\n").split("\n") if block else []
+        texts = block.removesuffix("\n").split("\n")
         read = functools.cache(read_line)
         if line_by_line or any(read(text) not in self._first_seen for text in set(texts)):
+            unended = None if block.endswith("\n") else self._lines + len(texts)
             for number, text in enumerate(texts, self._lines + 1):
                 if self._csv and not self._fence_ended:
                     line = self._csv.read_row(text)
@@ -62,7 +63,7 @@ class GuideParser:
                     self._csv, line = csv, Line()
                 else:
                     line = read(text)
-                self._add_line(number, text, line, cut_off=not block.endswith("\n"))
+                self._add_line(number, text, line, cut_off=number == unended)
         else:
             self.codes += b"".join([read(text).code for text in texts])
         self._lines += len(texts)

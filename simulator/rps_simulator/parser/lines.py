@@ -4,7 +4,8 @@ import re
 from typing import NamedTuple
 
 from rps_core.protocol.rules import ADVICE, CODES, OPPONENTS
-from rps_simulator.parser.source import LINE_LIMIT
+
+LINE_LIMIT = 4096  # characters
 
 # Cells end at spaces, separators and quotes; also at a BOM or zero-width space that came with
 # pasted text, at the end-of-file mark of DOS, and at the no-break space of Windows-1252.

@@ -10,8 +10,7 @@ from typing import Any, Self
 
 from rps_core.protocol.rules import CODES
 from rps_core.text import printable
-from rps_simulator.parser.lines import EXPECTED, FENCE, Line, read_line
-from rps_simulator.parser.source import LINE_LIMIT
+from rps_simulator.parser.lines import EXPECTED, FENCE, LINE_LIMIT, Line, read_line
 
 NEEDED = {"round", "opponent", "advice"}
 # A guide from elsewhere may have the three names above, and any numbering. It has none of these.
