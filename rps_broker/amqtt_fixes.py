@@ -21,6 +21,7 @@ from amqtt.session import Session
 
 from rps_broker.retained import Retained, RetainedMessages
 from rps_broker.streams import Reader, Writer
+from rps_core.mqtt.stream import prepare_socket
 from rps_core.mqtt.subscriptions import END_OF_REPLAY
 
 MQTT_3_1_1 = b"\0\4MQTT\4"  # how the body of an MQTT 3.1.1 CONNECT starts
@@ -38,12 +39,26 @@ class FixedBroker(Broker):
         self.logger = SILENT
         self._retained = retained
         self._wildcard_filters: set[str] = set()
+        self._clients: set[asyncio.Task[None]] = set()
 
-    async def serve_client(
-        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
-    ) -> None:
+    def accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """Serve a new client, until it leaves or the broker shuts down."""
+        self._clients.add(task := asyncio.create_task(self._serve(reader, writer), name="broker"))
+        task.add_done_callback(self._clients.discard)
+        task.add_done_callback(lambda _: writer.transport.abort())
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(EOFError, OSError, RuntimeError):  # amqtt raises these when a client hangs up
+            prepare_socket(writer.get_extra_info("socket")._sock)
             await self.external_connected(Reader(reader), Writer(writer, self._retained), "default")
+
+    async def shutdown(self) -> None:
+        """amqtt leaves the clients of an external listener connected."""
+        await asyncio.sleep(0)  # asyncio may still have a new client to hand over
+        for task in self._clients:
+            task.cancel()
+        await asyncio.gather(*self._clients, return_exceptions=True)
+        await super().shutdown()
 
     async def add_subscription(self, subscription: tuple[str, int], session: Session) -> int:
         """amqtt grants QoS 2, and ignores the QoS of a repeated subscription."""

@@ -54,7 +54,9 @@ class RetainedMessages:
                 levels = [child for level in levels for child in level.children.values()]
             else:
                 levels = [level.children[name] for level in levels if name in level.children]
-        return [level.message for level in levels if level.message]
+        # In MQTT, a filter that starts with a wildcard does not match topics such as `$SYS/...`.
+        found = [level.message for level in levels if level.message]
+        return [each for each in found if each.topic[:1] != "$" or topic_filter[:1] == "$"]
 
 
 def _size(message: Retained | None) -> int:

@@ -6,11 +6,9 @@ import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from rps_broker.listening import accept_clients, cause
 from rps_broker.persistence import Saver
 from rps_broker.retained import RetainedMessages
 from rps_core.errors import BadInput
-from rps_core.mqtt.stream import TcpSocket
 
 HOST = "127.0.0.1"
 PROBE_TIMEOUT = 0.2  # seconds; Windows takes two to report that nobody listens on a port
@@ -26,6 +24,12 @@ def listen(port: int, or_any: bool = False) -> socket.socket:
         if or_any:
             return listen(0)
         raise BadInput(f"cannot listen on port {port}: {cause(error)}") from None
+
+
+def cause(error: OSError) -> str:
+    """Why a port cannot be used. Windows has no words for the commonest reason."""
+    is_taken = error.errno == errno.EADDRINUSE
+    return "Address already in use" if is_taken else error.strerror or str(error)
 
 
 def url_of(listener: socket.socket) -> str:
@@ -59,16 +63,7 @@ async def embedded_broker(listener: socket.socket, saver: Saver | None) -> Async
         broker = FixedBroker(retained)
         await broker.start()
         stack.push_async_callback(broker.shutdown)
-        tasks: set[asyncio.Task[object]] = set()
-
-        async def start_client(connection: socket.socket) -> None:
-            reader, writer = await asyncio.open_connection(sock=TcpSocket(connection))
-            tasks.add(task := asyncio.create_task(broker.serve_client(reader, writer)))
-            task.add_done_callback(tasks.discard)
-            task.add_done_callback(lambda _: writer.transport.abort())
-
-        stack.push_async_callback(_cancel, tasks)
-        tasks.add(asyncio.create_task(accept_clients(listener, start_client), name="broker"))
+        stack.callback((await asyncio.start_server(broker.accept, sock=listener)).close)
         yield
 
 
@@ -83,9 +78,3 @@ def _check_free(port: int) -> None:
         probe.settimeout(PROBE_TIMEOUT)
         if probe.connect_ex((HOST, port)) == 0:
             raise OSError(errno.EADDRINUSE, "another program answers there")
-
-
-async def _cancel(tasks: set[asyncio.Task[object]]) -> None:
-    for task in tasks:
-        task.cancel()
-    await asyncio.wait(tasks)

@@ -9,11 +9,13 @@ from rps_core.errors import RpsError
 from rps_core.tasks import plain_errors
 
 GC_THRESHOLD = 20_000  # new objects between collections; at 700, each batch of rounds causes one
+OPEN_FILES = 10_240  # the most that macOS grants
 
 
 def main() -> None:
     try:
         _fill_closed_streams()
+        _allow_many_connections()
         _import_quickly()
         gc.set_threshold(GC_THRESHOLD)
         code = run_command(sys.argv[1:])
@@ -51,6 +53,15 @@ def _fill_closed_streams() -> None:
         pass
     sys.stdout = sys.stdout or os.fdopen(number, "w", closefd=False)
     sys.stderr = sys.stderr or os.fdopen(number, "w", closefd=False)
+
+
+def _allow_many_connections() -> None:
+    """Each client of a server is an open file, and the usual limit on those is 256 or 1,024."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))
 
 
 def _import_quickly() -> None:

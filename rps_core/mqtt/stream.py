@@ -20,17 +20,20 @@ READ_SIZE = 2**20  # bytes; more than asyncio buffers, so one read takes all tha
 TCP_QUICKACK: int | None = getattr(socket, "TCP_QUICKACK", None)  # only Linux has it
 
 
-class TcpSocket(socket.socket):
-    """Takes over a connected socket, and prepares it for an asyncio transport."""
-
-    def __init__(self, connected: socket.socket) -> None:
-        super().__init__(fileno=connected.detach())
-        self.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+class _QuietSocket(socket.socket):
+    __slots__ = ()  # so that a plain socket can take this class
 
     def shutdown(self, how: int) -> None:
         """Windows' loop calls this even after a reset, and would print the error's traceback."""
         with suppress(OSError):
             super().shutdown(how)
+
+
+def prepare_socket(connected: socket.socket) -> socket.socket:
+    """Make a connection send at once, and close without an error."""
+    connected.__class__ = _QuietSocket
+    connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return connected
 
 
 class Stream:
@@ -94,7 +97,7 @@ async def _connect(node: Node) -> socket.socket:
     """asyncio resolves names in its default thread pool, which the application may keep busy."""
     connect = partial(socket.create_connection, (node.host, node.port), CONNECT_TIMEOUT)
     try:
-        connected = in_thread(lambda: TcpSocket(connect()))
+        connected = in_thread(lambda: prepare_socket(connect()))
     except RuntimeError as error:  # no thread could be started
         raise OSError(errno.EAGAIN, str(error)) from None
     try:
@@ -104,6 +107,6 @@ async def _connect(node: Node) -> socket.socket:
         raise
 
 
-def _close_unwanted(connected: Future[TcpSocket]) -> None:
+def _close_unwanted(connected: Future[socket.socket]) -> None:
     if not connected.exception():
         connected.result().close()

@@ -6,9 +6,9 @@ from paho.mqtt.client import topic_matches_sub
 
 from rps_broker.retained import Retained, RetainedMessages
 
-topics = st.lists(st.sampled_from(["a", "b", ""]), min_size=1, max_size=3).map("/".join)
+topics = st.lists(st.sampled_from(["a", "$b", ""]), min_size=1, max_size=3).map("/".join)
 filters = st.tuples(
-    st.lists(st.sampled_from(["a", "b", "", "+"]), max_size=2), st.sampled_from("a+#")
+    st.lists(st.sampled_from(["a", "$b", "", "+"]), max_size=2), st.sampled_from("a+#")
 ).map(lambda parts: "/".join([*parts[0], parts[1]]))
 
 

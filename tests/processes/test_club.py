@@ -5,7 +5,6 @@ import http.client
 import resource
 import socket
 import threading
-from contextlib import ExitStack
 from functools import partial
 
 import aiohttp
@@ -110,7 +109,7 @@ def test_a_bad_origin_or_host_name_is_refused(rig):
     assert "bad --allow-host 'b.test:80'" in refused.err
 
 
-async def test_a_room_full_of_browsers_gets_every_file_at_256_open_files(mosquitto):
+async def test_a_room_full_of_browsers_gets_every_file_although_the_soft_limit_is_256(mosquitto):
     async def visit():
         async with aiohttp.ClientSession(web.url, connector=aiohttp.TCPConnector(limit=6)) as tab:
             return await asyncio.gather(*(status(tab, path) for path in paths))
@@ -120,34 +119,11 @@ async def test_a_room_full_of_browsers_gets_every_file_at_256_open_files(mosquit
             await response.read()
             return response.status
 
-    web = with_open_files(mosquitto, 256, 256)
+    web = with_open_files(mosquitto, 256, 1024)
     paths = ["/", "/view", *(f"/static/{file.name}" for file in STATIC.iterdir())]
     assert await asyncio.gather(*(visit() for _ in range(60))) == [[200] * len(paths)] * 60
 
 
-@pytest.mark.parametrize(("hard_limit", "warnings"), [(256, 1), (1024, 0)])
-def test_idle_connections_are_closed_and_running_out_is_one_line(mosquitto, hard_limit, warnings):
-    web = with_open_files(mosquitto, 256, hard_limit)
-    before = web.process.err
-    with ExitStack() as stack:
-        connect = partial(socket.create_connection, ("127.0.0.1", web.port), PATIENCE)
-        idle = [stack.enter_context(connect()) for _ in range(245)]
-        assert web.request("GET", "/")[0] == 200
-        assert idle[0].recv(1) == b""
-        web.process.popen.terminate()
-        logged = web.process.ends(0).err.removeprefix(before).splitlines()
-    assert (
-        logged
-        == [f"rps: new clients wait on port {web.port}: Too many open files (ulimit -n)"] * warnings
-    )
-
-
-def test_in_a_crowd_no_connection_is_kept_after_its_answer(mosquitto):
-    web = with_open_files(mosquitto, 256, 256)
-    assert not web.exchange("GET", "/view")[0].will_close
-    with ExitStack() as stack:
-        for _ in range(60):
-            watcher = stack.enter_context(socket.create_connection(("127.0.0.1", web.port)))
-            watcher.sendall(b"GET /events HTTP/1.1\r\nHost: localhost\r\n\r\n")
-            watcher.recv(1)
-        assert web.exchange("GET", "/view")[0].will_close
+def test_idle_connections_are_closed(mosquitto):
+    with socket.create_connection(("127.0.0.1", Web(mosquitto).port), PATIENCE) as idle:
+        assert idle.recv(1) == b""

@@ -3,10 +3,12 @@
 import asyncio
 import logging
 import queue
+import re
 import resource
 import signal
 import socket
 from contextlib import ExitStack
+from functools import partial
 from urllib.parse import urlsplit
 
 import aiomqtt
@@ -194,7 +196,7 @@ def test_the_end_of_a_replay_is_marked(connect):
 async def test_filters_go_with_their_last_subscriber():
     broker = FixedBroker(RetainedMessages())
     await broker.start()
-    async with await asyncio.start_server(broker.serve_client, HOST, 0) as server:
+    async with await asyncio.start_server(broker.accept, HOST, 0) as server:
         port = server.sockets[0].getsockname()[1]
         async with aiomqtt.Client(HOST, port) as ann, aiomqtt.Client(HOST, port) as bob:
             await ann.subscribe([("shared", 0), ("own", 0)])
@@ -240,16 +242,32 @@ async def test_local_brokers_are_separate_and_leave_nothing_behind(caplog):
     assert not caplog.records
 
 
-def test_the_limit_of_open_files_gives_one_line(embedded, connect):
-    psutil.Process(embedded.process.popen.pid).rlimit(resource.RLIMIT_NOFILE, (64, 64))
-    early = connect()
+def test_the_limit_on_open_files_is_raised_for_a_forked_broker_too(rig):
+    limit = partial(resource.setrlimit, resource.RLIMIT_NOFILE, (64, 1024))
+    served = rig.rps("serve", "--port", 0, preexec_fn=limit).says("serving")
+    port = int(re.findall(rf"mqtt://{HOST}:(\d+)", served.err)[0])
     with ExitStack() as crowd:
-        for _ in range(80):
-            crowd.enter_context(socket.create_connection((HOST, embedded.port))).sendall(b"\x10")
-        embedded.process.says("Too many open files")
-        early.subscribe("still/served")
-    connect()
-    assert embedded.process.err.split("the broker is at")[1].count("\n") == 2
+        for _ in range(100):
+            crowd.enter_context(socket.create_connection((HOST, port), PATIENCE))
+        assert Client(port).hears() == ["Success"]
+
+
+async def test_dollar_topics_reach_only_the_filters_that_name_them():
+    broker = FixedBroker(RetainedMessages())
+    await broker.start()
+    async with await asyncio.start_server(broker.accept, HOST, 0) as server:
+        port = server.sockets[0].getsockname()[1]
+        broker.publish("$SYS/a", b"early", 1, retain=True)
+        async with aiomqtt.Client(HOST, port) as ann, aiomqtt.Client(HOST, port) as bob:
+            await ann.subscribe([("$SYS/a", 1), ("$SYS/#", 1)])
+            await bob.subscribe([("#", 1), ("+/a", 1), ("+/+", 1)])
+            broker.publish("$SYS/a", b"late", 1, retain=True)
+            for client in (ann, bob):
+                await client.unsubscribe("so/that/all/has/arrived")
+            heard = [await anext(ann.messages) for _ in range(len(ann.messages))]
+            assert [each.payload for each in heard] == [b"early", b"early", b"late", b"late"]
+            assert len(bob.messages) == 0
+    await broker.shutdown()
 
 
 async def test_a_replay_may_exceed_the_backlog_but_a_stuck_client_may_not(monkeypatch):
