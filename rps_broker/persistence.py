@@ -28,7 +28,7 @@ SAVE_INTERVAL = 0.25  # seconds; short, so that little is left to write at exit
 RETRY_INTERVAL = 2.0  # seconds between attempts while saving fails
 PROBLEM_LENGTH = 200  # characters
 STATUS_TOPICS = tuple(f"/status/{role}" for role in ROLES)
-SEAL_AND_TIME = re.compile(rb'^\{"seal":\d+(,"run":.*)"sent_at":[^,]*')  # of a `state` message
+SEAL_AND_TIME = re.compile(rb'^\{"seal":"\w+"(,"run":.*)"sent_at":[^,]*')  # of a `state` message
 
 log = logging.getLogger("rps")
 

@@ -117,6 +117,9 @@ def make_producer(
     loop: Annotated[
         bool, Option("--loop", help="Play again and again, as a new run each time.")
     ] = False,
+    replace: Annotated[
+        bool, option("--replace", None, "Take the name even if it holds another guide's result.")
+    ] = False,
     timeout: Timeout = DEFAULT_TIMEOUT,
     *,
     context: Context,
@@ -129,6 +132,7 @@ def make_producer(
         pace,
         timeout=timeout,
         loop=loop,
+        replace=replace,
         stop_reason="interrupted",
         own_roles=own_roles,
     )

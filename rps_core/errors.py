@@ -26,6 +26,6 @@ class Unfinished(RpsError):
 
 
 class NameInUse(RpsError):
-    """A live producer holds the tournament's name."""
+    """The tournament's name is held by a live producer, or by another guide's result."""
 
     exit_code = 5

@@ -6,12 +6,11 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import AsyncExitStack
-from dataclasses import replace
 from typing import Literal
 
 from rps_broker.server import local_broker
 from rps_core.errors import BadInput
-from rps_core.mqtt.settings import DEFAULT_BROKER, DEFAULT_NAME, DEFAULT_PREFIX, Broker
+from rps_core.mqtt.settings import DEFAULT_BROKER, DEFAULT_NAME, DEFAULT_PREFIX, Broker, Settings
 from rps_core.mqtt.shell import drive, link_for, running
 from rps_core.protocol.messages import Result, Verdict
 from rps_core.protocol.role import Role
@@ -57,6 +56,7 @@ async def play(
     timeout: float | None = DEFAULT_TIMEOUT,
     without: Iterable[str] = (),
     qos: Literal[0, 1] | None = None,
+    replace: bool = False,
 ) -> Result:
     """Play a guide with every role in this event loop, and return the result.
 
@@ -74,12 +74,13 @@ async def play(
         timeout: Seconds without progress before it gives up, or None for no limit.
         without: The roles that you run yourself: "move", "outcome" or "reporter".
         qos: The QoS at which the scorers subscribe. By default it is 1 near the broker.
+        replace: Take the name even if it holds the result of another guide.
 
     Raises:
         BadInput: The guide or an argument cannot be used.
         NoConnection: The broker stayed out of reach, or refused the login.
         Unfinished: The run was stopped, or a role was missing or wrong.
-        NameInUse: Another producer is playing under the name.
+        NameInUse: Another producer is playing under the name, or it holds another guide's result.
     """
     settings = parse_settings(Broker() if broker is None else broker, name, prefix)
     pace = parse_pace(rate, paused, skip_to)
@@ -89,12 +90,18 @@ async def play(
     with plain_errors():
         loaded = await asyncio.wrap_future(in_thread(lambda: _load(guide)))  # it can take seconds
         producer = Producer(
-            loaded, name, pace, timeout=seconds, stop_reason="cancelled", own_roles=own_roles
+            loaded,
+            name,
+            pace,
+            timeout=seconds,
+            replace=replace,
+            stop_reason="cancelled",
+            own_roles=own_roles,
         )
         async with AsyncExitStack() as stack:
             if broker is None:
                 url = await stack.enter_async_context(local_broker())
-                settings = replace(settings, broker=Broker(url))
+                settings = Settings(Broker(url), name, prefix)
             for role in consumers:
                 await stack.enter_async_context(running(role, settings))
             await drive(producer, await stack.enter_async_context(link_for(producer, settings)))

@@ -8,9 +8,10 @@ from rps_core.errors import BadInput, RpsError
 from rps_core.mqtt.settings import DEFAULT_BROKER, DEFAULT_NAME, DEFAULT_PREFIX, Broker, Settings
 from rps_core.mqtt.shell import drive, link_for
 from rps_core.protocol.role import Effect, Event
+from rps_core.protocol.rules import RunningTotals
 from rps_core.protocol.timing import DEFAULT_TIMEOUT
 from rps_live.arguments import check_timeout, parse_settings
-from rps_live.rows import Row, RunningTotals
+from rps_live.rows import Row, rows_after
 from rps_live.viewing.log_reader import LogReader
 from rps_live.viewing.viewer import Viewer
 
@@ -105,7 +106,7 @@ class RowReader(Viewer):
         run, before = self.log.state.run, self._totals
         self._totals = before.after(codes)
         skipped = max(0, self._start - 1 - before.round) if self._run in (None, run) else 0
-        return before.after(codes[:skipped]).rows(run, codes[skipped:])
+        return rows_after(before.after(codes[:skipped]), run, codes[skipped:])
 
     def is_progress(self, event: Event) -> bool:
         """Heartbeats are no progress while rounds that were sent cannot be read."""

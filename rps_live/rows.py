@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from rps_core.protocol import rules
-from rps_core.protocol.rules import LETTERS, NOTHING, PLAYS, Codes, Totals, add_up
+from rps_core.protocol.rules import LETTERS, PLAYS, Codes, RunningTotals
 
 
 class Row(NamedTuple):
@@ -26,44 +26,33 @@ class Row(NamedTuple):
     outcome_opponent_total: int
 
 
-class RunningTotals(NamedTuple):
-    """The totals under both interpretations after `round` rounds."""
-
-    round: int = 0
-    move: Totals = NOTHING
-    outcome: Totals = NOTHING
-
-    def after(self, codes: Codes) -> "RunningTotals":
-        move, outcome = add_up(codes, "move", self.move), add_up(codes, "outcome", self.outcome)
-        return RunningTotals(self.round + len(codes), move, outcome)
-
-    def rows(self, run: str, codes: Codes) -> Iterator[Row]:
-        """The rows of these rounds, which follow round `self.round`."""
-        move_total, move_opponent_total = self.move.total, self.move.opponent_total
-        outcome_total, outcome_opponent_total = self.outcome.total, self.outcome.opponent_total
-        moves, outcomes = PLAYS["move"], PLAYS["outcome"]
-        for number, code in enumerate(codes, self.round + 1):
-            (opponent, advice), move, outcome = LETTERS[code], moves[code], outcomes[code]
-            move_total += move.points
-            move_opponent_total += move.opponent_points
-            outcome_total += outcome.points
-            outcome_opponent_total += outcome.opponent_points
-            yield Row(
-                run,
-                number,
-                opponent,
-                advice,
-                move_total,
-                outcome_total,
-                move.shape,
-                move.outcome,
-                move.points,
-                move_opponent_total,
-                outcome.shape,
-                outcome.outcome,
-                outcome.points,
-                outcome_opponent_total,
-            )
+def rows_after(before: RunningTotals, run: str, codes: Codes) -> Iterator[Row]:
+    """The rows of these rounds, which follow round `before.round`."""
+    move_total, move_opponent_total = before.move.total, before.move.opponent_total
+    outcome_total, outcome_opponent_total = before.outcome.total, before.outcome.opponent_total
+    moves, outcomes = PLAYS["move"], PLAYS["outcome"]
+    for number, code in enumerate(codes, before.round + 1):
+        (opponent, advice), move, outcome = LETTERS[code], moves[code], outcomes[code]
+        move_total += move.points
+        move_opponent_total += move.opponent_points
+        outcome_total += outcome.points
+        outcome_opponent_total += outcome.opponent_points
+        yield Row(
+            run,
+            number,
+            opponent,
+            advice,
+            move_total,
+            outcome_total,
+            move.shape,
+            move.outcome,
+            move.points,
+            move_opponent_total,
+            outcome.shape,
+            outcome.outcome,
+            outcome.points,
+            outcome_opponent_total,
+        )
 
 
 class Table:
@@ -91,5 +80,5 @@ class Table:
         totals = RunningTotals()
         for start in range(0, len(codes), self.BLOCK):
             block = codes[start : start + self.BLOCK]
-            yield self.lines(totals.rows(run, block))
+            yield self.lines(rows_after(totals, run, block))
             totals = totals.after(block)

@@ -4,8 +4,8 @@ import functools
 
 from rps_core.protocol.messages import State
 from rps_core.protocol.role import Junk
-from rps_core.protocol.rules import INTERPRETATIONS, Codes, Interpretation, Totals
-from rps_live.rows import Row, RunningTotals
+from rps_core.protocol.rules import INTERPRETATIONS, Codes, Interpretation, RunningTotals, Totals
+from rps_live.rows import Row, rows_after
 from rps_live.viewing.log_reader import LogReader
 from rps_simulator.guide import Guide
 
@@ -22,7 +22,7 @@ class Scoresheet:
 
     def rows(self, first: int, last: int) -> list[Row]:
         before = self.totals_after(first - 1)
-        return list(before.rows(self.run, self.codes[first - 1 : last]))
+        return list(rows_after(before, self.run, self.codes[first - 1 : last]))
 
     def leads(self, last: int) -> dict[Interpretation, list[tuple[int, int]]]:
         """The chart up to that round, as (round, lead)."""

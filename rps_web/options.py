@@ -1,5 +1,6 @@
 """The web server's options. This module is quick to import, since it does not load aiohttp."""
 
+import ipaddress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,16 @@ class WebOptions(NamedTuple):
     embedded: bool = False  # whether the broker runs in this command, and so stops with it
     allow_origins: tuple[str, ...] = ()  # of the pages that may read /api/, as browsers send them
     saver: Saver | None = None  # of the embedded broker, if that keeps its messages in `data`
+    uploads: bool = True  # whether it plays guides, where it has controls
+
+    @property
+    def has_controls(self) -> bool:
+        if self.controls is not None:
+            return self.controls
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost"
 
     def saving_problem(self) -> str | None:
         return self.saver.problem() if self.saver else None

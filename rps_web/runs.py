@@ -220,6 +220,7 @@ class Runs:
             name,
             playing if request.wanted == "play" else Pace(request.rate, paused=True),
             timeout=DEFAULT_TIMEOUT,
+            replace=True,
             window=self._window,
             new_run=None if resume else request.run,
             resume_run=request.run if resume else None,

@@ -103,6 +103,7 @@ class ViewRoutes:
             "name": name,
             "only": self._tournaments.only,
             "controls": not controls_notice,
+            "uploads": self._options.uploads,
             "controls_notice": controls_notice,
             "storage_notice": f"Saving is failing: {problem}" if problem else not_kept,
             "storage_failing": bool(problem),

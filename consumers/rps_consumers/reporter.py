@@ -20,16 +20,12 @@ class Report(RunRecord):
         state, score = self.state, self.scores.get(interpretation)
         if state is None or score is None:
             return False
-        if (score.round, score.checksum) != (state.rounds, state.checksum):
-            return False
-        # Of two copies of a scorer, one may be wrong. Producers before 0.3.0 send no totals.
-        expected = getattr(state.totals, interpretation, None)
-        return expected is None or expected == declare_winner(score)
+        is_complete = (score.round, score.checksum) == (state.rounds, state.checksum)
+        # Of two copies of a scorer, one may be wrong.
+        return is_complete and declare_winner(score) == getattr(state.totals, interpretation, None)
 
 
 class Reporter(Role):
-    built_in = True
-
     def __init__(self, announce: Callable[[str, Result], None] = lambda name, result: None) -> None:
         """`announce` is called with a tournament's name and each new result."""
         super().__init__("reporter", ["state", *SCORE_CHANNELS])
@@ -46,7 +42,7 @@ class Reporter(Role):
                     return self._publish_if_ready(event.name, report)
             case Envelope(message=State() as state):
                 report = self.runs.touch(event.name, state.run, now)
-                if report.update(state, event.stored):
+                if report.update(state, event.stored, "reporter"):
                     return self._publish_if_ready(event.name, report)
         return []
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from rps_core.bounded_dict import BoundedDict
-from rps_core.protocol.messages import State
+from rps_core.protocol.messages import RoleName, State
 
 FORGET_AFTER = 60.0  # seconds since the run's last message
 MAX_RUNS = 1000  # beyond this, the runs that have been silent for longest are forgotten
@@ -13,18 +13,22 @@ MAX_RUNS = 1000  # beyond this, the runs that have been silent for longest are f
 class RunRecord:
     def __init__(self) -> None:
         self.last_message_at = 0.0
-        self.state: State | None = None  # the last live heartbeat, unless the run is over
+        self.state: State | None = (
+            None  # the last live heartbeat, unless the run is not ours to play
+        )
         self.ended_by: str | None = None  # the producer that published a final state
 
-    def update(self, state: State, stored: bool) -> bool:
+    def update(self, state: State, stored: bool, role: RoleName) -> bool:
         """Record a state. Return whether it is a live heartbeat, which must be answered.
 
         A retained state gets no answer, or a restarted scorer would overwrite a final score with
         zero. A run that was over is live again if another producer resumes it, which happens when
-        the broker has lost the final state.
+        the broker has lost the final state. A role that the user runs is left to the user.
         """
         if state.final:
             self.state, self.ended_by = None, state.producer
+        elif role in state.without:
+            self.state = None
         elif not stored and state.producer != self.ended_by:
             self.state, self.ended_by = state, None
         return self.state is state

@@ -23,8 +23,6 @@ BATCH_SECONDS = 0.05  # and is delayed by at most this long
 
 
 class Scorer(Role):
-    built_in = True
-
     def __init__(
         self,
         interpretation: Interpretation,
@@ -56,10 +54,9 @@ class Scorer(Role):
                 return self._on_rounds(event.name, rounds, now)
             case Envelope(message=State() as state):
                 return self._on_state(event.name, state, event.stored, now)
-            case Envelope(message=Score() as score) if score.arrived_sealed:
+            case Envelope(message=Score() as score) if score.is_from_rps_live:
+                # Any other may be damaged or wrong, so the log is read instead.
                 self._on_score(event.name, score, now)
-            case Envelope(message=Score() as score, stored=True):
-                self.runs.touch(event.name, score.run, now).unsealed_checkpoint = score
             case Subscribed(qos):
                 self._granted_qos = qos
             case Connection() | Fetched():
@@ -87,12 +84,7 @@ class Scorer(Role):
         tally = self.runs.touch(name, state.run, now)
         if state.phase == "finished" and tally.state and tally.cursor.round == state.rounds:
             self._announce(name, self._score(state.run, tally))
-        # A score without a seal may be damaged, or another program's mistake, so the log is read
-        # instead. The exception is a run of 0.1.0, which had no seals and no log.
-        tally.is_of_0_1_0 |= not state.arrived_sealed
-        if tally.is_of_0_1_0 and tally.unsealed_checkpoint:
-            self._on_score(name, tally.unsealed_checkpoint, now)
-        if not tally.update(state, stored):
+        if not tally.update(state, stored, self._interpretation):
             return []
         tally.cursor.seen = state.sent
         return [self._publish(name, state.run, tally)]

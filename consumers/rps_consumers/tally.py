@@ -37,8 +37,6 @@ class Tally(RunRecord):
         self.cursor = cursor
         self.unpublished = bytearray()  # rounds that were taken but are in no score yet
         self.latencies = Latencies()
-        self.unsealed_checkpoint: Score | None = None
-        self.is_of_0_1_0 = False
         self._totals: Totals = NOTHING
         self._last: Play | None = None
         self._restored = Reception()

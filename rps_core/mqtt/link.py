@@ -49,13 +49,12 @@ class Link:
         junk: Junk,
         title: RoleName | None = None,
         qos: int | None = 0,
-        built_in: bool = False,
         last_messages: Callable[[], Sequence[Effect]] = list,
     ) -> None:
         self.up = asyncio.Event()
         self.ticked = asyncio.Event()  # whoever drives the role sets it after each tick
         self.unread: deque[Event] = deque()  # events that its driver has received and not used yet
-        self._built_in, self._last_messages = built_in, last_messages
+        self._last_messages = last_messages
         self._settings, self._junk, self._title, self._qos = settings, junk, title, qos
         self._filters = filters_for(settings.prefix, settings.name, channels)
         self._filters += [encode(settings.prefix, own)[0] for own in self._status(online=True)]
@@ -276,7 +275,5 @@ class Link:
         """Our own status message. A viewer has none."""
         if self._title is None:
             return []
-        status = Status(
-            role=self._title, status="online" if online else "offline", built_in=self._built_in
-        )
+        status = Status(role=self._title, status="online" if online else "offline")
         return [Envelope(self._settings.name or EVERY, f"status/{self._title}", status)]

@@ -12,7 +12,7 @@ from rps_core.tasks import side_tasks
 
 def link_for(role: Role, settings: Settings) -> Link:
     """The role's connection to the broker. Open it with `async with`."""
-    return Link(settings, role.channels, role.junk, role.title, role.qos, role.built_in, role.leave)
+    return Link(settings, role.channels, role.junk, role.title, role.qos, role.leave)
 
 
 async def drive(role: Role, link: Link, until: Callable[[], object] = lambda: False) -> None:

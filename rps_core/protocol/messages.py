@@ -6,8 +6,16 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 from pydantic_core import PydanticCustomError
 
-from rps_core.protocol.model import Count, Model, Sealed, fields
-from rps_core.protocol.rules import Advice, Final, Interpretation, Opponent, Play, Totals
+from rps_core.protocol.model import Count, Model, Sealed
+from rps_core.protocol.rules import (
+    Advice,
+    Final,
+    Interpretation,
+    Opponent,
+    Play,
+    RunningTotals,
+    Totals,
+)
 
 Phase = Literal["waiting", "playing", "paused", "ended", "finished", "stopped", "failed"]
 RoleName = Literal["producer", "move", "outcome", "reporter"]
@@ -27,11 +35,6 @@ ROLES: dict[RoleName, str] = {
     "reporter": "the reporter",
 }
 
-_SEALED_TOTALS = "total opponent_total wins draws losses"
-_SEALED_FINAL = fields(f"{_SEALED_TOTALS} winner")
-_SEALED_VERDICT = fields("rounds", move=_SEALED_FINAL, outcome=_SEALED_FINAL)
-_SEALED_RECEPTION = fields("resent duplicates p50_ms p99_ms")
-
 
 class Verdict(Model):
     """A whole guide's totals under both interpretations."""
@@ -40,19 +43,28 @@ class Verdict(Model):
     move: Final
     outcome: Final
 
-    def totals_checksum(self) -> int:
-        """A CRC-32 of the totals alone, so a result has the same one as its guide's verdict."""
-        return self.crc(_SEALED_VERDICT)
+    def agrees_with(self, other: "Verdict") -> bool:
+        return (self.rounds, self.move, self.outcome) == (other.rounds, other.move, other.outcome)
+
+
+class CheckedTotals(Model):
+    """Both interpretations' totals at the last round that the producer has checked."""
+
+    run: Id
+    phase: Phase
+    round: Count
+    rounds: Position
+    """The length of the guide."""
+    move_total: Count
+    move_opponent_total: Count
+    outcome_total: Count
+    outcome_opponent_total: Count
+    sent_at: Measure
+    """Unix seconds."""
 
 
 class State(Sealed):
     """A run's phase and progress. The producer repeats it as a heartbeat."""
-
-    # A damaged `phase` fails validation anyway, and no total depends on `reason` or `started_at`.
-    SEALED_FIELDS = fields(
-        "run rounds checksum sent scored rate skip_to elapsed loop waiting_for producer sent_at "
-        "control"
-    )
 
     run: Id
     """New for each playing of a guide."""
@@ -80,15 +92,21 @@ class State(Sealed):
     producer: Id
     """New for each producer process."""
     started_at: float
-    """When that producer took the name, in Unix seconds. If two compete, the earlier wins."""
+    """When that producer took the name, in Unix seconds."""
     sent_at: Measure
     """Unix seconds. For one producer it always rises, even if the clock is set back."""
     control: Id | None
     """The `id` of the last control that was obeyed."""
     totals: Verdict | None = None
     """The guide's true totals in the phases `ended` and `finished`; else null."""
-    totals_checksum: Count | None = None
-    """When `finished`: a CRC-32 of `totals`, which the seal does not cover and nothing repeats."""
+    checked: RunningTotals | None = None
+    """The true totals of the rounds that were scored, when `stopped` or `failed`; else null."""
+    without: tuple[RoleName, ...] = ()
+    """The roles that the user runs. The built-in ones leave this run to them."""
+    epoch: Count = 0
+    """One more than in the state that the producer found. If two compete, the higher wins."""
+    first_round_at: Measure | None = None
+    """When the run's first round was published, in Unix seconds; null before that."""
 
     @property
     def final(self) -> bool:
@@ -103,24 +121,24 @@ class State(Sealed):
         """Whether its producer still holds the lease on the name, so more heartbeats are due."""
         return not self.final or (self.loop and self.phase == "finished")
 
+    def precedes(self, epoch: int, started_at: float) -> bool:
+        """Whether its producer had the name before the one with this epoch and start.
+
+        Neither is proof by itself: clocks differ, and epochs begin again on an empty broker.
+        """
+        return self.epoch < epoch and self.started_at < started_at
+
     def confirms(self, result: "Result") -> bool:
         """Whether this state shows that the result is the true one of its run."""
-        if result.run != self.run or self.phase not in ("ended", "finished"):
+        if result.run != self.run:
             return False
-        if self.totals is None and self.totals_checksum is None:
-            # An earlier release gives nothing to compare with. But an `ended` state that has the
-            # second key is of this release, and has lost its totals to damage.
-            return self.phase == "finished" or "totals_checksum" not in self.model_fields_set
-        # Either field may be damaged, and an unsealed result could be wrong in the same way.
-        from_totals = result.arrived_sealed and self.totals and self.totals.totals_checksum()
-        return result.totals_checksum() in (self.totals_checksum, from_totals)
+        # A finished state that was stored before 0.4.0 has no totals to compare with.
+        return self.totals.agrees_with(result) if self.totals else self.phase == "finished"
 
     def finished_result(self, receptions: Mapping[Interpretation, "Reception"]) -> "Result | None":
-        """The result of a finished run, made from this state if its totals are undamaged."""
-        if self.phase != "finished" or self.totals is None:
-            return None
-        result = Result.of(self, self.totals, receptions)
-        return result if self.confirms(result) else None
+        """The result of a finished run, made from this state."""
+        is_finished = self.phase == "finished"
+        return Result.of(self, self.totals, receptions) if is_finished and self.totals else None
 
 
 class Round(Model):
@@ -169,12 +187,6 @@ class Reception(Model):
 class Score(Sealed, Totals):
     """One interpretation's totals after `round` rounds: update, acknowledgement and checkpoint."""
 
-    SEALED_FIELDS = fields(
-        f"{_SEALED_TOTALS} run interpretation round checksum behind",
-        last=fields("shape opponent_shape outcome points opponent_points"),
-        delivery=_SEALED_RECEPTION,
-    )
-
     run: Id
     interpretation: Interpretation
     round: Count
@@ -208,15 +220,10 @@ class Delivery(Model):
 class Result(Sealed, Verdict):
     """The exact totals of a finished run."""
 
-    SEALED_FIELDS = _SEALED_VERDICT | fields(
-        "run finished_at",
-        delivery=fields("seconds rate", move=_SEALED_RECEPTION, outcome=_SEALED_RECEPTION),
-    )
-
     run: Id
     delivery: Delivery
     finished_at: Measure | None = None
-    """Unix seconds, by the producer's clock. Null in a result of 0.1.0."""
+    """Unix seconds, by the producer's clock. Null if the reporter does not say."""
 
     @classmethod
     def of(
@@ -266,8 +273,6 @@ class Status(Model):
 
     role: RoleName
     status: Literal["online", "offline"]
-    built_in: bool = False
-    """True for rps-live's own roles."""
 
 
-Message = State | Round | Page | Score | Result | Control | Status
+Message = CheckedTotals | State | Round | Page | Score | Result | Control | Status

@@ -98,8 +98,6 @@ class Role(ABC):
     `now` is monotonic seconds. Any message that a role returns may be lost.
     """
 
-    built_in = False  # whether it is one of rps-live's own roles, as its status then says
-
     def __init__(
         self, title: RoleName | None, channels: Sequence[str], qos: int | None = 0
     ) -> None:

@@ -97,6 +97,18 @@ def add_up(codes: Codes, interpretation: Interpretation, before: Totals = NOTHIN
     )
 
 
+class RunningTotals(Model):
+    """The totals under both interpretations after `round` rounds."""
+
+    round: Count = 0
+    move: Totals = NOTHING
+    outcome: Totals = NOTHING
+
+    def after(self, codes: Codes) -> "RunningTotals":
+        move, outcome = add_up(codes, "move", self.move), add_up(codes, "outcome", self.outcome)
+        return RunningTotals(round=self.round + len(codes), move=move, outcome=outcome)
+
+
 def declare_winner(totals: Totals) -> Final:
     lead = totals.total - totals.opponent_total
     winner: Winner = "you" if lead > 0 else "opponent" if lead < 0 else "draw"

@@ -1,5 +1,6 @@
 """Which message travels on which topic, and the one place where payloads are validated."""
 
+import json
 import re
 from collections.abc import Sequence
 from functools import lru_cache
@@ -10,6 +11,7 @@ from pydantic import ValidationError
 from rps_core.protocol.messages import (
     PAGE,
     ROLES,
+    CheckedTotals,
     Control,
     Message,
     Page,
@@ -19,6 +21,7 @@ from rps_core.protocol.messages import (
     State,
     Status,
 )
+from rps_core.protocol.model import Sealed, seal_of
 from rps_core.protocol.rules import INTERPRETATIONS
 
 NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -28,6 +31,7 @@ SCORE_CHANNELS = tuple(f"score/{interpretation}" for interpretation in INTERPRET
 
 # A topic is PREFIX/NAME/CHANNEL. Beside these channels, the log has one for each page.
 CHANNELS: dict[str, type[Message]] = {
+    "totals": CheckedTotals,
     "state": State,
     "rounds": Round,
     **dict.fromkeys(SCORE_CHANNELS, Score),
@@ -36,7 +40,7 @@ CHANNELS: dict[str, type[Message]] = {
     "control": Control,
     **{f"status/{role}": Status for role in ROLES},
 }
-RETAINED = [key for key, model in CHANNELS.items() if model in (State, Score, Result, Status)]
+RETAINED = [key for key, model in CHANNELS.items() if model not in (Round, Control)]
 
 
 class Envelope(NamedTuple):
@@ -66,7 +70,9 @@ def filters_for(prefix: str, name: str | None, channels: Sequence[str]) -> list[
 
 def encode(prefix: str, envelope: Envelope) -> tuple[str, str]:
     """The topic and payload to publish."""
-    payload = "" if envelope.message is None else envelope.message.model_dump_json()
+    if isinstance(message := envelope.message, Sealed):
+        message = message.model_copy(update={"seal": seal_of(message.model_dump())})
+    payload = "" if message is None else message.model_dump_json()
     return f"{prefix}/{envelope.name}/{envelope.channel}", payload
 
 
@@ -82,7 +88,7 @@ def decode(prefix: str, topic: str, payload: bytes, stored: bool) -> Envelope:
     except ValidationError as error:
         raise ValueError(explain(error)) from None
     if model is not Round:  # rounds are most of the traffic, and fit any tournament's topic
-        _check_channel(message, channel)
+        _check(message, channel, payload)
     return Envelope(name, channel, message, stored)
 
 
@@ -95,8 +101,10 @@ def _parse_topic(prefix: str, topic: str) -> tuple[str, str, type[Message]]:
     return name, channel, model
 
 
-def _check_channel(message: Message, channel: str) -> None:
+def _check(message: Message, channel: str, payload: bytes) -> None:
     match message:
+        case Sealed(seal=str(seal)) if seal != seal_of(json.loads(payload)):
+            raise ValueError("it was changed on the way: its seal does not fit")
         case Score() if not channel.endswith(message.interpretation):
             raise ValueError("it is for the other interpretation")
         case Status() if not channel.endswith(message.role):

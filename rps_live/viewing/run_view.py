@@ -3,8 +3,8 @@
 A reporter's result is only a claim. It counts once the producer's state confirms its totals.
 """
 
-from rps_core.protocol.messages import Result, Score, State
-from rps_core.protocol.rules import Interpretation, declare_winner
+from rps_core.protocol.messages import Result, Score, State, Verdict
+from rps_core.protocol.rules import Interpretation, RunningTotals, Totals, declare_winner
 
 RECENT = 5  # scores kept to show the last rounds, and heartbeats kept to measure the rate
 
@@ -38,13 +38,20 @@ class RunView:
         receptions = {each: scores[-1].delivery for each, scores in self.scores.items()}
         self.result = self.result or state.finished_result(receptions)
 
+    def checked(self, state: State) -> Verdict | RunningTotals | None:
+        """Once the run is over, the totals that its producer vouches for."""
+        return self.result or (state.totals if state.phase == "finished" else state.checked)
+
     def recent(self, interpretation: Interpretation, state: State) -> list[Score]:
-        """The latest scores, oldest first; none once the run's ending discredits their scorer."""
-        if not (scores := self.scores.get(interpretation)):
-            return []
-        last = scores[-1]
-        if self.result and last.round >= self.result.rounds:
-            is_sound = declare_winner(last) == getattr(self.result, interpretation)
-        else:  # a wrong score from an outside scorer is ahead of those that the producer accepted
-            is_sound = state.phase != "failed" or last.round <= state.scored or last.arrived_sealed
-        return list(scores) if is_sound else []
+        """The latest scores, oldest first. Once the run is over, only those that were checked."""
+        scores = self.scores.get(interpretation, [])
+        if (checked := self.checked(state)) is None:
+            return list(scores)
+        true: Totals = getattr(checked, interpretation)
+        # Our own scorer's earlier scores were checked on the way. Anyone else's may not have been.
+        return [
+            score
+            for score in scores
+            if declare_winner(score) == declare_winner(true)
+            or (score.is_from_rps_live and score.round < true.wins + true.draws + true.losses)
+        ]

@@ -135,6 +135,8 @@ class TournamentView:
 
     def _gives_way_to(self, new: State, current: State, stored: bool, is_advancing: bool) -> bool:
         """Whether another producer's state replaces the current one."""
+        if not stored and new.epoch > current.epoch:
+            return True
         if self.live:  # or it only seems so, by the scores of a run that the other has resumed
             return new.run == current.run and new.scored > current.scored
         # Clocks differ, so a state that looks older also wins once its producer sends another.
@@ -170,8 +172,9 @@ class TournamentView:
         return scores[-1] if scores else None
 
     def totals(self, interpretation: Interpretation) -> Totals | None:
-        """The result's totals, since the last score may have been dropped; else the latest."""
-        final: Totals | None = getattr(self.result, interpretation, None)
+        """The checked totals once the run is over, and until then the latest score."""
+        checked = self.state and self._current.checked(self.state)
+        final: Totals | None = getattr(checked, interpretation, None)
         return final or self.score(interpretation)
 
     @property
@@ -231,6 +234,8 @@ class TournamentView:
         """How many rounds both scorers have scored."""
         if self.result:
             return self.result.rounds
+        if self.state and self.state.checked:
+            return self.state.checked.round
         lowest = min(score.round if score else 0 for score in map(self.score, INTERPRETATIONS))
         return max(lowest, self.state.scored) if self.state else 0
 
@@ -242,7 +247,7 @@ class TournamentView:
         if self.presence == "gone":
             return [ROLES["producer"]]
         statuses = [*self._own_roles.items(), *self._shared_roles.items()]
-        known = {role for role, _ in statuses} - {"producer"}
+        known = {role for role, _ in statuses} - {"producer", *self.state.without}
         online = {role for role, is_online in statuses if is_online}
         missing = (known - online) | set(self.state.waiting_for)
         if self.state.skip_to:  # a paused producer blames nobody, even if its step cannot be played

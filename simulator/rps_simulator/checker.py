@@ -3,13 +3,25 @@
 Anyone may write a scorer, and its messages need no seal. So one wrong message may be wrong
 arithmetic, or only damage on the way. The checker tells them apart by repetition: the run holds
 back further rounds and asks again, and a role that keeps giving the same wrong answer is at fault.
+
+One score may cover many rounds, in which errors could cancel. But a total is a sum over nine kinds
+of line. So someone else's scorer must give a score just before and just after the first round of
+each kind, and a wrong rule fails at the first round that shows it.
 """
 
 from dataclasses import dataclass
 
 from rps_core.protocol.messages import ROLES, Result, RoleName, Score
 from rps_core.protocol.model import Model
-from rps_core.protocol.rules import INTERPRETATIONS, NOTHING, PLAYS, Interpretation, Totals, add_up
+from rps_core.protocol.rules import (
+    INTERPRETATIONS,
+    LETTERS,
+    NOTHING,
+    PLAYS,
+    Interpretation,
+    Totals,
+    add_up,
+)
 from rps_simulator.guide import Guide
 
 REPEATS = 3  # of one wrong answer, with no right answer between, before it counts as the role's
@@ -31,9 +43,12 @@ class Mismatch:
 
 
 class Checker:
-    def __init__(self, guide: Guide) -> None:
+    def __init__(self, guide: Guide, sent: int) -> None:
+        """`sent` is how many rounds were published before this producer took the run over."""
         self.confirmed: Mismatch | None = None  # the first mismatch of a role that is at fault
         self._guide = guide
+        starts = [start for code in LETTERS if (start := guide.codes.find(code, sent)) >= 0]
+        self._probes = sorted({*starts, *(start + 1 for start in starts)})  # rounds
         self._checked = dict.fromkeys(INTERPRETATIONS, (0, NOTHING))  # a round, and its totals
         self._first: dict[RoleName, Mismatch] = {}  # of each role, since its last right message
         self._counts: dict[RoleName, dict[Mismatch, int]] = {}
@@ -42,6 +57,10 @@ class Checker:
     def suspect(self) -> Mismatch | None:
         """A mismatch that no right message has followed yet."""
         return next(iter(self._first.values()), None)
+
+    def next_probe(self, scored: int) -> int | None:
+        """The next round at which someone else's scorer must give a score."""
+        return next((each for each in self._probes if each > scored), None)
 
     def check_score(self, score: Score) -> Mismatch | None:
         return self._record(score.interpretation, self._compare_score(score))

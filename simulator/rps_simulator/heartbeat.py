@@ -1,9 +1,10 @@
 """A producer's `state` messages: what they hold, when the next is due, and the clock in them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from rps_core.protocol.messages import Phase, RoleName, State
+from rps_core.protocol.rules import RunningTotals
 from rps_core.protocol.timing import HEARTBEAT
 from rps_simulator.lease import Lease
 from rps_simulator.pace import Controls
@@ -14,9 +15,14 @@ SOON = HEARTBEAT / 10  # seconds until an early heartbeat
 
 class Heartbeat:
     def __init__(
-        self, lease: Lease, controls: Controls, loop: bool, wall_clock: Callable[[], float]
+        self,
+        lease: Lease,
+        controls: Controls,
+        loop: bool,
+        without: Collection[RoleName],
+        wall_clock: Callable[[], float],
     ) -> None:
-        self.loop = loop
+        self.loop, self.without = loop, tuple(without)
         self.state: State | None = None  # as last published
         self.due_at = 0.0
         self.lease, self.controls, self.wall_clock = lease, controls, wall_clock
@@ -53,6 +59,7 @@ class Heartbeat:
     ) -> State:
         guide, pace = stream.guide, self.controls.pace
         totals = guide.verdict() if phase in ("ended", "finished") else None
+        is_cut_short = phase in ("stopped", "failed")
         self.state = State(
             run=stream.run,
             phase=phase,
@@ -71,6 +78,9 @@ class Heartbeat:
             sent_at=max(self._time, self.state.sent_at + 1e-6 if self.state else 0.0),
             control=self.controls.last_id,
             totals=totals,
-            totals_checksum=guide.verdict().totals_checksum() if phase == "finished" else None,
+            checked=RunningTotals().after(guide.codes[: stream.checked]) if is_cut_short else None,
+            without=self.without,
+            epoch=self.lease.epoch,
+            first_round_at=stream.first_round_at,
         )
         return self.state

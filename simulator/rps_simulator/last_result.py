@@ -3,8 +3,20 @@
 Only a result that its run's state confirms is copied. Any other is just cleared.
 """
 
+from rps_core.errors import NameInUse
 from rps_core.protocol.messages import Result, State
 from rps_core.protocol.topics import Envelope
+from rps_core.text import count_of
+
+
+class OtherResult(NameInUse):
+    """A guide may not take a name whose last result has other totals, unless the user says so."""
+
+    def __init__(self, name: str, last: Result, advice: str) -> None:
+        super().__init__(
+            f"'{name}' holds the result of another guide (move {last.move.total}, outcome "
+            f"{last.outcome.total}, in {count_of(last.rounds, 'round')}): {advice}"
+        )
 
 
 class LastResult:
@@ -12,11 +24,18 @@ class LastResult:
         self._name = name
         self._state: State | None = None
         self._claim: Result | None = None
+        self.previous: Result | None = None  # what `previous` held when we came
 
     @property
     def confirmed(self) -> Result | None:
         claim = self._claim
         return claim if claim and self._state and self._state.confirms(claim) else None
+
+    @property
+    def value(self) -> Result | None:
+        """The result by which the standings rank the name."""
+        from_state = self._state and self._state.finished_result({})
+        return self.confirmed or from_state or self.previous
 
     def note(self, message: State | Result) -> None:
         """Take note of a message of an earlier run. Nothing displaces a confirmed result."""
@@ -31,6 +50,6 @@ class LastResult:
         self._state, self._claim = state, result
 
     def move(self) -> list[Envelope]:
-        result = self.confirmed or (self._state and self._state.finished_result({}))
+        result = self.value
         copy = [Envelope(self._name, "previous", result)] if result else []
         return copy + ([Envelope(self._name, "result", None)] if result or self._claim else [])

@@ -1,8 +1,9 @@
 """A producer's lease on a tournament's name, which its heartbeats renew.
 
-The name is free if the retained state is final, or after `SILENCE` without a heartbeat. Two
-producers that start together can both take it. Each then hears the other, and the one that started
-later gives way.
+The name is free if the retained state is final, or after `SILENCE` without a heartbeat. Whoever
+takes it counts one epoch higher than that state, so a producer that was only stalled gives way when
+it comes back. Two producers that start together can both take the name, with the same epoch. Each
+then hears the other, and the one that started later gives way.
 """
 
 import math
@@ -17,18 +18,18 @@ class Lease:
     def __init__(self, name: str, producer: str) -> None:
         self.status: Literal["unconnected", "listening", "held", "lost"] = "unconnected"
         self.producer = producer
-        self.started_at = 0.0  # Unix seconds, once it is held
+        self.epoch, self.started_at = 0, 0.0  # once it is held; the second is in Unix seconds
         self.free_at = math.inf  # while listening: when the old lease expires
         self.old_state: State | None = None  # what the name's last producer left on the broker
         self.echoed = False  # whether the broker has ever delivered our own state back to us
         self.name = name
-        self._rival: State | None = None  # the last live state of another producer
+        self.rival: State | None = None  # the last live state of another producer, once it is held
 
     @property
     def error(self) -> NameInUse:
-        return NameInUse(
-            f"another producer is playing '{self.name}': stop it, or choose another --name"
-        )
+        what = "has taken" if self.epoch else "is playing"
+        advice = "stop it, or choose another --name"
+        return NameInUse(f"another producer {what} '{self.name}': {advice}")
 
     def start_listening(self, now: float) -> None:
         """Call it once the retained state has arrived. Its producer may still be alive."""
@@ -39,16 +40,20 @@ class Lease:
     def acquire(self, now: float, wall_time: float) -> bool:
         if self.status == "listening" and now >= self.free_at:
             self.status, self.started_at = "held", wall_time
+            self.epoch = 1 + (self.old_state.epoch if self.old_state else 0)
         return self.status == "held"
 
-    def on_state(self, state: State, stored: bool) -> None:
+    def on_state(self, state: State, stored: bool, is_connected: bool) -> None:
         if state.producer == self.producer:
             self.echoed = True
+        elif self.epoch:
+            # A retained state that comes before the link is up was left there during an outage.
+            came_meanwhile = stored and not is_connected and self._began_later(state)
+            if came_meanwhile or (not stored and self._must_give_way_to(state)):
+                self.status = "lost"
         elif stored or not state.holds_name:
             self.old_state = state
-        elif self._is_duplicate(state):
-            pass
-        elif self.status != "held" or self._must_give_way_to(state):
+        elif not self._is_duplicate(state):
             self.status = "lost"
 
     def _is_duplicate(self, state: State) -> bool:
@@ -56,8 +61,12 @@ class Lease:
         old = self.old_state
         return old is not None and old.producer == state.producer and state.sent_at < old.sent_at
 
+    def _began_later(self, state: State) -> bool:
+        is_known = self.old_state is not None and self.old_state.producer == state.producer
+        return not is_known and (state.epoch > self.epoch or state.started_at > self.started_at)
+
     def _must_give_way_to(self, state: State) -> bool:
-        before, self._rival = self._rival, state
+        before, self.rival = self.rival, state
         # A state from before we started is a late duplicate, or comes from a slow clock. Only in
         # the second case does a later one follow.
         is_alive = state.sent_at >= self.started_at - SILENCE or (
@@ -65,4 +74,7 @@ class Lease:
             and before.producer == state.producer
             and before.sent_at < state.sent_at
         )
-        return is_alive and (state.started_at, state.producer) < (self.started_at, self.producer)
+        if state.epoch != self.epoch:
+            return is_alive and state.epoch > self.epoch
+        started_first = (state.started_at, state.producer) < (self.started_at, self.producer)
+        return is_alive and started_first and state.holds_name

@@ -9,6 +9,7 @@ The producer is always in one stage, which handles the events:
     Acquiring  waits for the lease on the name
     Run        plays the guide, checks the scores, writes the log, and waits for the result
     Resting    in a loop, holds the name between two runs
+    Yielding   has lost the name to another producer
 
 This class moves from one stage to the next, and handles what is the same in all of them: the link,
 the lease and the timeout.
@@ -26,14 +27,15 @@ from rps_core.protocol.timing import HEARTBEAT, WINDOW
 from rps_core.protocol.topics import SCORE_CHANNELS, Envelope
 from rps_simulator.guide import Guide
 from rps_simulator.heartbeat import Heartbeat
-from rps_simulator.last_result import LastResult
+from rps_simulator.last_result import LastResult, OtherResult
 from rps_simulator.lease import Lease
-from rps_simulator.own_roles import OwnRoles
 from rps_simulator.pace import Controls, Pace
 from rps_simulator.run import Run
-from rps_simulator.stage import Acquiring, Resting, Stage
+from rps_simulator.stage import Acquiring, Resting, Stage, Yielding
 from rps_simulator.stream import Stream
 from rps_simulator.watchdog import Watchdog
+
+ADVICE = "choose another --name, or give --replace"
 
 log = logging.getLogger("rps")
 
@@ -45,8 +47,6 @@ def random_id() -> str:
 class Producer(Role):
     """When it is `done`, `ending` holds the result or the reason why there is none."""
 
-    built_in = True
-
     def __init__(
         self,
         guide: Guide,
@@ -55,6 +55,7 @@ class Producer(Role):
         *,
         timeout: float,
         loop: bool = False,
+        replace: bool = False,
         new_run: str | None = None,
         resume_run: str | None = None,
         stop_reason: str | None = None,
@@ -66,6 +67,7 @@ class Producer(Role):
         """By default it resumes the name's unfinished run of this guide, or else starts a new one.
 
         Args:
+            replace: Take the name even if its last result has other totals.
             new_run: Start a run with this id, in place of any other.
             resume_run: Only resume the run with this id. If that is not the broker's unfinished
                 run, end without publishing.
@@ -73,14 +75,16 @@ class Producer(Role):
                 the run is left to be resumed.
             own_roles: The roles that the user runs in place of the built-in ones.
         """
-        super().__init__("producer", ["state", *SCORE_CHANNELS, "result", "control"])
+        super().__init__("producer", ["state", *SCORE_CHANNELS, "result", "previous", "control"])
         self.id, self.name = new_id(), name
         self.ending: Result | RpsError | None = None
         self._guide, self._pace, self._window, self._new_id = guide, pace, window, new_id
         self._new_run, self._resume_run, self._stop_reason = new_run, resume_run, stop_reason
         self._lease, self._watchdog = Lease(name, self.id), Watchdog(timeout, own_roles)
-        self._heartbeat = Heartbeat(self._lease, Controls(self.id, pace), loop, wall_clock)
-        self._last_result, self._own_roles = LastResult(name), OwnRoles(name, own_roles)
+        self._heartbeat = Heartbeat(
+            self._lease, Controls(self.id, pace), loop, own_roles, wall_clock
+        )
+        self._last_result, self._replace = LastResult(name), replace
         self._stage: Stage = Acquiring(self._lease, self._watchdog)
 
     @property
@@ -97,24 +101,21 @@ class Producer(Role):
     def loop(self) -> bool:
         return self._heartbeat.loop
 
-    @loop.setter
-    def loop(self, loop: bool) -> None:
-        self._heartbeat.loop = loop
-
     def receive(self, event: Event, now: float) -> Sequence[Effect]:
         self._stage.advance_clock(now)
         match event:
             case Connection():  # even when it is done, because `play_again` may follow
                 self._on_connection(event, now)
             case Envelope(message=State() as state) if not self.done:
-                self._lease.on_state(state, event.stored)
-                if self._lease.status == "lost":  # publish nothing: the topics are the other's
-                    self.done, self.ending = True, self._lease.error
-            case Envelope(message=Result() as result) if isinstance(self._stage, Acquiring):
-                self._last_result.note(result)
+                self._on_state(state, event.stored, now)
+            case Envelope(message=Result() | None as result) if isinstance(self._stage, Acquiring):
+                if event.channel == "previous":
+                    self._last_result.previous = result
+                elif result:
+                    self._last_result.note(result)
         if self.done:
             return []
-        out = [*self._own_roles.receive(event), *self._stage.receive(event, now)]
+        out = self._stage.receive(event, now)
         self._copy_ending()
         return out
 
@@ -155,14 +156,18 @@ class Producer(Role):
         return self.ending
 
     def warn_of_own_roles(self) -> None:
-        """Log what a reader of the result should know about `own_roles`."""
-        self._own_roles.warn(self._watchdog.faults)
+        """Say why a result may be no proof that the user's roles work."""
+        for role, fault in self._watchdog.faults.items():
+            if role in self._heartbeat.without:
+                log.warning("the result is exact, although %s", fault)
 
     def play_again(self, now: float) -> None:
         """After a result, start a new run following a short rest."""
         assert isinstance(self._stage, Run)
         self.done, self.ending = False, None
-        self._stage = Resting(self._stage.stream, self._heartbeat, self._watchdog, now)
+        self._stage = Resting(
+            self._stage.stream, self._stage.totals, self._heartbeat, self._watchdog, now
+        )
 
     def _advance_stage(self, now: float) -> None:
         match self._stage:
@@ -178,9 +183,15 @@ class Producer(Role):
         if old and wanted in (None, old.run) and self._can_resume(old):
             log.info("resuming run %s at round %s", old.run, f"{old.sent:,}")
             self._pace.paused |= old.phase == "paused" and not wanted
-            self._begin(Stream(guide, old.run, min(old.sent, len(guide)), old.elapsed))
+            stream = Stream(guide, old.run)
+            stream.continue_from(old.sent, old.scored, old.elapsed, old.first_round_at)
+            self._begin(stream)
         elif self._resume_run or (old and old.run == wanted):
             self._stage.stop(Unfinished(f"run {wanted} needs no resuming"))
+        elif (last := self._last_result.value) and not (
+            self._replace or last.agrees_with(guide.verdict())
+        ):
+            self._stage.stop(OtherResult(self.name, last, ADVICE))
         else:
             self._begin(Stream(guide, wanted or self._new_id()), old.sent if old else 0)
 
@@ -195,6 +206,14 @@ class Producer(Role):
         self._stage = Run(
             stream, heartbeat, watchdog, last_result, self.junk, self._window, old_rounds
         )
+
+    def _on_state(self, state: State, stored: bool, now: float) -> None:
+        lease = self._lease
+        lease.on_state(state, stored, self._watchdog.link.up)
+        if lease.status == "lost" and not (lease.epoch and self._watchdog.link.up):
+            self.done, self.ending = True, lease.error  # none of our messages is on its way
+        elif lease.status == "lost" and not isinstance(self._stage, Yielding):
+            self._stage = Yielding(lease, self._watchdog, now)
 
     def _on_connection(self, connection: Connection, now: float) -> None:
         self._watchdog.link = connection

@@ -13,9 +13,10 @@ from rps_simulator.checker import Checker, Mismatch
 from rps_simulator.heartbeat import SOON, Heartbeat
 from rps_simulator.last_result import LastResult
 from rps_simulator.log_writer import LogWriter
-from rps_simulator.own_roles import RetainCheck
+from rps_simulator.retain_check import RetainCheck
 from rps_simulator.stage import STOPPED_BY_CONTROL, Stage
 from rps_simulator.stream import Stream
+from rps_simulator.totals_feed import TotalsFeed
 from rps_simulator.watchdog import Watchdog
 
 NO_ECHO = "the broker does not pass our messages on; does its ACL allow them?"
@@ -38,16 +39,15 @@ class Run(Stage):
     ) -> None:
         """`old_rounds` is the length of the log that an earlier run left under the name."""
         super().__init__(watchdog)
-        self.stream = stream
+        self.stream, self.totals = stream, TotalsFeed(stream, heartbeat)
         self._heartbeat, self._last_result = heartbeat, last_result
         self._junk, self._window = junk, window
         self._name, self._pace = heartbeat.lease.name, heartbeat.controls.pace
         self._log_writer = LogWriter(self._name, stream.run, stream.guide, stream.sent)
-        self._checker = Checker(stream.guide)
+        self._checker = Checker(stream.guide, stream.sent)
         self._result: Result | None = None  # once it is verified; the next tick ends the run
         self._retain_check: RetainCheck | None = None
         self._old_rounds: int | None = old_rounds  # None once the old run has been replaced
-        self._most_scored = -1
         self._warned_of_log = False
         heartbeat.send_by(-math.inf)
         watchdog.timeout.reset()
@@ -73,6 +73,8 @@ class Run(Stage):
         if check := self._retain_check:
             return self._finish(check.result) if check.is_over_after(event) else []
         match event:
+            case Envelope(channel="previous"):
+                pass
             case Envelope(message=Score() as score, stored=False) if score.run == self.stream.run:
                 return self._on_score(score, now)
             case Envelope(message=Result() as result) if result.run == self.stream.run:
@@ -93,6 +95,7 @@ class Run(Stage):
                 # pages too. An early heartbeat makes either of them stop.
                 self._heartbeat.send_by(now + SOON)
                 self._log_writer.mark_all_unverified()
+                self.totals.repeat()
                 if isinstance(state, State) and state.run != self.stream.run and event.stored:
                     self._last_result.note(state)  # its replay was late, or from an old save
                     return self._last_result.move()
@@ -100,6 +103,7 @@ class Run(Stage):
                 fault = f"the messages of {ROLES[role]} are being refused: {printable(reason)}"
                 self.watchdog.note_fault(role, fault)
             case Connection(up=True):  # the broker may have lost, or restored, the last result
+                self.totals.repeat()
                 return self._last_result.move() + self._log_writer.receive(event, now)
         return self._log_writer.receive(event, now)
 
@@ -109,10 +113,14 @@ class Run(Stage):
         stream, log_writer, heartbeat = self.stream, self._log_writer, self._heartbeat
         out: list[Effect] = [*self._replace_old_run(now)]
         room = 0 if self._checker.suspect else stream.room(self._window())
+        if probe := self._next_probe():
+            room = min(room, max(0, probe - stream.sent))
         while room and self._pace.take(stream.sent + 1, now):
             room -= 1
             next_round = stream.next_round(heartbeat.wall_clock())
             out.append(Envelope(self._name, "rounds", next_round))
+            if stream.sent == probe:
+                heartbeat.send_by(now + SOON)  # a scorer need only answer heartbeats
         out += log_writer.write(stream.sent if stream.all_sent else stream.sent // PAGE * PAGE)
         if log_writer.refused and not self._warned_of_log:
             self._warned_of_log = True
@@ -120,9 +128,10 @@ class Run(Stage):
         if heartbeat.take_if_due(self.phase, stream.started, now):
             blamed = self.watchdog.blame(() if self._lacks_log() else self._awaited())
             out += self._state(self.phase, *blamed)
-        out += log_writer.tick(now)
+        assert heartbeat.state is not None
+        out += [*self.totals.update(heartbeat.state.phase, now), *log_writer.tick(now)]
         next_round_at = self._pace.due_at(stream.sent + 1) if room else math.inf
-        self.wake_at = min(next_round_at, log_writer.wake_at, heartbeat.due_at)
+        self.wake_at = min(next_round_at, log_writer.wake_at, heartbeat.due_at, self.totals.wake_at)
         return out
 
     def stop(self, error: RpsError) -> list[Envelope]:
@@ -141,7 +150,7 @@ class Run(Stage):
         if old_rounds is None:
             return []
         self._heartbeat.take_if_due(self.phase, self.stream.started, now)
-        state = self._state(self.phase, (), None)
+        state = self.totals.update(self.phase, now) + self._state(self.phase, (), None)
         return self._last_result.move() + state + self._log_writer.remove_old(old_rounds)
 
     def _on_score(self, score: Score, now: float) -> list[Envelope]:
@@ -149,17 +158,16 @@ class Run(Stage):
         if mismatch := self._checker.check_score(score):
             return self._on_mismatch(mismatch, now)
         watchdog.note_problem(score.interpretation, _stall_of(score) if score.behind else None)
-        was_started, scored_before = stream.started, stream.scored
+        was_started, scored_before, checked_before = stream.started, stream.scored, stream.checked
         stream.acknowledge(score)
         if stream.started and not was_started:
             self._pace.restart(now)
         if (stream.started, stream.scored) > (was_started, scored_before):
             watchdog.timeout.reset()
         # Two copies of a scorer can make `scored` fall and rise with every heartbeat.
-        if stream.started and stream.scored > self._most_scored:
-            self._most_scored = stream.scored
-            if stream.scored in (len(stream.guide), self._pace.skip_to):
-                self._heartbeat.send_by(now)  # the reporter or a control waits for this
+        is_news = stream.checked > checked_before or stream.started > was_started
+        if is_news and stream.scored in (len(stream.guide), self._pace.skip_to):
+            self._heartbeat.send_by(now)  # the reporter or a control waits for this
         if not score.behind:
             return []
         self._log_writer.mark_unverified([score.round // PAGE])  # the page that it needs next
@@ -174,13 +182,11 @@ class Run(Stage):
 
     def _check_retained_or_finish(self, result: Result) -> Sequence[Effect]:
         last = {f"score/{each}": score for each, score in self.stream.scores.items()}
-        # A built-in role seals and retains every message, so only the others need the check.
-        unsealed = [
-            key for key, each in (last | {"result": result}).items() if not each.arrived_sealed
-        ]
-        if not unsealed:
+        last_messages = last | {"result": result}
+        channels = [key for key, each in last_messages.items() if not each.is_from_rps_live]
+        if not channels:  # our own code always retains
             return self._finish(result)
-        self._retain_check = RetainCheck(self._name, result, unsealed)
+        self._retain_check = RetainCheck(self._name, result, channels)
         return [self._retain_check.fetch]
 
     def _note_other_run(self, role: RoleName, run: str) -> None:
@@ -204,6 +210,14 @@ class Run(Stage):
         heartbeat.send_by(now)
         return self.tick(now)  # a state confirms one control, so each needs its own
 
+    def _next_probe(self) -> int | None:
+        outside = [
+            score.round
+            for role, score in self.stream.scores.items()
+            if role in self._heartbeat.without or not score.is_from_rps_live
+        ]
+        return self._checker.next_probe(min(outside)) if outside else None
+
     def _awaited(self) -> tuple[RoleName, ...]:
         if suspect := self._checker.suspect:
             return (suspect.role,)
@@ -225,7 +239,8 @@ class Run(Stage):
     def _end(self, phase: Phase, ending: Result | RpsError) -> list[Envelope]:
         self.ending = ending
         reason = str(ending) if isinstance(ending, RpsError) else None
-        return self._state(phase, (), reason) + self._log_writer.rewrite_unverified()
+        last_totals = self.totals.update(phase, math.inf)
+        return last_totals + self._state(phase, (), reason) + self._log_writer.rewrite_unverified()
 
     def _state(
         self, phase: Phase, waiting_for: tuple[RoleName, ...], reason: str | None

@@ -1,16 +1,18 @@
-"""What a producer's stages have in common, and the two in which no run is in progress."""
+"""What a producer's stages have in common, and those in which no run is in progress."""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from rps_core.errors import RpsError, Unfinished
-from rps_core.protocol.messages import Control, Result
-from rps_core.protocol.role import Effect, Event
+from rps_core.protocol.messages import Control, Result, State
+from rps_core.protocol.role import Connection, Effect, Event
+from rps_core.protocol.timing import HEARTBEAT
 from rps_core.protocol.topics import Envelope
 from rps_simulator.heartbeat import Heartbeat
 from rps_simulator.lease import Lease
 from rps_simulator.stream import Stream
+from rps_simulator.totals_feed import TotalsFeed
 from rps_simulator.watchdog import Watchdog
 
 INTERMISSION = 3.0  # seconds for which a result stays current between the runs of a loop
@@ -33,9 +35,10 @@ class Stage(ABC):
     @abstractmethod
     def tick(self, now: float) -> Sequence[Effect]: ...
 
-    @abstractmethod
     def stop(self, error: RpsError) -> list[Envelope]:
         """End on request, and return the last messages."""
+        self.ending = error
+        return []
 
     def give_up(self) -> list[Envelope]:
         """End because the timeout has expired, and return the last messages."""
@@ -59,20 +62,21 @@ class Acquiring(Stage):
         self.wake_at = self._lease.free_at
         return []
 
-    def stop(self, error: RpsError) -> list[Envelope]:
-        self.ending = error
-        return []
-
 
 class Resting(Stage):
     """Between the runs of a loop. It repeats the finished state, which keeps the lease."""
 
     def __init__(
-        self, finished: Stream, heartbeat: Heartbeat, watchdog: Watchdog, now: float
+        self,
+        finished: Stream,
+        totals: TotalsFeed,
+        heartbeat: Heartbeat,
+        watchdog: Watchdog,
+        now: float,
     ) -> None:
         super().__init__(watchdog)
         self.finished, self.until = finished, now + INTERMISSION
-        self._heartbeat = heartbeat
+        self._totals, self._heartbeat = totals, heartbeat
         self._idle = Stream(finished.guide, finished.run)  # a step or skip counts from round 0
         heartbeat.controls.pace.cancel_skip()
 
@@ -85,12 +89,14 @@ class Resting(Stage):
                         return self.stop(Unfinished(STOPPED_BY_CONTROL))
                     heartbeat.send_by(now)
                     return self.tick(now)
+            case Connection(up=True):
+                self._totals.repeat()
         return []
 
     def tick(self, now: float) -> list[Envelope]:
         out = self._state() if self._heartbeat.take_if_due("finished", True, now) else []
         self.wake_at = min(self.until, self._heartbeat.due_at)
-        return out
+        return out + self._totals.update("finished", now)
 
     def stop(self, error: RpsError) -> list[Envelope]:
         """End the loop. The last run stays finished."""
@@ -100,3 +106,25 @@ class Resting(Stage):
     def _state(self) -> list[Envelope]:
         state = self._heartbeat.next_state(self.finished, "finished")
         return [Envelope(self._heartbeat.lease.name, "state", state)]
+
+
+class Yielding(Stage):
+    """Has lost the name, and listens for a moment before it ends.
+
+    After a stall, its old heartbeats can reach the broker late and overwrite the winner's state. A
+    winner that is still playing repairs that itself. For one that has ended, this stage does.
+    """
+
+    def __init__(self, lease: Lease, watchdog: Watchdog, now: float) -> None:
+        super().__init__(watchdog)
+        self.wake_at, self._lease = now + HEARTBEAT, lease
+
+    def receive(self, event: Event, now: float) -> list[Envelope]:
+        lease = self._lease
+        match event, lease.rival:
+            case Envelope(message=State(producer=lease.producer)), State(final=True) as winner:
+                return [Envelope(lease.name, "state", winner)]
+        return []
+
+    def tick(self, now: float) -> list[Envelope]:
+        return self.stop(self._lease.error) if now >= self.wake_at else []

@@ -2,18 +2,28 @@
 
 from rps_core.protocol.messages import RoleName, Round, Score
 from rps_core.protocol.rules import INTERPRETATIONS, LETTERS, Interpretation
-from rps_core.protocol.timing import WINDOW
 from rps_simulator.guide import Guide
 
 
 class Stream:
-    def __init__(self, guide: Guide, run: str, sent: int = 0, elapsed: float = 0.0) -> None:
+    def __init__(self, guide: Guide, run: str) -> None:
         self.guide = guide
         self.run = run
-        self.sent = sent
-        self.scored = 0  # rounds that both scorers have acknowledged
-        self.elapsed = elapsed  # seconds of play
+        self.sent = 0
+        self.scored = 0  # rounds that both scorers have acknowledged; it falls if one starts again
+        self.checked = 0  # the most that `scored` has been
+        self.elapsed = 0.0  # seconds of play
+        self.first_round_at: float | None = None
         self.scores: dict[Interpretation, Score] = {}  # the latest of each scorer
+
+    def continue_from(
+        self, sent: int, checked: int, elapsed: float, first_round_at: float | None
+    ) -> None:
+        """Take over the progress that an earlier producer made with this run."""
+        self.sent = min(max(self.sent, sent), len(self.guide))
+        self.checked = min(max(self.checked, checked), self.sent)
+        self.elapsed = max(self.elapsed, elapsed)
+        self.first_round_at = self.first_round_at or first_round_at
 
     @property
     def started(self) -> bool:
@@ -28,7 +38,7 @@ class Stream:
     def needs_log(self) -> bool:
         return any(score.behind for score in self.scores.values())
 
-    def room(self, window: int = WINDOW) -> int:
+    def room(self, window: int) -> int:
         """How many rounds may be sent before the next acknowledgement."""
         limit = min(len(self.guide), self.scored + window) if self.started else 0
         return max(0, limit - self.sent)
@@ -44,6 +54,7 @@ class Stream:
     def next_round(self, sent_at: float) -> Round:
         opponent, advice = LETTERS[self.guide.codes[self.sent]]
         self.sent += 1
+        self.first_round_at = self.first_round_at or sent_at
         return Round(
             run=self.run,
             round=self.sent,
@@ -58,10 +69,11 @@ class Stream:
         self.sent = max(self.sent, score.round)  # the producer before us may have sent more
         if self.started:
             self.scored = min(each.round for each in self.scores.values())
+            self.checked = max(self.checked, self.scored)
 
     def acknowledge_all(self) -> None:
         """A result shows that every round was scored, even if we missed the last scores."""
-        self.scored = len(self.guide)
+        self.scored = self.checked = len(self.guide)
 
     def add_time(self, seconds: float) -> None:
         if self.started and self.scored < len(self.guide):

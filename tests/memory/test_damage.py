@@ -1,29 +1,23 @@
 """No accidental change to a message gets past the seals and the checksum."""
 
 import json
-import zlib
-from pathlib import Path
 
 import pytest
 from oracle import EXAMPLE, random_lines
 from simulation import Simulation
 
-from rps_core.protocol.messages import Delivery, Reception, Result, Score, State
-from rps_core.protocol.topics import decode
+from rps_core.protocol.messages import Result
+from rps_core.protocol.topics import Envelope, decode, encode
 
 LINES = random_lines(200)
-QOS = {"qos": True}  # newer than the seal, and no total depends on it
-TOTALS = {"totals": True, "totals_checksum": True}  # they check each other; see test_verified.py
-UNSEALED = TOTALS | {"started_at": True, "delivery": QOS | {"move": QOS, "outcome": QOS}}
-STORED = json.loads((Path(__file__).parents[1] / "stored/0.2.0.json").read_text())
 
 
 @pytest.mark.parametrize("channel", ["state", "score/move", "result"])
-def test_any_one_digit_changed_is_refused_or_changes_nothing_that_counts(channel):
+def test_any_one_digit_changed_is_refused_or_changes_no_value(channel):
     sim, topic = Simulation(), f"rps/default/{channel}"
     sim.finish(sim.producer(LINES, rate=100), LINES)
     payload, refused = sim.retained[topic], 0
-    true = sim.stored(channel).model_dump(exclude=UNSEALED)
+    true = sim.stored(channel)
     for place in (place for place, byte in enumerate(payload) if chr(byte).isdigit()):
         for digit in set(b"0123456789") - {payload[place]}:
             changed = payload[:place] + bytes([digit]) + payload[place + 1 :]
@@ -32,15 +26,27 @@ def test_any_one_digit_changed_is_refused_or_changes_nothing_that_counts(channel
             except ValueError:
                 refused += 1
             else:
-                assert message.model_dump(exclude=UNSEALED) == true
+                assert message == true
     assert refused > 200
 
 
-def test_a_message_that_was_written_anew_with_more_fields_keeps_its_seal():
+def test_a_seal_holds_whatever_the_spacing_and_order():
     sim = Simulation()
     result = sim.finish(sim.producer(EXAMPLE), EXAMPLE)
-    again = json.dumps({"extra": 1} | result.model_dump(), indent=2, sort_keys=True)
+    again = json.dumps(result.model_dump(), indent=2, sort_keys=True)
     assert decode("rps", "rps/default/result", again.encode(), True).message == result
+
+
+def test_a_seal_covers_a_field_that_the_reader_does_not_know():
+    class LaterResult(Result):
+        venue: str = "home"
+
+    sim = Simulation()
+    later = LaterResult(**dict(sim.finish(sim.producer(EXAMPLE), EXAMPLE)))
+    topic, payload = encode("rps", Envelope("default", "result", later))
+    assert decode("rps", topic, payload.encode(), True).message.is_from_rps_live
+    with pytest.raises(ValueError, match="its seal does not fit"):
+        decode("rps", topic, payload.replace("home", "away").encode(), True)
 
 
 def test_a_damaged_checkpoint_is_not_adopted():
@@ -60,54 +66,3 @@ def test_a_page_on_the_wrong_topic_is_junk(channel, first):
     page = json.dumps({"run": "a", "first": first, "codes": "1", "checksum": 1}).encode()
     with pytest.raises(ValueError, match="another page"):
         decode("rps", f"rps/default/{channel}", page, True)
-
-
-def test_stored_messages_keep_their_seals_when_their_models_gain_fields():
-    class LaterReception(Reception):
-        lost: int = 0
-
-    class LaterDelivery(Delivery):
-        move: LaterReception
-
-    class LaterResult(Result):
-        venue: str = "home"
-        delivery: LaterDelivery
-
-    class LaterScore(Score):
-        streak: int = 0
-        delivery: LaterReception
-
-    class LaterState(State):
-        audience: int = 0
-
-    for model, channel in [
-        (LaterResult, "result"),
-        (LaterScore, "score/move"),
-        (LaterState, "state"),
-    ]:
-        stored = STORED[f"rps/finished/{channel}"]
-        assert model.model_validate_json(json.dumps(stored)).seal == stored["seal"]
-
-
-def seal_of_0_2_0(message, known):
-    """The seal that 0.2.0 expects: it covers the fields that `known`, one of its messages, has."""
-
-    def known_part(value, example):
-        if not isinstance(example, dict) or value is None:
-            return value
-        return {key: known_part(value[key], example[key]) for key in example}
-
-    covered = known_part(message, known)
-    for key in ("seal", "phase", "reason", "started_at"):
-        covered.pop(key, None)
-    return zlib.crc32(json.dumps(covered, sort_keys=True).encode())
-
-
-@pytest.mark.parametrize("channel", ["state", "score/move", "result"])
-def test_release_0_2_0_accepts_the_seals_that_we_publish(channel):
-    sim = Simulation()
-    sim.finish(sim.producer(LINES, rate=100), LINES)
-    assert sim.messages(channel)
-    for message in sim.messages(channel):
-        sent = json.loads(message.model_dump_json())
-        assert sent["seal"] == seal_of_0_2_0(sent, STORED[f"rps/finished/{channel}"])

@@ -5,14 +5,13 @@ import json
 import pytest
 from network import LATENCY
 from oracle import EXAMPLE, assert_exact, random_lines, running
-from outside_roles import WrongScorer
+from oracle import LINES as EACH_KIND
+from outside_roles import WrongScorer, unsealed
 from simulation import Simulation
 
-from rps_consumers.reporter import Reporter
 from rps_consumers.scorer import Scorer
 from rps_core.errors import Unfinished
-from rps_core.protocol.messages import Result, Round
-from rps_core.protocol.topics import Envelope, decode
+from rps_core.protocol.messages import ROLES, Round
 from rps_live.viewing.status_line import notice
 
 LINES = random_lines(200)
@@ -101,18 +100,6 @@ def test_a_wrong_result_is_removed_and_fails_the_run():
     )
 
 
-def test_the_reporter_still_serves_a_producer_that_sends_no_totals():
-    sim = Simulation(consumers=["move", "outcome"])
-    sim.producer(EXAMPLE)
-    sim.run(1)
-    reporter = Reporter()
-    for channel in ("score/move", "score/outcome"):
-        reporter.receive(Envelope("default", channel, sim.stored(channel)), 1)
-    state = sim.stored("state").model_copy(update={"totals": None})
-    [answer] = reporter.receive(Envelope("default", "state", state), 1)
-    assert isinstance(answer.message, Result)
-
-
 def test_refused_messages_are_reported_with_every_missing_field():
     sim = Simulation()
     change(sim, "score/move", lambda score: [score.pop(k) for k in ("last", "behind", "delivery")])
@@ -154,34 +141,46 @@ def test_delivery_reports_the_qos_of_each_scorer(qos):
     assert sim.finish(sim.producer(EXAMPLE), EXAMPLE).delivery.move.qos == qos
 
 
-@pytest.mark.parametrize(
-    ("stored", "has_seals", "expected_round"),
-    [(True, False, 3), (False, False, 0), (True, True, 0)],
-)
-def test_a_scorer_continues_from_an_unsealed_score_only_if_0_1_0_retained_it(
-    stored, has_seals, expected_round
-):
-    sim = Simulation(consumers=["move", "outcome"])
-    sim.producer(EXAMPLE)
-    sim.run(1)
-
-    def replayed(channel, exclude):
-        payload = sim.stored(channel).model_dump_json(exclude=exclude).encode()
-        return decode("rps", f"rps/default/{channel}", payload, stored and channel != "state")
-
-    scorer = Scorer("move")
-    scorer.receive(replayed("score/move", {"seal"}), 1)
-    [answer] = scorer.receive(replayed("state", None if has_seals else {"seal"}), 1)
-    assert answer.message.round == expected_round
-
-
 @pytest.mark.parametrize("has_a_good_copy", [False, True])
 def test_a_scorer_that_stays_behind_causes_no_flood_of_heartbeats(has_a_good_copy):
     sim = Simulation(consumers=["outcome"])
-    stuck = sim.start(WrongScorer())
+    stuck = sim.consumer("move")
     if has_a_good_copy:
         sim.consumer("move")
     sim.lose(lambda envelope, to: to is stuck and envelope.channel != "state")
     producer = sim.producer(LINES)
     assert not sim.run(3, until=lambda: len(sim.messages("state")) > 20)
     assert producer.state.sent == len(LINES)
+
+
+class Swapped(WrongScorer):
+    """It counts wins as losses, which cancels out over one line of each kind."""
+
+    def _score(self, run, tally):
+        score = Scorer._score(self, run, tally)
+        return unsealed(score.model_copy(update={"wins": score.losses, "losses": score.wins}))
+
+
+@pytest.mark.parametrize(
+    ("lines", "first_wrong"),
+    [(EACH_KIND, 2), (["A X"] * 700 + EACH_KIND * 3, 702), (["B Y", "C Z", "A Z", "A Y"], 3)],
+)
+def test_a_wrong_rule_fails_at_the_first_round_that_shows_it(lines, first_wrong):
+    sim = Simulation()  # its built-in scorer must not answer in the user's place
+    sim.start(Swapped())
+    error = error_of(sim, sim.producer(lines, own_roles=["move"]))
+    assert error.startswith(f"the move scorer is wrong at round {first_wrong}: its wins")
+
+
+def test_a_right_scorer_is_held_up_only_around_the_first_round_of_each_kind():
+    sim, lines = Simulation(), random_lines(2500)
+    sim.start(WrongScorer(since=10**6))
+    assert sim.finish(sim.producer(lines, own_roles=["move"]), lines).delivery.seconds < 18 * 0.06
+
+
+@pytest.mark.parametrize("role", ["move", "outcome", "reporter"])
+def test_a_built_in_role_leaves_a_run_to_the_user_and_still_serves_the_others(role):
+    sim = Simulation()
+    producer = sim.producer(EXAMPLE, own_roles=[role], timeout=3)
+    sim.finish(sim.producer(EXAMPLE, name="other"), EXAMPLE)
+    assert error_of(sim, producer).endswith(f"waiting for {ROLES[role]}")

@@ -171,7 +171,7 @@ def test_messages_of_an_earlier_run_change_nothing():
 def test_a_repeat_of_an_earlier_producers_heartbeat_is_no_rival():
     sim = Simulation()
     sim.finish(sim.producer(EXAMPLE), EXAMPLE)
-    old_heartbeat = sim.published[0]
+    old_heartbeat = next(each for each in sim.published if each.channel == "state")
     sim.run(10)
     producer = play_half(sim)
     sim.publish(old_heartbeat)
@@ -207,7 +207,7 @@ def test_a_stopped_run_is_not_resumed():
 
 def test_a_run_with_a_result_is_not_resumed():
     sim = Simulation()
-    sim.lose_once(lambda envelope, to: getattr(envelope.message, "phase", "") == "finished")
+    sim.lose_once(lambda envelope, to: getattr(envelope.message, "final", False))
     first = sim.finish(sim.producer(LINES), LINES)
     assert sim.stored("state").phase == "ended"
     assert sim.finish(sim.producer(LINES), LINES).run != first.run

@@ -9,6 +9,7 @@ from rps_core.protocol.cursor import MAX_EARLY, Cursor
 from rps_core.protocol.messages import Page
 from rps_core.protocol.role import Junk
 from rps_core.protocol.rules import checksum
+from rps_core.protocol.timing import HEARTBEAT
 from rps_core.protocol.topics import Envelope, encode
 from rps_simulator.cleaner import Cleaner
 from rps_simulator.guide import Guide
@@ -120,7 +121,7 @@ def test_a_producer_that_hears_a_rival_sends_an_early_heartbeat():
     sim.run(0.01)
     del sim.retained["rps/default/state"]
     second = sim.producer(EXAMPLE, paused=True)
-    sim.run(0.1)
+    sim.run(0.1 + HEARTBEAT)  # the loser listens for one heartbeat before it ends
     assert isinstance(second.ending, NameInUse)
     assert not first.done
 

@@ -12,6 +12,7 @@ from rps_broker import persistence
 from rps_broker.persistence import Saver
 from rps_broker.retained import Retained, RetainedMessages
 from rps_core.protocol.messages import State
+from rps_core.protocol.topics import Envelope, encode
 
 FIRST, SECOND = Retained("a", b"first", 1), Retained("b", b"second", 0)
 PAUSED = json.loads(
@@ -60,7 +61,9 @@ async def test_saved_at_advances_when_idle_and_stands_still_while_saves_fail(sav
 async def test_a_heartbeat_is_written_only_if_more_than_its_time_has_changed(saver, tmp_path):
     async def file_after(**changes):
         state = State.model_validate_json(json.dumps(PAUSED | changes))
-        messages.put(Retained("rps/cup/state", state.model_dump_json().encode(), 1))
+        messages.put(
+            Retained("rps/cup/state", encode("rps", Envelope("cup", "state", state))[1].encode(), 1)
+        )
         await caught_up(saver)
         return (tmp_path / "broker.sqlite3").read_bytes()
 

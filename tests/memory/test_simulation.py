@@ -2,14 +2,15 @@
 
 import functools
 import os
+import re
 
 import pytest
 from fault_injection import FAULTS, FaultySimulation
 from oracle import assert_exact, codes, row, running, true_rows
 
 from rps_core.errors import NameInUse, NoConnection, Unfinished
-from rps_core.protocol import cursor
-from rps_core.protocol.messages import Result, Round, Score, State
+from rps_core.protocol import cursor, topics
+from rps_core.protocol.messages import CheckedTotals, Result, Round, Score, State
 from rps_simulator.log_writer import LogWriter
 
 pytestmark = pytest.mark.slow
@@ -38,6 +39,12 @@ def simulate(seed):
         if isinstance(message, Score):
             true_row = truth(guides[message.run], message.interpretation)[message.round :][:1]
             assert [row(vars(message))] == true_row, "a false score"
+        if isinstance(message, CheckedTotals):
+            for each in ("move", "outcome"):
+                found = tuple(
+                    getattr(message, f"{each}_{key}") for key in ("total", "opponent_total")
+                )
+                assert found == truth(guides[message.run], each)[message.round][:2], "false totals"
         if isinstance(message, Result):
             for each in ("move", "outcome"):
                 final = row(vars(getattr(message, each)))
@@ -45,6 +52,9 @@ def simulate(seed):
             assert_exact(message.model_dump(), guides[message.run])
     assert result, "no result"
     assert sim.stored("result").run == result.run  # two reporters may differ in `delivery`
+    assert None not in sim.messages("totals") or sim.has_cleared, "the totals were emptied"
+    totals = sim.stored("totals")
+    assert (totals.run, totals.phase, totals.round) == (result.run, "finished", result.rounds)
     assert sim.stored_log() == (codes(sim.lines), {result.run}), "the log is not whole"
 
     late = sim.reader()
@@ -83,10 +93,14 @@ def test_every_score_and_row_is_true_and_every_run_finishes(part):
     assert endings >= {Result, Unfinished, NameInUse, NoConnection}
 
 
-def assert_some_seed_fails(words, first=0):
-    """`first` only saves time, where few seeds fail."""
-    with pytest.raises(AssertionError, match=words):
-        list(map(simulate, range(first, first + 300)))
+def assert_some_seed_fails(words):
+    for seed in range(1000):
+        try:
+            simulate(seed)
+        except AssertionError as failure:
+            if re.search(words, str(failure)):
+                return
+    pytest.fail(f"no seed failed with {words!r}")
 
 
 def test_it_fails_without_deduplication(monkeypatch):
@@ -129,8 +143,8 @@ def test_it_fails_without_the_checksum(monkeypatch):
 
 
 def test_it_fails_without_the_seal(monkeypatch):
-    monkeypatch.setattr(Score, "SEALED_FIELDS", {})
-    assert_some_seed_fails("a false score|scorer is wrong", first=190)
+    monkeypatch.setattr(topics, "seal_of", lambda fields: "same")
+    assert_some_seed_fails("a false score|scorer is wrong")
 
 
 def test_it_fails_if_a_result_needs_no_confirmation(monkeypatch):

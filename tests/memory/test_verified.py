@@ -4,12 +4,11 @@ import json
 
 import pytest
 from network import Replay
-from oracle import EXAMPLE, assert_exact, random_lines
+from oracle import EXAMPLE, assert_exact, random_lines, row, running
 from outside_roles import WrongReporter, WrongScorer, unsealed
 from simulation import Simulation
 
 from rps_consumers.reporter import Reporter
-from rps_core.protocol.messages import State
 from rps_core.protocol.topics import Envelope
 from rps_live.viewing.leaderboard import entries
 
@@ -88,20 +87,6 @@ def test_a_result_that_is_cleared_or_overwritten_later_comes_from_the_state(is_c
     assert sim.stored("result") is None
 
 
-@pytest.mark.parametrize(
-    "damage",
-    [
-        lambda state: state["totals"]["move"].update(total=1),
-        lambda state: state.update(totals=None),
-        lambda state: state.update(totals_checksum=1),
-    ],
-)
-def test_damage_to_a_states_totals_hides_no_true_result(damage):
-    sim, _ = finished()
-    edit_retained(sim, "state", damage)
-    assert_a_late_viewer_gets_the_totals(sim)
-
-
 def test_damaged_totals_never_become_a_result():
     sim, _ = finished()
     edit_retained(sim, "state", lambda state: state["totals"]["move"].update(total=1))
@@ -109,21 +94,9 @@ def test_damaged_totals_never_become_a_result():
     assert results_shown(sim, sim.viewer()[1], 5) == set()
 
 
-@pytest.mark.parametrize("phase", ["ended", "finished"])
-@pytest.mark.parametrize("key", ["totals", "totals_checksum"])
-def test_a_state_with_a_damaged_key_does_not_pass_for_an_earlier_releases(phase, key):
-    sim, result = finished()
-    state = next(each for each in sim.messages("state") if each.phase == phase)
-    damaged = State.model_validate_json(state.model_dump_json().replace(f'"{key}"', '"other"'))
-    assert state.confirms(result)
-    # An `ended` state has no checksum to fall back on, but the next heartbeat replaces it.
-    assert damaged.confirms(result) == ((phase, key) != ("ended", "totals"))
-    assert not damaged.confirms(unsealed(result, "move.total"))
-
-
 def test_the_result_of_a_release_without_totals_is_shown():
     sim, _ = finished()
-    edit_retained(sim, "state", lambda state: state.update(totals=None, totals_checksum=None))
+    edit_retained(sim, "state", lambda state: state.update(totals=None, seal=12345))
     assert_a_late_viewer_gets_the_totals(sim)
 
 
@@ -142,19 +115,6 @@ def test_a_result_published_for_a_stopped_run_is_neither_shown_nor_kept():
     assert sim.stored("previous") == result
 
 
-def test_a_failed_run_keeps_no_total_of_its_wrong_scorer():
-    sim = Simulation(consumers=["outcome", "reporter"])
-    sim.start(WrongScorer(since=200))
-    early, _ = sim.viewer()
-    sim.producer(LINES)
-    sim.run(5)
-    late, _ = sim.viewer()
-    sim.run(1)
-    for viewer in (early, late):
-        [entry] = entries(viewer.tournaments)
-        assert (entry["phase"], entry["move_total"]) == ("failed", None)
-
-
 def test_a_restarted_scorer_does_not_adopt_a_wrong_retained_score():
     sim = Simulation()
     producer = sim.producer(LINES, rate=100.0)
@@ -166,3 +126,51 @@ def test_a_restarted_scorer_does_not_adopt_a_wrong_retained_score():
     sim.restart("move")
     sim.finish(producer, LINES)
     assert producer.junk.count == 0
+
+
+def assert_only_true_scores_are_shown(viewer):
+    [entry], view = entries(viewer.tournaments), viewer.tournaments["default"]
+    truth = running(LINES, "move")
+    assert entry["move_total"] == truth[entry["scored"]][0]
+    assert row(vars(view.totals("move"))) == truth[entry["scored"]]
+    for score in view.recent("move"):
+        assert (row(vars(score)), score.round <= entry["scored"]) == (truth[score.round], True)
+
+
+@pytest.mark.parametrize("ending", ["stopped", "failed"])
+def test_a_run_that_is_cut_short_keeps_no_total_of_its_wrong_scorer(ending):
+    sim = Simulation()
+    sim.start(WrongScorer(since=50))
+    early, view = sim.viewer()
+    sim.producer(LINES, rate=100.0, own_roles=["move"])
+    assert sim.run(5, until=lambda: view.score("move") and view.score("move").round >= 50)
+    if ending == "stopped":
+        sim.control("stop")
+    sim.run(5)
+    late, _ = sim.viewer()
+    sim.run(1)
+    assert (view.phase, view.progress) == (ending, 49)
+    assert_only_true_scores_are_shown(early)
+    assert_only_true_scores_are_shown(late)
+
+
+@pytest.mark.parametrize("number", [120, 200])
+def test_a_late_reader_gets_no_wrong_retained_score_of_a_finished_run(number):
+    sim = Simulation()
+    sim.finish(sim.producer(LINES, rate=100.0), LINES)
+    score = next(each for each in sim.messages("score/move") if each.round == number)
+    sim.publish(Envelope("default", "score/move", unsealed(score, "total")))
+    sim.run(1)
+    viewer, view = sim.viewer()
+    sim.run(1)
+    assert (view.score("move"), view.score("outcome").round) == (None, 200)
+    assert_only_true_scores_are_shown(viewer)
+
+
+def test_a_confirmed_result_is_not_displaced_by_a_later_claim():
+    sim, result = finished()
+    sim.producer(EXAMPLE, paused=True)
+    sim.run(1)
+    sim.publish(Envelope("default", "result", unsealed(result, "move.total")))
+    sim.run(1)
+    assert set(sim.messages("previous")) == {result}

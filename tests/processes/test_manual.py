@@ -11,7 +11,7 @@ from rps_core.protocol.topics import decode
 
 # These differ from one run to the next.
 VARYING = {"run", "producer", "seal", "started_at", "sent_at", "finished_at", "elapsed", "seconds"}
-VARYING |= {"rate", "p50_ms", "p99_ms", "duplicates"}
+VARYING |= {"first_round_at", "rate", "p50_ms", "p99_ms", "duplicates"}
 EXAMPLE_TOPICS = {"log/K": "log/0", "status/ROLE": "status/move"}
 
 

@@ -5,11 +5,11 @@ import sys
 
 import pytest
 from oracle import EXAMPLE, assert_exact, random_lines
+from oracle import LINES as EACH_KIND
 from rig import ROOT, until
 from web_client import Web
 
 SCORER = (ROOT / "examples/scorer.py").read_text()
-ANSWERING = "a built-in move scorer is answering"
 WRONG_REPORTER = """
 import asyncio, json, sys, aiomqtt
 
@@ -29,9 +29,9 @@ asyncio.run(main())
 """
 
 
-def start(broker, source):
+def start(broker, source, *name):
     return broker.rig.start(
-        sys.executable, broker.rig.file(source, ".py"), "127.0.0.1", broker.port
+        sys.executable, broker.rig.file(source, ".py"), "127.0.0.1", broker.port, *name
     )
 
 
@@ -62,26 +62,30 @@ def test_a_wrong_reporter_beside_ours_changes_no_total(mosquitto):
     assert_exact(Web(mosquitto).result("default"), EXAMPLE)
     watch = mosquitto.rps("watch", "--exit", "--json").ends()
     assert_exact(json.loads(watch.out.splitlines()[-1]), EXAMPLE)
-    mosquitto.play(["A X"]).result()
+    mosquitto.play(["A X"], "--replace").result()
     assert_exact(mosquitto.retained()["rps/default/previous"], EXAMPLE)
 
 
-def test_play_says_twice_that_a_built_in_role_answers_in_place_of_yours(mosquitto):
-    mosquitto.consumers()
-    play = mosquitto.play(EXAMPLE, "--without", "move").ends()
-    assert (play.err.count(ANSWERING), "--prefix" in play.err) == (2, True)
-    assert "outcome scorer" not in play.err
-    start_scorer(mosquitto, '["total"] += points', '["total"] += points - (points == 9)')
-    play = mosquitto.play(random_lines(300), "--without", "move", "--paused", "--skip-to", 299)
-    play.says("is wrong")
-    mosquitto.control("resume")
-    assert "the result is exact, although the move scorer is wrong" in play.ends().err
+def test_a_class_on_one_server_gets_0_for_a_right_scorer_and_4_for_a_wrong_or_absent_one(mosquitto):
+    web, lines = Web(mosquitto, command="serve"), ["A X"] * 600 + EACH_KIND
+    swapped = SCORER.replace("score[counter]", "score[OUTCOMES[2 - outcome][1]]")
+    start(mosquitto, SCORER, "right"), start(mosquitto, swapped, "wrong")
+    right, wrong, absent = (
+        mosquitto.play(lines, "--without", "move", "--name", name, "--timeout", timeout)
+        for name, timeout in {"right": 30, "wrong": 30, "absent": 3}.items()
+    )
+    assert_exact(right.result(), lines)
+    assert "wrong at round 602" in wrong.ends(4).err
+    assert "waiting for the move scorer" in absent.ends(4).err
+    web.result("right")
+    ranks = {each["name"]: each["last_rank"] for each in web.get("/api/tournaments")}
+    assert ranks == {"right": 1, "wrong": None, "absent": None}
 
 
 def test_a_correct_scorer_of_your_own_gets_no_warning(mosquitto):
     start(mosquitto, SCORER)
     err = mosquitto.play(EXAMPLE, "--without", "move").ends().err
-    assert not any(words in err for words in (ANSWERING, "retain", "although", "rps consume"))
+    assert not any(words in err for words in ("retain", "although", "rps consume"))
 
 
 @pytest.mark.parametrize(
@@ -95,7 +99,7 @@ def test_a_correct_scorer_of_your_own_gets_no_warning(mosquitto):
 def test_play_says_what_it_heard_from_your_scorer(mosquitto, old, new, words):
     start_scorer(mosquitto, old, new)
     err = mosquitto.play(EXAMPLE, "--without", "move").says(words).err
-    assert not any(guess in err for guess in ("rps consume", "0.1.0"))
+    assert "rps consume" not in err
 
 
 def test_a_score_that_is_not_retained_is_pointed_out(mosquitto):

@@ -64,6 +64,5 @@ def test_what_each_release_left_on_a_broker_still_opens(rig, mosquitto, snapshot
     mosquitto.control("resume", "--name", "killed")
     assert_exact(result.result(), EXAMPLE)
     assert result.result()["run"] == stored["rps/killed/state"]["run"]
-    assert result.result()["delivery"]["move"]["resent"] == 0
     assert [each["round"] for each in tap.on("rounds", "killed")] == [3]
     assert mosquitto.rps("rounds", "--name", "killed").rows() == true_rows(EXAMPLE)

@@ -37,6 +37,7 @@ class FaultySimulation(Simulation):
         self.views, self.shown = [], set()  # every result that a viewer has shown at any moment
         self.endings, self.published_at = [], {}
         self.allowed_errors = set()  # the errors that the faults so far can cause
+        self.has_cleared = False
         self.replays = chance.randrange(3)
         self._first_fault_at = chance.randrange(3, 6 + len(self.lines))  # in messages
         self.current = self.play(self.lines)
@@ -211,6 +212,7 @@ class FaultySimulation(Simulation):
             self.after(FAULTS_UNTIL - self.now, self.restart, title)
 
     def clear(self):
+        self.has_cleared = True
         self.after(2, self.kill, self.start(Cleaner("default", timeout=1)))
 
 

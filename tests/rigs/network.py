@@ -242,7 +242,7 @@ class Network:
 
     def _publish_status(self, role, status):
         if role.title:
-            message = Status(role=role.title, status=status, built_in=role.built_in)
+            message = Status(role=role.title, status=status)
             envelope = Envelope(name_of(role) or EVERY, f"status/{role.title}", message)
             topic, payload = encode("rps", envelope)
             self._route(envelope, topic, payload.encode())

@@ -32,14 +32,15 @@ class OutsideResult(Unsealed, Result):
 class WrongScorer(Scorer):
     """From round `since` on, one field of its scores is too high by one."""
 
-    built_in = False
-
     def __init__(self, since=50, field="total"):
         super().__init__("move")
         self._since, self._field = since, field
 
     def _on_score(self, *_):
         pass  # it keeps its own totals
+
+    def _on_state(self, name, state, stored, now):
+        return super()._on_state(name, state.model_copy(update={"without": ()}), stored, now)
 
     def _score(self, run, tally):
         score = super()._score(run, tally)
@@ -48,8 +49,6 @@ class WrongScorer(Scorer):
 
 
 class WrongReporter(Reporter):
-    built_in = False
-
     def receive(self, event, now):
         right = super().receive(event, now)
         return [each._replace(message=unsealed(each.message, "move.total")) for each in right]

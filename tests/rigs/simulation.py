@@ -60,6 +60,7 @@ class Simulation(Network):
     def producer(self, lines, rate="max", paused=False, name="default", connect=True, **options):
         options = {
             "timeout": 30,
+            "replace": True,
             "new_id": self._ids.__next__,
             "wall_clock": self.clock(),
         } | options
