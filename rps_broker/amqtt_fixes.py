@@ -25,12 +25,14 @@ from rps_core.mqtt.stream import prepare_socket
 from rps_core.mqtt.subscriptions import END_OF_REPLAY
 
 MQTT_3_1_1 = b"\0\4MQTT\4"  # how the body of an MQTT 3.1.1 CONNECT starts
+OTHER_VERSIONS = {b"\0\4MQTT\5": "MQTT 5", b"\0\6MQIsd": "MQTT 3.1"}  # by as many bytes
 MAX_QOS = 1
 SESSION_PRESENT = 1  # the flag in a CONNACK
 
 # amqtt logs warnings when clients come and go. This logger is outside the `logging` hierarchy, so
 # using it changes nothing for the rest of the process.
 SILENT = logging.Logger("amqtt", logging.CRITICAL)
+log = logging.getLogger("rps")
 
 
 class FixedBroker(Broker):
@@ -39,6 +41,7 @@ class FixedBroker(Broker):
         self.logger = SILENT
         self._retained = retained
         self._wildcard_filters: set[str] = set()
+        self._not_yet_refused = dict(OTHER_VERSIONS)  # clients retry, so each is logged once
         self._clients: set[asyncio.Task[None]] = set()
 
     def accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -92,6 +95,9 @@ class FixedBroker(Broker):
         header = await MQTTFixedHeader.from_stream(reader)
         body = await reader.read(header.remaining_length) if header else b""
         if not header or not body.startswith(MQTT_3_1_1):
+            if version := self._not_yet_refused.pop(body[: len(MQTT_3_1_1)], None):
+                remedy = "set the client to MQTT 3.1.1, or use another broker, such as Mosquitto"
+                log.warning("the embedded broker refused an %s client: %s", version, remedy)
             await ConnackPacket.build(0, UNACCEPTABLE_PROTOCOL_VERSION).to_stream(writer)
             await writer.close()
             raise MQTTError("not MQTT 3.1.1")

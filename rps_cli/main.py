@@ -1,6 +1,7 @@
 """The entry point: runs a command, and turns its errors into a message and an exit code."""
 
 import gc
+import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -57,6 +58,14 @@ def _fill_closed_streams() -> None:
 
 def _allow_many_connections() -> None:
     """Each client of a server is an open file, and the usual limit on those is 256 or 1,024."""
+
+    def shorten(record: logging.LogRecord) -> bool:
+        """At the limit, asyncio would log hundreds of tracebacks a second."""
+        if is_full := record.getMessage().startswith("socket.accept() out of system resource"):
+            logging.getLogger("rps").warning("new clients wait: too many open files (ulimit -n)")
+        return not is_full
+
+    logging.getLogger("asyncio").addFilter(shorten)
     if sys.platform != "win32":
         import resource
 

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import queue
-import re
 import resource
 import signal
 import socket
@@ -24,6 +23,18 @@ from rps_broker.server import HOST, listen, local_broker
 from rps_core.errors import BadInput
 
 CONNECT = b"\x10\x0d\x00\x04MQTT\x04\x02\x00\x3c\x00\x01x"
+CONNECT_5 = b"\x10\x10\x00\x04MQTT\x05\x02\x00\x3c\x03\x21\x00\x14\x00\x00"
+
+
+def url_of_broker(process):
+    """A command's children listen only on the broker's port."""
+
+    def ports():
+        parent = psutil.Process(process.popen.pid)
+        sockets = (parent.children() or [parent])[0].net_connections("tcp")
+        return [each.laddr.port for each in sockets if each.status == psutil.CONN_LISTEN]
+
+    return f"mqtt://{HOST}:{until(ports)[0]}"
 
 
 class Client:
@@ -98,9 +109,27 @@ def test_another_version_is_refused_with_code_1_and_disconnected(embedded):
         client = embedded.client("mosquitto_sub", "-V", version, "-t", "t")
         client.popen.wait(PATIENCE)
         assert "protocol version" in client.err.lower()
-    with socket.create_connection((HOST, embedded.port), PATIENCE) as client:
-        client.sendall(b"\x10\x10\x00\x04MQTT\x05\x02\x00\x3c\x03\x21\x00\x14\x00\x00")
+    embedded.process.says("an MQTT 5 client").says("an MQTT 3.1 client")
+
+
+def try_mqtt_5(url):
+    with socket.create_connection((HOST, urlsplit(url).port), PATIENCE) as client:
+        client.sendall(CONNECT_5)
         assert client.makefile("rb").read() == b"\x20\x02\x00\x01"
+
+
+@pytest.mark.parametrize("command", ["broker --port 0", "serve --port 0", "play --paused {guide}"])
+def test_each_command_logs_the_refusal_of_mqtt_5(rig, command):
+    process = rig.rps(*command.format(guide=rig.guide(["A Y"])).split())
+    try_mqtt_5(url_of_broker(process))
+    process.says("refused an MQTT 5 client: set the client to MQTT 3.1.1")
+
+
+async def test_the_refusal_of_mqtt_5_is_logged_once(caplog):
+    async with local_broker() as url:
+        for _ in range(3):
+            await asyncio.to_thread(try_mqtt_5, url)
+    assert [(each.name, "MQTT 5" in each.message) for each in caplog.records] == [("rps", True)]
 
 
 @pytest.mark.parametrize(("sent", "asked"), [(0, 0), (0, 1), (1, 0), (1, 1), (2, 1)])
@@ -242,10 +271,24 @@ async def test_local_brokers_are_separate_and_leave_nothing_behind(caplog):
     assert not caplog.records
 
 
+def test_at_the_limit_on_open_files_clients_wait_and_there_is_no_traceback(rig):
+    limit, port = partial(resource.setrlimit, resource.RLIMIT_NOFILE, (64, 64)), free_port()
+    broker = rig.rps("broker", "--port", port, preexec_fn=limit).says("the broker is at")
+    early = Client(port)
+    assert early.hears() == ["Success"]
+    with ExitStack() as crowd:
+        for _ in range(80):
+            crowd.enter_context(socket.create_connection((HOST, port)))
+        broker.says("too many open files (ulimit -n)")
+        early.subscribe("still/served")
+    assert Client(port).hears() == ["Success"]
+    assert "Traceback" not in broker.err
+
+
 def test_the_limit_on_open_files_is_raised_for_a_forked_broker_too(rig):
     limit = partial(resource.setrlimit, resource.RLIMIT_NOFILE, (64, 1024))
     served = rig.rps("serve", "--port", 0, preexec_fn=limit).says("serving")
-    port = int(re.findall(rf"mqtt://{HOST}:(\d+)", served.err)[0])
+    port = urlsplit(url_of_broker(served)).port
     with ExitStack() as crowd:
         for _ in range(100):
             crowd.enter_context(socket.create_connection((HOST, port), PATIENCE))
