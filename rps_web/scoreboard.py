@@ -48,13 +48,13 @@ async def scoreboard(settings: Settings, options: WebOptions) -> AsyncIterator[L
             *ControlRoutes(tournaments, access, runs).routes,
             *PlayRoutes(tournaments, access, runs).routes,
         ]
-        serving = server.serve(routes, options.host, options.port, options.allow_origins)
+        serving = server.serve(routes, options)
         url = await stack.enter_async_context(serving)
         # These run in reverse: the runs end first, so that open scoreboards can show how they did.
         stack.push_async_callback(viewing.close)
         stack.push_async_callback(runs.close)
         start_task(runs.keep_settling())
         log.info("the scoreboard is at %s", url)
-        if notice := options.not_kept_notice(access.controls):
+        if notice := options.not_kept_notice(options.has_controls):
             log.info("%s", notice)
         yield link

@@ -2,7 +2,7 @@
 
 import logging
 import socket
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -14,10 +14,12 @@ from rps_broker.server import cause
 from rps_core.errors import BadInput, NameInUse, NoConnection, RpsError, Unfinished
 from rps_core.storage import StorageError
 from rps_core.text import printable
-from rps_web.access import ip_address
+from rps_web.access import Access, ip_address
+from rps_web.options import WebOptions
 
 STATIC = Path(__file__).parent / "static"
-KEEP_ALIVE = {"keepalive_timeout": 3.0}  # seconds that a connection may wait for its next request
+KEEP_ALIVE = 3.0  # seconds that a connection may wait for its next request
+HEADER_LIMIT = 2**20  # bytes; a browser sends all the cookies of all the programs on this host
 STATUSES = {BadInput: 400, NameInUse: 409, Unfinished: 409, NoConnection: 503, StorageError: 507}
 HEADERS = {
     "Content-Security-Policy": (
@@ -30,10 +32,17 @@ HEADERS = {
 
 
 @asynccontextmanager
-async def serve(
-    routes: list[web.RouteDef], host: str, port: int, origins: Collection[str] = ()
-) -> AsyncIterator[str]:
-    """Serve until the block ends, and yield the URL. Pages at the `origins` may read `/api/`."""
+async def serve(routes: list[web.RouteDef], options: WebOptions) -> AsyncIterator[str]:
+    """Serve until the block ends, and yield the URL."""
+    access, origins = Access(options), options.allow_origins
+
+    @web.middleware
+    async def answer(request: web.Request, handler: Handler) -> web.StreamResponse:
+        access.check_address(f"//{request.host}")
+        try:
+            return await handler(request)
+        except RpsError as error:
+            return error_response(error)
 
     async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
         response.headers.extend(HEADERS)
@@ -42,15 +51,21 @@ async def serve(
             response.headers["Access-Control-Allow-Origin"] = origin
             response.headers["Access-Control-Expose-Headers"] = "*"
 
-    app = web.Application(middlewares=[_answer_errors], handler_args=KEEP_ALIVE)
+    app = web.Application(middlewares=[answer])
     app.add_routes([*routes, web.static("/static", STATIC)])
     app.on_response_prepare.append(add_headers)
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
-    # `bodies.decompress` takes the place of aiohttp's decompression.
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2, auto_decompress=False)
+    runner = web.AppRunner(
+        app,
+        access_log=None,
+        auto_decompress=False,  # `bodies.decompress` does that
+        keepalive_timeout=KEEP_ALIVE,
+        max_field_size=HEADER_LIMIT,
+        shutdown_timeout=0.2,
+    )
     await runner.setup()
     try:
-        yield await _listen(runner, host, port)
+        yield await _listen(runner, options.host, options.port)
     finally:
         await runner.cleanup()
 
@@ -58,14 +73,6 @@ async def serve(
 def error_response(error: RpsError) -> web.Response:
     status = next(status for kind, status in STATUSES.items() if isinstance(error, kind))
     return web.Response(status=status, text=str(error))
-
-
-@web.middleware
-async def _answer_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
-    try:
-        return await handler(request)
-    except RpsError as error:
-        return error_response(error)
 
 
 async def _listen(runner: web.AppRunner, host: str, port: int) -> str:

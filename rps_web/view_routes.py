@@ -83,7 +83,7 @@ class ViewRoutes:
     def _frame(self, request: web.Request, name: str | None) -> str:
         if time.monotonic() - self._framed_at >= FRAME:
             self._frames, self._framed_at = {}, time.monotonic()
-        key = name, wants_last_result(request), self._access.notice(request)
+        key = name, wants_last_result(request), self._access.notice
         if key not in self._frames:
             self._frames[key] = json.dumps(self._build(*key), separators=(",", ":"))
         return self._frames[key]
@@ -98,7 +98,7 @@ class ViewRoutes:
         board = self._board(name, view, last_result) if name and view.state else None
         is_about_run = board and "state" in board and name not in resuming
         problem = self._options.saving_problem() or self._store.problem
-        not_kept = self._options.not_kept_notice(self._access.controls)
+        not_kept = self._options.not_kept_notice(self._options.has_controls)
         return {
             "name": name,
             "only": self._tournaments.only,

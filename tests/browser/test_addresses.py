@@ -85,16 +85,10 @@ def test_the_bare_address_shows_one_tournament_as_a_board_and_several_as_a_race(
 
 def test_without_controls_none_are_offered_and_the_reason_is_given(mosquitto, page):
     mosquitto.produce(LINES, "--paused")
-    at_a_host_name = Web(mosquitto).url.replace("127.0.0.1", "cup.localhost")
-    switched_off = Web(mosquitto, "--no-controls").url
-    for url, words in [
-        (at_a_host_name, "--allow-host cup.localhost"),
-        (switched_off, "--controls"),
-    ]:
-        page.goto(f"{url}?name=default")
-        expect(page.locator("#controls-notice")).to_contain_text(words)
-        expect(page.get_by_role("button")).to_have_count(0)
-        page.get_by_role("link", name="Standings").click()
-        expect(page.locator("#race tbody a")).to_have_text(["default"])
-        expect(page.locator("#server-notes")).to_contain_text(words)
-        expect(page.get_by_role("button")).to_have_count(0)
+    page.goto(f"{Web(mosquitto, '--no-controls').url}?name=default")
+    expect(page.locator("#controls-notice")).to_contain_text("--controls")
+    expect(page.get_by_role("button")).to_have_count(0)
+    page.get_by_role("link", name="Standings").click()
+    expect(page.locator("#race tbody a")).to_have_text(["default"])
+    expect(page.locator("#server-notes")).to_contain_text("--controls")
+    expect(page.get_by_role("button")).to_have_count(0)

@@ -9,14 +9,17 @@ import socket
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from functools import partial
 
 import pytest
-from aiohttp.web import StreamResponse, get
+from aiohttp.web import HTTPForbidden, StreamResponse, get
 from oracle import EXAMPLE, assert_exact, brief, random_lines, true_rows
 from rig import PATIENCE, Mosquitto, free_port, until
 from web_client import Web
 
 from rps_web import bodies, server
+from rps_web.access import Access
+from rps_web.options import WebOptions
 from rps_web.play_routes import AT_ONCE
 
 LINES = random_lines(1200)
@@ -61,7 +64,7 @@ def test_each_refusal_has_its_status_and_cause(mosquitto):
         (("a%20b", EXAMPLE), {}, 400, "a name has"),
         (("ann", EXAMPLE, "rate=0"), {}, 400, "bad rate '0'"),
         (("ann", EXAMPLE), {"Content_Type": "text/plain"}, 403, "application/octet-stream"),
-        (("ann", EXAMPLE), {"Origin": "http://example.test"}, 403, "only from this page"),
+        (("ann", EXAMPLE), {"Origin": "http://example.test"}, 403, "is not its Host"),
         (("ann", EXAMPLE), {"Sec_Fetch_Site": "same-site"}, 403, "other sites"),
         (("ann", EXAMPLE), {"Origin": "http://127.0.0.1:1"}, 403, "proxy_set_header Host"),
         (("taken", EXAMPLE), {}, 409, "still playing"),
@@ -183,7 +186,7 @@ async def test_a_client_that_reads_nothing_is_dropped(monkeypatch):
 
     monkeypatch.setattr(bodies, "SEND_TIMEOUT", 0.05)
     port = free_port()
-    async with server.serve([get("/", endless)], "127.0.0.1", port):
+    async with server.serve([get("/", endless)], WebOptions("127.0.0.1", port, None)):
         with pytest.raises(ConnectionError):
             await asyncio.to_thread(stall)
 
@@ -241,20 +244,46 @@ def test_stalled_uploads_hold_neither_their_names_nor_the_slots(mosquitto):
     assert [each["rounds"] for each in web.get("/api/tournaments")] == [3]
 
 
-def test_a_host_name_may_steer_only_if_it_is_allowed(mosquitto):
-    def view(**headers):
-        view = json.loads(web.request("GET", "/view", **headers)[1])
-        return view["controls"], view["controls_notice"]
+def test_every_route_refuses_a_host_name_that_is_not_allowed(rig):
+    web, entry = Web(rig, "--allow-host", "Club.test", command="serve"), "/api/tournaments/ann"
+    web.submit("ann", EXAMPLE)
+    web.result("ann")
+    reads = ["/", "/view", "/static/main.js", "/round/ann/1", "/api/tournaments", entry]
+    reads += [f"{entry}/rounds.csv"]
+    for host in ("club.test:80", "CLUB.test", "localhost", "192.168.1.9:8080", "[::1]:8080"):
+        assert [web.request("GET", path, Host=host)[0] for path in reads] == [200] * len(reads)
+    requests = [("GET", path) for path in [*reads, "/no-such-page"]]
+    requests += [("POST", entry), ("DELETE", entry), ("POST", "/control?name=ann")]
+    for host in ("other.test", "localhost.other.test", "127.0.0.1.other.test", "<b>x"):
+        for method, path in requests:
+            response, text = web.exchange(method, path, Host=f"{host}:8080")
+            assert (response.status, response.headers.get_content_type()) == (403, "text/plain")
+            assert text.endswith(f"--allow-host {host}")
+    for host in ("", "[", "\xff"):
+        assert web.request("GET", "/", Host=host)[0] == 403
+    assert web.submit("bob", EXAMPLE, Host="club.test", Origin="http://club.test")[0] == 202
+    assert web.submit("cy", EXAMPLE, Host="club.test", Sec_Fetch_Site="cross-site")[0] == 403
 
-    web = Web(mosquitto, "--allow-host", "Club.test")
-    assert view(Host="club.test:80") == (True, "")
-    assert web.post(Host="club.test:80", Origin="http://club.test:80") == 202
-    assert web.post(Host="club.test", Sec_Fetch_Site="cross-site") == 403
-    for headers in ({"Host": "other.test"}, {"Referer": "http://other.test/?standings"}):
-        allowed, notice = view(**headers)
-        assert (allowed, "--allow-host other.test" in notice) == (False, True)
-    assert web.submit("ann", EXAMPLE, Host="other.test") == (403, notice)
-    assert web.request("DELETE", "/api/tournaments/ann", Host="other.test") == (403, notice)
+
+def test_behind_a_proxy_that_rewrites_the_host_a_change_needs_an_allowed_origin(rig):
+    web = Web(rig, "--allow-host", "club.test", command="serve")
+    submit = partial(web.submit, "ann", EXAMPLE, Sec_Fetch_Site="same-origin")
+    status, text = submit(Origin="https://other.test")
+    assert (status, text.endswith("--allow-host other.test")) == (403, True)
+    assert submit(Origin="https://club.test")[0] == 202
+
+
+def test_the_name_given_as_host_is_allowed():
+    access = Access(WebOptions("Cup.lan", 0, None))
+    access.check_address("//cup.lan:8080")
+    with pytest.raises(HTTPForbidden):
+        access.check_address("//other.lan:8080")
+
+
+def test_as_many_cookies_as_a_browser_keeps_are_accepted(mosquitto):
+    web, cookies = Web(mosquitto), "; ".join(f"c{number}={'x' * 4090}" for number in range(180))
+    for path in ("/", "/view", "/static/main.js"):
+        assert web.request("GET", path, Cookie=cookies)[0] == 200
 
 
 def test_the_first_request_for_a_round_or_a_bad_name_gets_a_useful_answer(mosquitto):
