@@ -11,10 +11,10 @@ def test_a_host_name_that_is_not_allowed_gets_a_page_that_names_the_option(mosqu
 
 
 def test_the_scoreboard_works_beside_the_cookies_of_other_programs(mosquitto, page):
-    mosquitto.play(["A Y"]).ends()
+    mosquitto.play(["A Y"], "--name", "ann").ends()
     url = Web(mosquitto).url
     page.context.add_cookies(
         [{"name": f"c{n}", "value": "x" * 4000, "url": url} for n in range(50)]
     )
     page.goto(f"{url}?standings")
-    expect(page.locator("#race tbody a")).to_have_text(["default"])
+    expect(page.get_by_role("link", name="ann", exact=True)).to_be_visible()
