@@ -60,7 +60,13 @@ HealthFile = Annotated[
     Path | None, option("--health-file", "FILE", "Touch this file each second while connected.")
 ]
 Data = Annotated[
-    Path | None, option("--data", "DIR", "Keep results, logs and uploaded guides in this folder.")
+    Path | None,
+    option("--data", "DIR", "Keep results and guides here. Default: in your user data folder."),
+]
+NoData = Annotated[bool, option("--no-data", None, "Keep nothing.")]
+MqttPort = Annotated[
+    int | None,
+    option("--mqtt-port", "N", "The embedded broker's port; 0 picks a free one.", min=0, max=65535),
 ]
 Qos = Annotated[
     str | None,
@@ -68,6 +74,23 @@ Qos = Annotated[
         metavar="0|1", help="The QoS at which scorers subscribe. Default: 1 if the broker is near."
     ),
 ]
+
+
+def chosen(context: Context, *rivals: str) -> str | None:
+    """Which of these exclusive options is set, if any. The command line beats a variable."""
+    for source in ("COMMANDLINE", "ENVIRONMENT"):
+        keys = [
+            key
+            for key in rivals
+            if getattr(context.get_parameter_source(key), "name", None) == source
+            and context.params[key] is not False
+        ]
+        if len(keys) > 1:
+            flags = " and ".join(f"--{key.replace('_', '-')}" for key in keys)
+            raise BadInput(f"{flags} exclude each other, as do their RPS_ variables: set only one")
+        if keys:
+            return keys[0]
+    return None
 
 
 def make_settings(

@@ -22,7 +22,11 @@ log = logging.getLogger("rps")
 
 @contextmanager
 def pipeline(
-    settings: Settings, consumers: Sequence[Role], embed: bool, saver: Saver | None = None
+    settings: Settings,
+    consumers: Sequence[Role],
+    embed: bool,
+    port: int | None,
+    saver: Saver | None = None,
 ) -> Iterator[tuple[Settings, Block]]:
     """Yield the settings to connect with, and a block during which the consumers run.
 
@@ -34,7 +38,8 @@ def pipeline(
     with ExitStack() as stack:
         blocks: list[Block] = []
         if embed:
-            listener = listen(1883, or_any=True)  # clients can connect while the broker starts
+            # It listens before the fork, so clients can connect while the broker starts.
+            listener = listen(1883, or_any=True) if port is None else listen(port)
             settings = replace(settings, broker=Broker(url_of(listener)))
             _announce(settings, listener.getsockname()[1])
             broker = partial(embedded_broker, listener, saver)

@@ -43,6 +43,7 @@ def play(
         Option(metavar="ROLE", help="Leave move, outcome or reporter to you. Can be repeated."),
     ] = None,
     qos: options.Qos = None,
+    mqtt_port: options.MqttPort = None,
 ) -> None:
     """Play a guide, with every role at once.
 
@@ -58,7 +59,7 @@ def play(
                 task.uncancel()  # that was the normal end, so the run's own exit code stands
 
     async def main() -> None:
-        serving = web_options._replace(embedded=embed)
+        serving = web_options._replace(embedded=embed, uploads=False)
         async with consuming, services.scoreboard(settings, serving) if web else nullcontext():
             try:
                 with plain_errors():
@@ -69,8 +70,8 @@ def play(
             await keep_scoreboard_up()
 
     consumers = make_consumers(parse_roles(without or ()), qos)
-    embed = context.params["broker"] is None
-    with pipeline(settings, consumers, embed) as (settings, consuming):
+    embed = options.chosen(context, "broker", "mqtt_port") != "broker"
+    with pipeline(settings, consumers, embed, mqtt_port) as (settings, consuming):
         run(main())
 
 

@@ -5,6 +5,7 @@ import logging
 from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import quote
 
 from typer import Argument, Context, Option
 
@@ -28,6 +29,8 @@ from rps_core.storage import FileFormat, check_folder
 from rps_live.arguments import make_consumers, parse_qos
 from rps_web.guide_store import GUIDES_FILE
 from rps_web.options import WebOptions
+
+EMBEDDED = "embedded"  # the embedded broker's subfolder, whatever its port
 
 log = logging.getLogger("rps")
 
@@ -65,11 +68,13 @@ def report(
 def web(
     settings: Settings,
     web_options: WebOptions,
+    context: Context,
     data: options.Data = None,
+    no_data: options.NoData = False,
     health_file: options.HealthFile = None,
 ) -> None:
     """Serve the web scoreboard."""
-    _check_data_folder(data, GUIDES_FILE)
+    data = _data_folder(context, _subfolder(settings, web_options), GUIDES_FILE)
     serving = scoreboard(settings, web_options._replace(data=data))
     _run_until_stopped(serving, "the scoreboard", settings, health_file)
 
@@ -78,24 +83,30 @@ def serve(
     settings: Settings,
     web_options: WebOptions,
     context: Context,
+    mqtt_port: options.MqttPort = None,
     data: options.Data = None,
+    no_data: options.NoData = False,
     health_file: options.HealthFile = None,
 ) -> None:
     """Run the consumers and the web scoreboard.
 
     Guides can be uploaded to it. Starts an embedded broker unless --broker is given.
     """
-    embed = context.params["broker"] is None
-    _check_data_folder(data, GUIDES_FILE, *([BROKER_FILE] if embed else []))
+    if embed := options.chosen(context, "broker", "mqtt_port") != "broker":
+        data = _data_folder(context, EMBEDDED, GUIDES_FILE, BROKER_FILE)
+    else:
+        data = _data_folder(context, _subfolder(settings, web_options), GUIDES_FILE)
     saver = Saver(data) if data and embed else None
-    with pipeline(settings, make_consumers(), embed, saver) as (settings, consumers):
+    with pipeline(settings, make_consumers(), embed, mqtt_port, saver) as (settings, consumers):
         serving = scoreboard(settings, web_options._replace(data=data, embedded=embed, saver=saver))
         _run_until_stopped(serving, "the scoreboard", settings, health_file, beside=consumers)
 
 
 def broker(
+    context: Context,
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 picks a free one.")] = 1883,
     data: options.Data = None,
+    no_data: options.NoData = False,
 ) -> None:
     """Run the embedded broker alone, on 127.0.0.1."""
 
@@ -104,9 +115,7 @@ def broker(
             log.info("the broker is at %s", url_of(listener))
             await asyncio.Event().wait()
 
-    if data is None:
-        log.info("nothing is kept when this broker stops; use --data DIR to keep results and logs")
-    _check_data_folder(data, BROKER_FILE)
+    data = _data_folder(context, EMBEDDED, BROKER_FILE)
     listener = listen(port)
     run(main(), service=True)
 
@@ -117,11 +126,26 @@ def scoreboard(settings: Settings, web_options: WebOptions) -> AbstractAsyncCont
     return scoreboard.scoreboard(settings, web_options)
 
 
-def _check_data_folder(data: Path | None, *files: FileFormat) -> None:
-    """Refuse a bad `--data` folder before any file is created or any process is started."""
-    if data:
-        check_folder(data, *files)
-        log.info("the data folder is %s", data.absolute())
+def _subfolder(settings: Settings, web_options: WebOptions) -> str | None:
+    """An outside broker's subfolder. It keeps its own results, so only uploads need one."""
+    address = min(f"{node.host}-{node.port}" for node in settings.broker.nodes)
+    return quote(address, safe="") if web_options.has_controls else None
+
+
+def _data_folder(context: Context, subfolder: str | None, *files: FileFormat) -> Path | None:
+    """Choose the folder, and refuse a bad one before a file is created or a process is started."""
+    from platformdirs import user_data_path  # only these commands need to import it
+
+    choice = options.chosen(context, "data", "no_data")
+    if choice == "data":
+        folder = Path(context.params["data"])
+    elif choice is None and subfolder:
+        folder = user_data_path("rps-live", appauthor=False) / subfolder
+    else:
+        return None
+    check_folder(folder, *files)
+    log.info("the data folder is %s", folder.absolute())
+    return folder
 
 
 def _run_until_stopped(

@@ -2,7 +2,14 @@ import pytest
 
 pytest.register_assert_rewrite("oracle", "rig", "web_client", "simulation", "fault_injection")
 
-from rig import Mosquitto, Port, Rig, free_port  # noqa: E402
+from rig import Mosquitto, Port, Rig, free_port, user_data_at  # noqa: E402
+
+
+@pytest.fixture(autouse=True)
+def _own_user_data(tmp_path, monkeypatch):
+    """No test touches the real user data folder, in this process or in any that it starts."""
+    for variable, folder in user_data_at(tmp_path / "user-data").items():
+        monkeypatch.setenv(variable, folder)
 
 
 @pytest.fixture
@@ -20,7 +27,7 @@ def mosquitto(rig):
 @pytest.fixture
 def embedded(rig):
     broker = Port(rig, free_port())
-    broker.process = rig.rps("broker", "--port", broker.port).says("the broker is at")
+    broker.process = rig.rps("broker", "--port", broker.port, "--no-data").says("the broker is at")
     return broker
 
 

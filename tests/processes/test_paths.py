@@ -48,4 +48,4 @@ def test_an_empty_path_is_refused_and_an_empty_variable_is_not_set(rps):
     for flag, command in (FILES | {"--data": ["broker"], "--health-file": ["report"]}).items():
         assert rps(*command, flag, "").ends(2).err == f"rps: bad {flag} '': expected a path\n"
     assert rps("score", "").ends(2).err == "rps: bad GUIDE '': expected a path\n"
-    rps("broker", "--port=0", RPS_DATA="").says("nothing is kept")
+    rps("broker", "--port=0", RPS_DATA="").says("embedded\n")

@@ -95,13 +95,8 @@ def test_serve_stops_its_broker_last_so_that_all_is_saved(rig, number):
     os.killpg(serve.popen.pid, number)  # as a terminal does, to the children as well
     serve.ends(0)
     broker = Port(rig, free_port())
-    process = rig.rps("broker", "--port", broker.port, "--data", data).says("the broker is at")
-    assert "nothing is kept" not in process.err
+    rig.rps("broker", "--port", broker.port, "--data", data).says("the broker is at")
     assert broker.retained()["rps/default/result"] == result
-
-
-def test_a_broker_without_data_says_that_nothing_is_kept(embedded):
-    assert "nothing is kept" in embedded.process.err
 
 
 def test_a_bare_watch_names_the_live_tournaments(mosquitto):

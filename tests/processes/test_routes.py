@@ -26,7 +26,7 @@ LINES = random_lines(1200)
 
 
 def test_serve_plays_ranks_and_gives_back_guides(rig):
-    web = Web(rig, command="serve")
+    web = Web(rig, "--no-data", command="serve")
     assert web.get("/api/tournaments") == []
     assert (
         "Results and guides are not kept" in web.get("/view")["storage_notice"] in web.process.err
@@ -92,7 +92,7 @@ def test_the_limits_on_a_guides_size_and_on_runs_at_once_are_exact(mosquitto):
     ("number", "phase"), [(signal.SIGTERM, "stopped"), (signal.SIGKILL, "interrupted")]
 )
 def test_the_runs_of_a_server_that_stops_say_so_and_can_be_played_again(mosquitto, number, phase):
-    web = Web(mosquitto)
+    web = Web(mosquitto, "--no-data")
     mosquitto.consumers()
     assert web.submit("ann", LINES, "rate=20")[0] == 202
     assert "Uploaded guides are not kept" in web.process.err

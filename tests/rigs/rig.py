@@ -57,6 +57,11 @@ def environment(**variables):
     return kept | variables
 
 
+def user_data_at(folder):
+    """The variables that move the user data folder: on Linux and macOS, and on Windows."""
+    return dict.fromkeys(["XDG_DATA_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA"], str(folder))
+
+
 class Process:
     """A child process whose stdout and stderr go to files."""
 
@@ -115,17 +120,20 @@ class Process:
 
 
 class Rig:
-    """Starts processes, and kills them at the end of the test."""
+    """Starts processes with a user data folder of their own, and kills them after the test."""
 
     def __init__(self, folder):
         self.folder = folder
+        self.user_data = folder / "user-data"
         self.processes = []
         self._numbers = itertools.count()
 
-    def start(self, *command, **options):
-        self.processes.append(
-            Process(command, self.folder / f"{next(self._numbers)}.log", **options)
+    def start(self, *command, env=None, **options):
+        log, env = (
+            self.folder / f"{next(self._numbers)}.log",
+            user_data_at(self.user_data) | (env or {}),
         )
+        self.processes.append(Process(command, log, env, **options))
         return self.processes[-1]
 
     def rps(self, *arguments, **options):
