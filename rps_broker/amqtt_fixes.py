@@ -7,20 +7,21 @@ each override says what amqtt does without it.
 import asyncio
 import logging
 from contextlib import suppress
+from typing import Any
 
-from amqtt.adapters import BufferReader, ReaderAdapter, WriterAdapter
+from amqtt.adapters import BufferReader, ReaderAdapter, StreamReaderAdapter
 from amqtt.broker import Broker
-from amqtt.errors import MQTTError
+from amqtt.codecs_amqtt import encode_string
+from amqtt.errors import AMQTTError, MQTTError, NoDataError
+from amqtt.mqtt import packet as kinds
+from amqtt.mqtt import packet_class
 from amqtt.mqtt.connack import UNACCEPTABLE_PROTOCOL_VERSION, ConnackPacket
 from amqtt.mqtt.packet import MQTTFixedHeader
 from amqtt.mqtt.protocol.broker_handler import BrokerProtocolHandler
-from amqtt.mqtt.publish import PublishPacket
-from amqtt.mqtt.subscribe import SubscribePacket
-from amqtt.mqtt.unsubscribe import UnsubscribePacket
-from amqtt.session import Session
+from amqtt.session import IncomingApplicationMessage, Session
 
 from rps_broker.retained import Retained, RetainedMessages
-from rps_broker.streams import Reader, Writer
+from rps_broker.writer import Writer
 from rps_core.mqtt.stream import prepare_socket
 from rps_core.mqtt.subscriptions import END_OF_REPLAY
 
@@ -28,17 +29,16 @@ MQTT_3_1_1 = b"\0\4MQTT\4"  # how the body of an MQTT 3.1.1 CONNECT starts
 OTHER_VERSIONS = {b"\0\4MQTT\5": "MQTT 5", b"\0\6MQIsd": "MQTT 3.1"}  # by as many bytes
 MAX_QOS = 1
 SESSION_PRESENT = 1  # the flag in a CONNACK
+# What is raised when a client hangs up or breaks the protocol.
+CLIENT_FAULTS = (AMQTTError, MQTTError, NoDataError, EOFError, OSError, UnicodeError)
 
-# amqtt logs warnings when clients come and go. This logger is outside the `logging` hierarchy, so
-# using it changes nothing for the rest of the process.
-SILENT = logging.Logger("amqtt", logging.CRITICAL)
 log = logging.getLogger("rps")
 
 
 class FixedBroker(Broker):
     def __init__(self, retained: RetainedMessages) -> None:
         super().__init__({"listeners": {"default": {"type": "external"}}, "plugins": {}})
-        self.logger = SILENT
+        self.logger = logging.Logger("amqtt")  # outside the hierarchy, so that it logs no chatter
         self._retained = retained
         self._wildcard_filters: set[str] = set()
         self._not_yet_refused = dict(OTHER_VERSIONS)  # clients retry, so each is logged once
@@ -51,9 +51,12 @@ class FixedBroker(Broker):
         task.add_done_callback(lambda _: writer.transport.abort())
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with suppress(EOFError, OSError, RuntimeError):  # amqtt raises these when a client hangs up
+        with suppress(*CLIENT_FAULTS):
             prepare_socket(writer.get_extra_info("socket")._sock)
-            await self.external_connected(Reader(reader), Writer(writer, self._retained), "default")
+            adapters = StreamReaderAdapter(reader), Writer(writer, self._retained)
+            handler = _Handler(self)
+            handler.attach(await self._read_connect(*adapters), *adapters)
+            await self._run_session(handler.session, handler)
 
     async def shutdown(self) -> None:
         """amqtt leaves the clients of an external listener connected."""
@@ -85,9 +88,7 @@ class FixedBroker(Broker):
         for topic_filter in list(self.subscriptions):
             self.unsubscribe(topic_filter, session)
 
-    async def _initialize_client_session(
-        self, reader: ReaderAdapter, writer: WriterAdapter, remote_address: str, remote_port: int
-    ) -> tuple[BrokerProtocolHandler, Session]:
+    async def _read_connect(self, reader: ReaderAdapter, writer: Writer) -> Session:
         """amqtt parses all of a CONNECT before its version, so on MQTT 5 it waits for more.
 
         It also accepts any topic for a will.
@@ -105,17 +106,9 @@ class FixedBroker(Broker):
         _, session = await BrokerProtocolHandler.init_from_connect(connect, writer, plugins)
         if session.will_flag and not _can_publish_to(session.will_topic):
             raise MQTTError("bad topic for a will")
-        session.keep_alive = 0  # amqtt never enforces it, yet starts a timer for every packet
-        return _Handler(self), session
+        return session
 
-    async def _handle_client_session(
-        self,
-        reader: ReaderAdapter,
-        writer: WriterAdapter,
-        session: Session,
-        handler: BrokerProtocolHandler,
-        *_: object,
-    ) -> None:
+    async def _run_session(self, session: Session, handler: "_Handler") -> None:
         """Accept the client, end any older connection with its id, and wait until it leaves.
 
         amqtt ends both connections, or neither. It also sends a new connection the retained
@@ -127,16 +120,12 @@ class FixedBroker(Broker):
             await self._delete_session(client_id)
         elif old:  # its subscriptions carry on, since amqtt knows them by client id
             session.parent, session.inflight_in = SESSION_PRESENT, old.inflight_in
-        handler.attach(session, reader, writer)
-        handler.logger = SILENT
         self._sessions[client_id] = (session, handler)
         await handler.mqtt_connack_authorize(True)
         if old_handler:
             await old_handler.stop()
-        await handler.start()
-        if not await handler.wait_disconnect() and session.will_topic:
-            will = bytes(session.will_message or b"")
-            self.publish(session.will_topic, will, session.will_qos or 0, bool(session.will_retain))
+        with suppress(*CLIENT_FAULTS):
+            await handler.start()
         await handler.stop()
         if session.clean_session and self._get_handler(session) is handler:
             await self._delete_session(client_id)
@@ -165,48 +154,92 @@ class FixedBroker(Broker):
         handler = self._get_handler(session)
         if handler and handler.writer and handler.session:  # a newer session, if it was resumed
             qos = min(qos, MAX_QOS)
-            packet_id = handler.session.next_packet_id if qos else None
-            packet = PublishPacket.build(topic, data, packet_id, False, qos, retain)
-            handler.writer.write(packet.to_bytes())
+            packet_id = handler.session.next_packet_id.to_bytes(2) if qos else b""
+            body = encode_string(topic) + packet_id + data
+            header = MQTTFixedHeader(kinds.PUBLISH, qos << 1 | retain, len(body))
+            handler.writer.write(header.to_bytes() + body)
 
 
 class _Handler(BrokerProtocolHandler):
-    """Acts on packets in the order sent, where amqtt has a queue for each kind.
+    """Acts on one client's packets in the order sent.
 
-    amqtt starts a task for each packet, in order. That order holds only if no method here ever
-    suspends.
+    amqtt starts a task for each packet, and has a queue for each kind. That is most of its work,
+    and it drops what is queued when the client hangs up.
     """
 
     session: Session
+    reader: ReaderAdapter
+    writer: Writer
 
     def __init__(self, broker: FixedBroker) -> None:
         super().__init__(broker.plugins_manager)
         self._broker = broker
 
-    async def handle_publish(self, publish_packet: PublishPacket) -> None:
-        await super().handle_publish(publish_packet)  # sends the acknowledgements
-        while not self.session.delivered_message_queue.empty():
-            message = self.session.delivered_message_queue.get_nowait()
-            topic, data, qos = message.topic, bytes(message.data), message.qos or 0
-            if not _can_publish_to(topic):
-                await self.handle_connection_closed()
+    async def start(self) -> None:
+        """Return once the client has left or has been displaced."""
+        while header := await MQTTFixedHeader.from_stream(self.reader):
+            body = await self.reader.read(header.remaining_length)
+            if self.writer.is_closed:
                 return
-            self._broker.publish(topic, data, qos, message.retain)
+            if header.packet_type == kinds.PUBLISH:
+                self._on_publish(header.flags, body)
+            elif header.packet_type != kinds.PUBACK:  # nothing is resent, so it has no use
+                await self._on_other(header, body)
 
-    async def handle_subscribe(self, subscribe: SubscribePacket) -> None:
-        await super().handle_subscribe(subscribe)
-        request = self._pending_subscriptions.get_nowait()
-        codes = [await self._broker.add_subscription(each, self.session) for each in request.topics]
-        await self.mqtt_acknowledge_subscription(request.packet_id, codes)
-        for topic_filter, qos in request.topics:
-            self._broker.replay(topic_filter, qos, self.session)
+    async def stop(self) -> None:
+        """Close the connection, and publish its will once."""
+        await self.writer.close()
+        session = self.session
+        if topic := session.will_topic:
+            session.will_topic, will = None, bytes(session.will_message or b"")
+            self._broker.publish(topic, will, session.will_qos or 0, bool(session.will_retain))
 
-    async def handle_unsubscribe(self, unsubscribe: UnsubscribePacket) -> None:
-        await super().handle_unsubscribe(unsubscribe)
-        request = self._pending_unsubscriptions.get_nowait()
-        for topic_filter in request.topics:
-            self._broker.unsubscribe(topic_filter, self.session)
-        await self.mqtt_acknowledge_unsubscription(request.packet_id)
+    def _on_publish(self, flags: int, body: bytes) -> None:
+        """amqtt's own parser for this packet would double the broker's work."""
+        qos, retain = flags >> 1 & 3, bool(flags & 1)
+        id_at = 2 + int.from_bytes(body[:2])
+        data_at = id_at + 2 if qos else id_at
+        topic, data = body[2:id_at].decode(), body[data_at:]
+        if qos > 2 or data_at > len(body) or not _can_publish_to(topic):
+            raise MQTTError("bad PUBLISH")
+        packet_id = int.from_bytes(body[id_at:data_at])
+        if qos:
+            self._acknowledge(kinds.PUBACK if qos == 1 else kinds.PUBREC, packet_id)
+        if qos == 2:  # it may come again, so it waits for its PUBREL
+            message = IncomingApplicationMessage(packet_id, topic, qos, data, retain)
+            self.session.inflight_in[packet_id] = message
+        else:
+            self._broker.publish(topic, data, qos, retain)
+
+    async def _on_other(self, header: MQTTFixedHeader, body: bytes) -> None:
+        packet: Any = await packet_class(header).from_stream(BufferReader(body), header)
+        broker, session = self._broker, self.session
+        match header.packet_type:
+            case kinds.SUBSCRIBE:
+                codes = [
+                    await broker.add_subscription(each, session) for each in packet.payload.topics
+                ]
+                await self.mqtt_acknowledge_subscription(packet.variable_header.packet_id, codes)
+                for topic_filter, qos in packet.payload.topics:
+                    broker.replay(topic_filter, qos, session)
+            case kinds.UNSUBSCRIBE:
+                for topic_filter in packet.payload.topics:
+                    broker.unsubscribe(topic_filter, session)
+                self._acknowledge(kinds.UNSUBACK, packet.variable_header.packet_id)
+            case kinds.PUBREL:
+                self._acknowledge(kinds.PUBCOMP, packet.packet_id)
+                if message := session.inflight_in.pop(packet.packet_id, None):
+                    broker.publish(message.topic, bytes(message.data), 2, message.retain)
+            case kinds.PINGREQ:
+                await self.handle_pingreq(packet)
+            case kinds.DISCONNECT:
+                session.will_topic = None
+                await self.stop()
+            case _:
+                raise MQTTError("not a packet that a client may send now")
+
+    def _acknowledge(self, kind: int, packet_id: int) -> None:
+        self.writer.write(MQTTFixedHeader(kind, length=2).to_bytes() + packet_id.to_bytes(2))
 
 
 def _can_publish_to(topic: str | None) -> bool:

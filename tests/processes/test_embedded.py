@@ -16,13 +16,13 @@ import pytest
 from paho.mqtt import client as paho
 from rig import PATIENCE, Port, Rig, free_port, until
 
-from rps_broker import streams
 from rps_broker.amqtt_fixes import FixedBroker
 from rps_broker.retained import RetainedMessages
 from rps_broker.server import HOST, listen, local_broker
 from rps_core.errors import BadInput
 
 CONNECT = b"\x10\x0d\x00\x04MQTT\x04\x02\x00\x3c\x00\x01x"
+CONNACK = b"\x20\x02\x00\x00"
 CONNECT_5 = b"\x10\x10\x00\x04MQTT\x05\x02\x00\x3c\x03\x21\x00\x14\x00\x00"
 
 
@@ -203,6 +203,42 @@ def test_a_client_that_returns_displaces_its_old_connection(connect):
     assert new.hears() == [("t", 0, False)]
 
 
+def test_a_message_at_qos_2_that_is_sent_twice_arrives_once(embedded, connect):
+    reader, publish = connect().subscribe("t", 0), b"\x06\x00\x01t\x00\x07!"
+    with socket.create_connection((HOST, embedded.port), PATIENCE) as client:
+        release, ping, disconnect = b"\x62\x02\x00\x07", b"\xc0\x00", b"\xe0\x00"
+        client.sendall(CONNECT + b"\x34" + publish + b"\x3c" + publish + release * 2)
+        client.sendall(ping + disconnect)
+        answers = client.makefile("rb").read().removeprefix(CONNACK)
+    assert answers == b"\x50\x02\x00\x07" * 2 + b"\x70\x02\x00\x07" * 2 + b"\xd0\x00"
+    assert reader.hears() == [("t", 0, False)]
+    reader.subscribe("nothing/else/came")
+
+
+@pytest.mark.parametrize(
+    "packet",
+    [
+        b"\x30\x00",  # no topic
+        b"\x30\x03\x00\x09t",  # a topic longer than the packet
+        b"\x32\x04\x00\x01t\x00",  # half a packet id
+        b"\x36\x05\x00\x01t\x00\x01",  # QoS 3
+        b"\x30\x03\x00\x01\xff",  # not UTF-8
+        b"\x30\x03\x00\x01#",
+        b"\x30\x03\x00\x01$",
+        b"\x30\xff\xff\xff\xff\xff",  # a length that is too long
+        b"\x82\x01\x00",  # half a SUBSCRIBE
+        b"\xf0\x00",  # a reserved kind
+        CONNECT,
+    ],
+)
+def test_a_bad_packet_ends_only_its_own_connection(embedded, connect, packet):
+    reader = connect().subscribe("#")
+    with socket.create_connection((HOST, embedded.port), PATIENCE) as client:
+        client.sendall(CONNECT + packet + b"\x30\x03\x00\x01t")
+        assert client.makefile("rb").read() == CONNACK
+    reader.subscribe("nothing/came")
+
+
 def test_qos_2_is_granted_as_1(connect):
     client, granted = connect(), []
     client.mqtt.on_subscribe = lambda *event: granted.extend(code.value for code in event[3])
@@ -314,7 +350,7 @@ async def test_dollar_topics_reach_only_the_filters_that_name_them():
 
 
 async def test_a_replay_may_exceed_the_backlog_but_a_stuck_client_may_not(monkeypatch):
-    monkeypatch.setattr(streams, "BACKLOG", 1000)
+    monkeypatch.setattr("rps_broker.writer.BACKLOG", 1000)
     megabyte = "x" * 2**20
     async with local_broker() as url, aiomqtt.Client(HOST, port := urlsplit(url).port) as client:
         for number in range(16):

@@ -8,7 +8,7 @@ from rig import Port, free_port
 from test_embedded import Client
 
 from rps_broker.retained import RetainedMessages
-from rps_broker.streams import Writer
+from rps_broker.writer import Writer
 
 
 @pytest.fixture

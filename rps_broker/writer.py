@@ -1,23 +1,13 @@
-"""The adapters through which amqtt reads from and writes to one client's connection."""
+"""The adapter through which amqtt writes to one client's connection."""
 
 import asyncio
 from contextlib import suppress
 
-from amqtt.adapters import StreamReaderAdapter, StreamWriterAdapter
+from amqtt.adapters import StreamWriterAdapter
 
 from rps_broker.retained import RetainedMessages
 
 BACKLOG = 2**24  # bytes that may wait for one client, beside a replay of all retained messages
-
-
-class Reader(StreamReaderAdapter):
-    async def read(self, n: int = -1) -> bytes:
-        try:
-            return await super().read(n)
-        except (EOFError, OSError):
-            # amqtt now cancels the packets that it has read but not handled, so let them run first.
-            await asyncio.sleep(0)
-            raise
 
 
 class Writer(StreamWriterAdapter):
@@ -45,6 +35,7 @@ class Writer(StreamWriterAdapter):
 
     async def close(self) -> None:
         self._flush()
+        self.is_closed = True
         self._writer.transport.abort()  # `close` would wait for a client that has stopped reading
 
     async def _send(self) -> None:
