@@ -1,7 +1,8 @@
 # `docker compose up` plays the example guide, with the scoreboard at http://localhost:8080.
-# `docker compose up web` starts the same, idle. docs/deployment.md explains the variables.
+# `docker compose up web` starts the same, idle; Ctrl-C then stops only `web`.
+# docs/deployment.md explains the variables.
 
-x-logging: &logging
+x-logging: &logging # each service keeps at most 30 MB
   driver: json-file
   options: { max-size: 10m, max-file: "3" }
 
@@ -33,40 +34,21 @@ services:
     image: docker.io/library/eclipse-mosquitto:2.0.22
     restart: unless-stopped
     logging: *logging
-    # This replaces the image's entrypoint, which tries to chown the read-only config too. It also
-    # writes the WebSocket listener that mosquitto.conf includes. Mosquitto cannot give a listener
-    # its own ACL and a shared login, so the login settings are copied from port 1883.
+    # The image's own entrypoint does the same, but also tries to chown the read-only config.
     entrypoint:
       - sh
-      - -ec
-      - |
-        if [ "$$(id -u)" = 0 ]; then (
-          umask 077 && mkdir -p /run/websockets && cd /run/websockets
-          printf '%s\n' 'listener 9001' 'protocol websockets' "acl_file $$PWD/acl" >listener.conf
-          awk '$$1 == "listener" { port = $$2 + 0 }
-               port == 1883 && ($$1 == "allow_anonymous" || $$1 == "password_file")
-              ' /mosquitto/config/mosquitto.conf >>listener.conf
-          # `topic` covers anonymous clients only. `pattern` covers all, but logs a warning.
-          if grep -q password_file listener.conf; then rule=pattern; else rule=topic; fi
-          echo "$$rule read #" >acl
-          chown -R mosquitto:mosquitto . /mosquitto/data /mosquitto/log || true
-        ) fi
-        exec "$$@"
+      - -c
+      - chown -R mosquitto:mosquitto /mosquitto/data /mosquitto/log; exec "$$@"
       - entrypoint
     command: [/usr/sbin/mosquitto, -c, /mosquitto/config/mosquitto.conf]
     ports:
       - ${MQTT_ADDRESS:-127.0.0.1}:${MQTT_PORT:-1883}:1883
-      - 127.0.0.1:${WS_PORT:-9001}:9001
+      - 127.0.0.1:${WS_PORT:-9001}:9001 # closed, unless mosquitto.conf turns it on
     volumes:
       - ${MOSQUITTO_CONFIG:-./mosquitto}:/mosquitto/config:ro
       - broker-data:/mosquitto/data
-    environment:
-      RPS_USERNAME: ${RPS_USERNAME:-}
-      RPS_PASSWORD: ${RPS_PASSWORD:-}
-    healthcheck: # log in and subscribe, as the roles are about to
-      test:
-        - CMD-SHELL
-        - mosquitto_sub -h 127.0.0.1 -t rps/health -E -W 2 $${RPS_USERNAME:+-u "$$RPS_USERNAME" -P "$$RPS_PASSWORD"}
+    healthcheck: # it needs no password: a broker that answers "not authorized" (5) is up too
+      test: ["CMD-SHELL", "mosquitto_sub -h 127.0.0.1 -t rps/health -E -W 2 || [ $$? = 5 ]"]
       interval: 2s
       retries: 3
       start_period: 30s
@@ -86,9 +68,26 @@ services:
 
   web:
     <<: *long-running
-    command: [web, --host, 0.0.0.0, --port, "${WEB_PORT:-8080}", --controls]
+    # The server cannot see where its port is published, so this decides whether controls are on.
+    entrypoint:
+      - sh
+      - -c
+      - |
+        case "$$WEB_ADDRESS" in
+          127.* | ::1 | "[::1]") on_loopback=true ;;
+          *) on_loopback=false ;;
+        esac
+        case "$${WEB_CONTROLS:-$$on_loopback}" in
+          true) exec rps "$$@" --controls ;;
+          false) exec rps "$$@" --no-controls ;;
+          *) echo "bad WEB_CONTROLS '$$WEB_CONTROLS': expected true or false" >&2; exit 2 ;;
+        esac
+      - entrypoint
+    command: [web, --host, 0.0.0.0, --port, "${WEB_PORT:-8080}"]
     environment:
       <<: *environment
+      WEB_ADDRESS: ${WEB_ADDRESS:-127.0.0.1}
+      WEB_CONTROLS: ${WEB_CONTROLS:-}
       RPS_DATA: /data
       RPS_ALLOW_HOST: ${RPS_ALLOW_HOST:-}
       RPS_ALLOW_ORIGIN: ${RPS_ALLOW_ORIGIN:-}
@@ -111,6 +110,7 @@ services:
       <<: *environment
       RPS_NAME: ${RPS_NAME:-default}
       RPS_RATE: ${RATE:-25}
+      RPS_REPLACE: ${RPS_REPLACE:-}
     volumes:
       - type: bind
         source: ${GUIDE:-./examples/guide.txt}

@@ -3,15 +3,18 @@
 import csv
 import json
 import os
+import re
 import subprocess
+import urllib.error
 import urllib.request
 from itertools import pairwise
 
 import pytest
 from club_proxy import HOST, MEMBER, ClubProxy
 from oracle import EXAMPLE, assert_exact, random_lines, running
-from paho.mqtt import publish
 from rig import ROOT, Port, environment, free_port, is_listening, need, until
+from websockets.exceptions import WebSocketException
+from websockets.sync.client import connect
 
 pytestmark = pytest.mark.compose
 LINES = random_lines(2500)
@@ -90,27 +93,22 @@ class Stack(Port):
         self.variables["MOSQUITTO_CONFIG"] = str(folder)
 
     def add_login(self):
-        command = "run --rm --user mosquitto broker "
-        command += "mosquitto_passwd -b -c /mosquitto/data/passwords ann sesame"
-        self.compose(command, **LOGIN).ends()
+        command = "run --rm -T --user mosquitto broker "
+        command += "mosquitto_passwd -c /mosquitto/data/passwords ann"
+        with self.rig.file("sesame\nsesame\n").open() as typed:
+            self.compose(command, typed, **LOGIN).ends()
 
     def watch_over_websocket(self, **login):
         url = f"ws://127.0.0.1:{self.variables['WS_PORT']}"
         return self.rig.rps("watch", "--json", "--exit", "--broker", url, env=login)
 
-    def assert_websocket_is_read_only(self, result, **login):
-        """Erasing the result is acknowledged, as any publish is, and then it is still there."""
-        publish.single(
-            "rps/default/result",
-            qos=1,
-            retain=True,
-            hostname="127.0.0.1",
-            port=int(self.variables["WS_PORT"]),
-            transport="websockets",
-            auth={key.removeprefix("RPS_").lower(): login[key] for key in login} or None,
-        )
-        shown = self.watch_over_websocket(**login).ends().out.splitlines()
-        assert json.loads(shown[-1]) == {"type": "result", **result}
+    def websocket_opens(self):
+        url = f"ws://127.0.0.1:{self.variables['WS_PORT']}/mqtt"
+        try:
+            with connect(url, subprotocols=["mqtt"], proxy=None):
+                return True
+        except (OSError, EOFError, WebSocketException):
+            return False
 
     def get(self, path):
         return json.load(self.fetch(path))
@@ -134,13 +132,12 @@ def test_up_plays_the_example_and_the_result_outlives_down(stack):
     tap.sees_round(1)
     until(lambda: stack.container("web")["State"]["Health"]["Status"] == "healthy")
     assert b"<title>rps-live" in stack.fetch("/").read()
-    assert stack.fetch("/control?name=default", b'{"action": "rate", "value": "max"}').status == 202
+    stack.control("rate", "max", "--timeout", 30)
     result = tap.sees("result")
     assert_exact(result, (ROOT / "examples/guide.txt").read_text().splitlines())
     up.says(str(result["outcome"]["total"]))
     until(lambda: stack.container("simulator")["State"]["Status"] == "exited")
-    with stack.fetch("/events") as events:
-        assert json.loads(events.readline()[5:])["board"]["result"] == result
+    assert until(lambda: stack.get("/api/tournaments/default")["result"]) == result
     assert stack.compose("exec -T move id -u").ends().out.strip() != "0"
     for service, ports in (("broker", 2), ("web", 1)):
         bindings = stack.container(service)["HostConfig"]["PortBindings"].values()
@@ -194,17 +191,20 @@ def test_a_role_is_unhealthy_without_its_broker(stack):
     assert stack.container("move")["RestartCount"] == 0
 
 
-def test_the_documented_way_to_require_passwords(stack):
+def test_the_documented_ways_to_require_a_login_and_to_turn_on_websockets(stack):
     settings = (ROOT / "mosquitto/mosquitto.conf").read_text()
     secured = settings.replace("allow_anonymous true", "password_file /mosquitto/data/passwords", 1)
-    stack.configure(secured)
+    stack.configure(re.sub(r"(?m)^#(?=listener|protocol)", "", secured))
     stack.add_login()
     result = stack.play(EXAMPLE)
     assert_exact(result, EXAMPLE)
     assert "needs a username" in stack.rps("watch").ends(3).err
+    assert stack.websocket_opens()
     assert "needs a username" in stack.watch_over_websocket().ends(3).err
     stack.watch_over_websocket(RPS_USERNAME="ann", RPS_PASSWORD="barley").ends(3)
-    stack.assert_websocket_is_read_only(result, **LOGIN)
+    shown = stack.watch_over_websocket(**LOGIN).ends().out.splitlines()
+    assert json.loads(shown[-1]) == {"type": "result", **result}
+    assert "sesame" not in json.dumps(stack.container("broker")["Config"])
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can listen on port 443")
@@ -231,6 +231,16 @@ def test_the_scoreboard_is_published_at_the_address_that_is_given(stack):
     services = stack.compose("config --format json", WEB_ADDRESS="0.0.0.0").result()["services"]
     assert [port["host_ip"] for port in services["web"]["ports"]] == ["0.0.0.0"]
     assert [port["host_ip"] for port in services["broker"]["ports"]] == ["127.0.0.1"] * 2
+
+
+def test_a_scoreboard_that_is_published_to_the_network_has_no_controls(stack):
+    upload = "/api/tournaments/ann", b"A Y", "application/octet-stream"
+    stack.compose("up --wait web", WEB_ADDRESS="0.0.0.0").ends()
+    assert stack.get("/api/tournaments") == []
+    with pytest.raises(urllib.error.HTTPError, match="403"):
+        stack.fetch(*upload)
+    web = stack.compose("config --format json", WEB_CONTROLS="true").result()["services"]["web"]
+    assert web["environment"]["WEB_CONTROLS"] == "true"
 
 
 def test_a_config_folder_written_for_the_first_release_works(stack):
@@ -260,12 +270,7 @@ def test_a_volume_written_by_an_earlier_release_opens_with_its_results(rig, stac
     result = stored["rps/finished/result"]
     assert stack.retained()["rps/finished/result"] == result
 
-    def on_the_scoreboard():
-        with stack.fetch("/events?name=finished") as events:
-            board = json.loads(events.readline()[5:])["board"]
-        return board and board["result"]
-
-    shown = until(on_the_scoreboard)
+    shown = until(lambda: stack.get("/api/tournaments/finished")["result"])
     assert shown["run"] == result["run"]
     assert_exact(shown, EXAMPLE)
     if "rps/finished/log/0" in stored:
@@ -280,7 +285,7 @@ def test_up_web_builds_and_starts_an_idle_quiet_stack(rig, stack):
     assert "rps/default/state" not in stack.retained()
 
     result = stack.play(EXAMPLE)
-    stack.assert_websocket_is_read_only(result)
+    assert not stack.websocket_opens()
     saved = f"exec -T broker grep -q {result['run']} /mosquitto/data/mosquitto.db"
     until(lambda: stack.compose(saved).popen.wait() == 0)
     logged = stack.compose("logs broker").ends().out.splitlines()
@@ -353,10 +358,13 @@ def test_an_uploaded_run_outlives_a_restart_an_upgrade_and_down(stack):
     assert result["run"] == run
 
 
-def test_a_result_that_the_example_displaces_stays_readable(stack):
+def test_the_example_replaces_another_guides_result_only_when_told_to(stack):
     mine = stack.play(EXAMPLE)
     stack.compose("down").ends()
-    stack.compose("up --wait", RATE=1).ends()
+    refused = stack.compose("up --exit-code-from simulator").ends(5)
+    assert "--replace" in refused.out + refused.err
+    stack.compose("down").ends()
+    stack.compose("up --wait", RATE=1, RPS_REPLACE="true").ends()
     tap = stack.tap()
     tap.sees("state", lambda state: state["run"] != mine["run"])
     assert tap.sees("previous") == mine

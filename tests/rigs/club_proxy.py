@@ -29,14 +29,17 @@ class ClubProxy:
         certify += f"-out cert.pem -subj /CN={HOST} -addext subjectAltName=DNS:{HOST}"
         rig.start(openssl, *certify.split(), cwd=folder).ends()
         self._tls = ssl.create_default_context(cafile=folder / "cert.pem")
-        hashed = rig.start(openssl, "passwd", "-6", MEMBER["password"]).ends().out
+        self.start(rig, folder)
+        until(lambda: is_listening(self.port))
+
+    def start(self, rig, folder):
+        hashed = rig.start(need("openssl"), "passwd", "-6", MEMBER["password"]).ends().out
         (folder / "members").write_text(f"{MEMBER['username']}:{hashed}")
 
         one_process = "daemon off; master_process off;"
         rig.start(
             need("nginx"), "-p", folder, "-c", "nginx.conf", "-e", "stderr", "-g", one_process
         )
-        until(lambda: is_listening(self.port))
 
     def request(self, method, path, body=None, login=None, **headers):
         """Return the response, with its body as `text`."""
