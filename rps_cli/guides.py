@@ -28,7 +28,7 @@ def score(
     """Print a guide's totals at once, with no broker."""
     loaded = guide_file.load(guide)
     if as_rows:
-        for block in Table(as_json, with_run=False).blocks("", loaded.codes):
+        for block in Table(as_json, with_run=False).blocks("", len(loaded), loaded.codes):
             write(block, end="")
     else:
         write_verdict(loaded.verdict(), as_json)

@@ -103,10 +103,10 @@ class RowReader(Viewer):
         self.log.codes.clear()
         self.timeout.reset()
         self.timeout.pause()  # the caller may be slow to come back
-        run, before = self.log.state.run, self._totals
+        state, before = self.log.state, self._totals
         self._totals = before.after(codes)
-        skipped = max(0, self._start - 1 - before.round) if self._run in (None, run) else 0
-        return rows_after(before.after(codes[:skipped]), run, codes[skipped:])
+        skipped = max(0, self._start - 1 - before.round) if self._run in (None, state.run) else 0
+        return rows_after(before.after(codes[:skipped]), state.run, state.rounds, codes[skipped:])
 
     def is_progress(self, event: Event) -> bool:
         """Heartbeats are no progress while rounds that were sent cannot be read."""

@@ -1,6 +1,7 @@
 """Rounds with their running scores: as rows, and as lines of CSV or JSON."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from rps_core.protocol import rules
@@ -24,9 +25,10 @@ class Row(NamedTuple):
     outcome_result: rules.Outcome
     outcome_points: int
     outcome_opponent_total: int
+    rounds: int  # the guide's length, which shows whether any rows are missing at the end
 
 
-def rows_after(before: RunningTotals, run: str, codes: Codes) -> Iterator[Row]:
+def rows_after(before: RunningTotals, run: str, rounds: int, codes: Codes) -> Iterator[Row]:
     """The rows of these rounds, which follow round `before.round`."""
     move_total, move_opponent_total = before.move.total, before.move.opponent_total
     outcome_total, outcome_opponent_total = before.outcome.total, before.outcome.opponent_total
@@ -52,6 +54,7 @@ def rows_after(before: RunningTotals, run: str, codes: Codes) -> Iterator[Row]:
             outcome.outcome,
             outcome.points,
             outcome_opponent_total,
+            rounds,
         )
 
 
@@ -74,11 +77,9 @@ class Table:
         template, skip = self._template, self._skip
         return "".join([template % row[skip:] for row in rows])
 
-    def blocks(self, run: str, codes: Codes) -> Iterator[str]:
+    def blocks(self, run: str, rounds: int, codes: Codes) -> Iterator[str]:
         """The header and the rows of these rounds, from round 1."""
         yield self.header
-        totals = RunningTotals()
-        for start in range(0, len(codes), self.BLOCK):
-            block = codes[start : start + self.BLOCK]
-            yield self.lines(rows_after(totals, run, block))
-            totals = totals.after(block)
+        rows = rows_after(RunningTotals(), run, rounds, codes)
+        while block := self.lines(islice(rows, self.BLOCK)):
+            yield block

@@ -16,13 +16,13 @@ class Scoresheet:
     """The totals after any round of a run. Its owner may append to `codes`."""
 
     def __init__(self, run: str, rounds: int, codes: Codes) -> None:
-        self.run, self.codes = run, codes
+        self.run, self.rounds, self.codes = run, rounds, codes
         self._stride = -(-rounds // POINTS)  # rounds between checkpoints
         self._checkpoints = [RunningTotals()]
 
     def rows(self, first: int, last: int) -> list[Row]:
         before = self.totals_after(first - 1)
-        return list(rows_after(before, self.run, self.codes[first - 1 : last]))
+        return list(rows_after(before, self.run, self.rounds, self.codes[first - 1 : last]))
 
     def leads(self, last: int) -> dict[Interpretation, list[tuple[int, int]]]:
         """The chart up to that round, as (round, lead)."""

@@ -54,7 +54,7 @@ class ReadRoutes:
         response = web.StreamResponse(headers=headers)
         if request.method == "HEAD":
             return response
-        for block in Table(as_json=False).blocks(sheet.run, bytes(sheet.codes)):
+        for block in Table(as_json=False).blocks(sheet.run, sheet.rounds, bytes(sheet.codes)):
             if not await send(request, response, block):
                 break
             await asyncio.sleep(0)  # a long download must not keep other requests waiting

@@ -323,7 +323,8 @@ def test_any_bytes_give_a_guide_or_a_clear_error(data):
 
 def rounds_csv(lines, with_run=True):
     """The lines that `rps rounds` prints, or without the run those of `rps score --rounds`."""
-    return "".join(Table(False, with_run).blocks("r0123456789ab", codes(lines))).splitlines()
+    blocks = Table(False, with_run).blocks("r0123456789ab", len(lines), codes(lines))
+    return "".join(blocks).splitlines()
 
 
 RESAVED = {
@@ -345,8 +346,51 @@ def test_the_csv_of_rps_rounds_is_a_guide(form, with_run, caplog):
     lines = random_lines(2000)
     rows = map(RESAVED[form], rounds_csv(lines, with_run))
     assert load("\ufeff" + "\n".join(rows)) == codes(lines)
+    assert caplog.messages == ["g.txt: took the opponent and advice columns up to round 2,000"]
+
+
+@pytest.mark.parametrize("form", RESAVED)
+def test_a_csv_that_falls_short_is_refused_after_a_spreadsheet_saved_it(form):
+    rows = map(RESAVED[form], rounds_csv(random_lines(2000))[:1496])
+    assert refusal("\n".join(rows)) == (
+        "g.txt: it ends at round 1,495, but its guide has 2,000; "
+        "to score its whole rows anyway, keep only their opponent and advice columns"
+    )
+
+
+@pytest.mark.parametrize("with_run", [True, False])
+def test_a_csv_is_refused_wherever_it_is_cut(with_run):
+    """With 12 rounds, a cut inside the first row's last number leaves round 1 of 1."""
+    lines = random_lines(12)
+    header, *rows = rounds_csv(lines, with_run)
+    text = "\n".join([header, *rows])
+    for end in range(len(text)):
+        advice = "keep only their opponent and advice" if end > len(header) + 1 else "g.txt: "
+        assert advice in refusal(text[:end]), end
+    assert load(text) == codes(lines)
+
+
+def test_a_cut_that_leaves_round_25_of_25_is_refused():
+    text = "\n".join(rounds_csv(random_lines(250))[:26])
+    assert "rounds may be cut off" in refusal(text.removesuffix("0") + "\n")
+
+
+def test_the_csv_of_one_round():
+    assert load("\n".join(rounds_csv(["B Z"])) + "\n") == codes(["B Z"])
+
+
+def test_the_advice_for_a_csv_that_falls_short_works():
+    lines = random_lines(400)
+    kept = [",".join(row.split(",")[2:4]) for row in rounds_csv(lines)[:101]]
+    assert load("\n".join(kept)) == codes(lines[:100])
+
+
+def test_a_csv_without_the_column_rounds_is_read_as_far_as_it_goes(caplog):
+    lines = random_lines(400)
+    rows = [row.rpartition(",")[0] for row in rounds_csv(lines)[:101]]
+    assert load("\n".join(rows)) == codes(lines[:100])
     [note] = caplog.messages
-    assert "up to round 2,000; if the run or the file was cut short" in note
+    assert "up to round 100; if the run or the file was cut short" in note
 
 
 def test_the_csv_of_rps_rounds_below_a_title_and_in_a_fence():
@@ -359,13 +403,15 @@ def test_the_csv_of_rps_rounds_below_a_title_and_in_a_fence():
 @pytest.mark.parametrize(
     ("edit", "words"),
     [
-        (lambda rows: rows[:1] + rows[301:], "expected round 1, not 301"),
-        (lambda rows: rows[:5] + rows[6:], "expected round 5, not 6"),
-        (lambda rows: rows + rows[1:], "expected round 401, not 1,"),
+        (lambda rows: rows[:1] + rows[301:], "expected round 1, not '301'"),
+        (lambda rows: rows[:5] + rows[6:], "expected round 5, not '6'"),
+        (lambda rows: rows + rows[1:], "expected round 401, not '1'"),
         (lambda rows: [*rows, rows[0]], "expected round 401, not 'round'"),
         (lambda rows: [*rows[:-1], rows[-1][:30]], "the row is cut off"),
         (lambda rows: [*rows[:-1], re.sub(",[XYZ],", ",W,", rows[-1])], "expected A, B or C"),
         (lambda rows: rows[:1], "no rounds"),
+        (lambda rows: [*rows, rows[-1].replace("400,", "401,", 1)], "ends at round 401, but"),
+        (lambda rows: [*rows[:-1], rows[-1] + "9" * 3000], "or was changed"),
     ],
 )
 def test_a_csv_that_is_not_one_whole_run_is_refused(edit, words, with_run):

@@ -41,7 +41,7 @@ def test_resuming_reading_replacing_and_clearing(mosquitto, quirks):
         packets.clear()
         next_run = proxy.rps("rounds", "--new")
         until(lambda: any(b"/result" in packet for packet in packets))
-        assert_exact(proxy.produce(SHORT).result(), SHORT)
+        assert_exact(proxy.produce(SHORT, "--replace").result(), SHORT)
         assert next_run.rows() == true_rows(SHORT)
         assert mosquitto.retained("rps/+/log/+").keys() == {f"rps/default/log/{n}" for n in (0, 1)}
 

@@ -10,8 +10,9 @@ import sys
 
 import pytest
 from oracle import EXAMPLE, assert_exact, brief, codes, random_lines, true_rows
-from proxy import Proxy
+from proxy import PUBLISH, Connection, Proxy, split_string
 from rig import PATIENCE, ROOT, Mosquitto, until
+from web_client import Web
 
 import rps_live
 from rps_core.protocol.rules import checksum
@@ -32,6 +33,7 @@ def test_readers_before_during_and_after_a_run_get_the_same_rows(broker):
     assert broker.rps("rounds", "--from", 2601).rows() == []
     last = broker.rps("rounds", "--from", 2600, "--json").result()
     assert (last["run"], last["move_total"]) == (result["run"], result["move"]["total"])
+    assert list(last.items())[-1] == ("rounds", 2600)
 
 
 def test_score_gives_the_same_rows_without_the_run(rig, mosquitto):
@@ -40,10 +42,10 @@ def test_score_gives_the_same_rows_without_the_run(rig, mosquitto):
     assert offline == [
         "round,opponent,advice,move_total,outcome_total,"
         "move_shape,move_result,move_points,move_opponent_total,"
-        "outcome_shape,outcome_result,outcome_points,outcome_opponent_total",
-        "1,A,Y,8,4,paper,win,8,1,rock,draw,4,4",
-        "2,B,X,9,5,rock,loss,1,9,rock,loss,1,12",
-        "3,C,Z,15,12,scissors,draw,6,15,rock,win,7,15",
+        "outcome_shape,outcome_result,outcome_points,outcome_opponent_total,rounds",
+        "1,A,Y,8,4,paper,win,8,1,rock,draw,4,4,3",
+        "2,B,X,9,5,rock,loss,1,9,rock,loss,1,12,3",
+        "3,C,Z,15,12,scissors,draw,6,15,rock,win,7,15,3",
     ]
     read_back = mosquitto.rps("rounds").ends().out.splitlines()
     assert read_back == [f"run,{offline[0]}", *(f"{run},{line}" for line in offline[1:])]
@@ -63,7 +65,7 @@ def test_the_pages_as_any_client_sees_them_and_their_removal(broker):
         }
         for start in range(0, 2600, 500)
     }
-    broker.play(LINES[:600]).ends()
+    broker.play(LINES[:600], "--replace").ends()
     assert sorted(broker.retained("rps/default/log/+")) == [
         "rps/default/log/0",
         "rps/default/log/1",
@@ -79,6 +81,20 @@ def test_a_stopped_run_keeps_what_it_played(broker):
     broker.control("stop")
     assert following.rows(4) == broker.rps("rounds").rows(4) == ROWS[:777]
     assert "stopped by a control after 777" in following.err
+    refused = broker.rig.rps("score", broker.rig.file(following.out)).ends(2)
+    assert "it ends at round 777, but its guide has 2,600" in refused.err
+
+
+def test_the_csv_of_a_stopped_run_is_not_taken_for_its_guide(rig):
+    web = Web(rig, command="serve")
+    web.submit("cup", LINES, "paused=true")
+    web.steer("cup", "skip-to", 495)
+    web.entry("cup", lambda entry: entry["scored"] == 495)
+    web.steer("cup", "stop")
+    _, download = web.request("GET", "/api/tournaments/cup/rounds.csv")
+    refused = rig.rps("score", rig.file(download)).ends(2)
+    assert "it ends at round 495, but its guide has 2,600" in refused.err
+    assert not refused.out
 
 
 def test_a_reader_survives_a_broker_that_loses_everything(mosquitto):
@@ -98,7 +114,7 @@ def test_a_reader_that_is_overtaken_by_a_newer_run_says_so(mosquitto):
     reader = mosquitto.rps("rounds", stdout=subprocess.PIPE)
     with reader.popen.stdout as pipe:
         head = pipe.readline() + pipe.readline()  # and then the pipe fills
-        mosquitto.play(EXAMPLE).ends()
+        mosquitto.play(EXAMPLE, "--replace").ends()
         rows = [brief(row) for row in csv.DictReader((head + pipe.read()).decode().splitlines())]
     assert "a newer run has displaced it" in reader.ends(4).err
     assert rows == true_rows(lines)[: len(rows)]
@@ -139,10 +155,18 @@ def test_a_broker_that_keeps_no_pages_still_gives_the_totals(rig):
     assert "has no log" in broker.rps("rounds").ends(4).err
 
 
-def test_a_broker_that_hangs_up_on_a_page_still_gives_the_totals(rig):
-    broker = Mosquitto(rig, "allow_anonymous true\nmax_packet_size 580")
-    play = broker.play(LINES[:500])
-    assert_exact(play.result(), LINES[:500])
+def test_a_broker_that_hangs_up_on_a_page_still_gives_the_totals(mosquitto, monkeypatch):
+    """Some brokers answer a forbidden publish by hanging up, where Mosquitto just drops it."""
+
+    def refuse_pages(self, kind, head, body, pass_on=Connection._from_client):
+        if kind == PUBLISH and "/log/" in split_string(body)[0]:
+            raise ConnectionAbortedError
+        pass_on(self, kind, head, body)
+
+    monkeypatch.setattr(Connection, "_from_client", refuse_pages)
+    with Proxy(mosquitto) as proxy:
+        play = proxy.play(LINES[:500])
+        assert_exact(play.result(), LINES[:500])
     assert "does not keep the log" in play.err
 
 
@@ -175,7 +199,7 @@ def test_new_skips_the_run_that_is_over(mosquitto):
             proxy.rps("watch", "--new", "--exit", "--json"),
         )
         until(lambda: sum(replays) == 2)
-        result = mosquitto.play(LINES).result()
+        result = mosquitto.play(LINES, "--replace").result()
         assert rounds.rows() == ROWS
         updates = [json.loads(line) for line in watch.ends().out.splitlines()]
     assert {each["run"] for each in updates} == {result["run"]}
@@ -184,7 +208,7 @@ def test_new_skips_the_run_that_is_over(mosquitto):
 async def test_a_script_that_plays_a_second_guide_gets_that_ones_result(mosquitto):
     mosquitto.play(LINES).ends()
     async with asyncio.timeout(PATIENCE), rps_live.Subscriber(mosquitto.url, new=True) as cup:
-        mosquitto.play(EXAMPLE).ends()  # it blocks the loop, as a plain subprocess.run would
+        mosquitto.play(EXAMPLE, "--replace").ends()  # it blocks the loop, as subprocess.run would
         result = await anext(each async for each in cup if isinstance(each, rps_live.Result))
     assert_exact(result.model_dump(), EXAMPLE)
 

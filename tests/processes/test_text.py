@@ -20,12 +20,12 @@ N rounds/s over N s
 HEADER = (
     "round,opponent,advice,move_total,outcome_total,"
     "move_shape,move_result,move_points,move_opponent_total,"
-    "outcome_shape,outcome_result,outcome_points,outcome_opponent_total\n"
+    "outcome_shape,outcome_result,outcome_points,outcome_opponent_total,rounds\n"
 )
 ROWS = [
-    "1,A,Y,8,4,paper,win,8,1,rock,draw,4,4\n",
-    "2,B,X,9,5,rock,loss,1,9,rock,loss,1,12\n",
-    "3,C,Z,15,12,scissors,draw,6,15,rock,win,7,15\n",
+    "1,A,Y,8,4,paper,win,8,1,rock,draw,4,4,3\n",
+    "2,B,X,9,5,rock,loss,1,9,rock,loss,1,12,3\n",
+    "3,C,Z,15,12,scissors,draw,6,15,rock,win,7,15,3\n",
 ]
 LAST_SCORES = {
     "move": "move    round 3: you 15, opponent 15 (1 won, 1 drawn, 1 lost); "

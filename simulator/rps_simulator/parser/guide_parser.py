@@ -12,8 +12,8 @@ import functools
 import re
 from collections.abc import Iterator
 
-from rps_core.text import count_of, printable
-from rps_simulator.parser.lines import EXPECTED, FENCE, Line, read_line
+from rps_core.text import count_of
+from rps_simulator.parser.lines import EXPECTED, FENCE, Line, quote, read_line
 from rps_simulator.parser.rounds_csv import RoundsCsv
 
 HEADER_LINES = 10  # lines of text allowed above the first round, and again after a Markdown fence
@@ -58,7 +58,7 @@ class GuideParser:
             unended = None if block.endswith("\n") else self._lines + len(texts)
             for number, text in enumerate(texts, self._lines + 1):
                 if self._csv and not self._fence_ended:
-                    line = self._csv.read_row(text)
+                    line = self._csv.read_row(text, has_line_end=number != unended)
                 elif not self.codes and (csv := RoundsCsv.from_header(text)):
                     self._csv, line = csv, Line()
                 else:
@@ -91,7 +91,7 @@ class GuideParser:
         for number, text in self._skipped:
             kind = "a title or header" if number < start else "text below the guide"
             kind = "a Markdown fence" if FENCE.match(text) else kind
-            yield f"line {number}: skipped {_quote(text)} as {kind}"
+            yield f"line {number}: skipped {quote(text)} as {kind}"
         if self._csv:
             yield self._csv.note()
         if any(line.numbered for line in self._first_seen):
@@ -115,21 +115,20 @@ class GuideParser:
 
     def problems(self) -> list[str]:
         faults = sorted([*self._faults, *self._mixed_layouts()])
-        hidden = self.fault_count - len(self._faults)
-        non_rounds = sorted([(number, text, EXPECTED) for number, text in self._skipped] + faults)
-        if not self.codes and not non_rounds:
-            return ["no rounds: the guide is empty"]
-        if not self.codes and all(NUMBERS.fullmatch(text) for _, text, _ in non_rounds):
+        if not self.codes and not (self._csv and faults):
+            non_rounds = sorted([*((*place, EXPECTED) for place in self._skipped), *faults])
+            if not non_rounds:
+                return ["no rounds: the guide is empty"]
             number, text, _ = non_rounds[0]
-            return [f"not a guide: it holds numbers (line {number}: {_quote(text)}); {EXPECTED}"]
-        if not self.codes and (not faults or len(self._skipped) == HEADER_LINES):
-            number, text, _ = non_rounds[0]
-            return [f"no rounds: line {number}: found {_quote(text)}: {EXPECTED}"]
-        problems = [f"line {number}: found {_quote(text)}: {why}" for number, text, why in faults]
-        if hidden:
+            if all(NUMBERS.fullmatch(each) for _, each, _ in non_rounds):
+                return [f"not a guide: it holds numbers (line {number}: {quote(text)}); {EXPECTED}"]
+            if not faults or len(self._skipped) == HEADER_LINES:
+                return [f"no rounds: line {number}: found {quote(text)}: {EXPECTED}"]
+        problems = [f"line {number}: found {quote(text)}: {why}" for number, text, why in faults]
+        if hidden := self.fault_count - len(self._faults):
             at_least = "at least " if self.fault_count >= FAULTS_COUNTED else ""
             problems.append(f"and {at_least}{count_of(hidden, 'more bad line')}")
-        return problems
+        return problems or (self._csv.problems() if self._csv else [])
 
 
 def _uniform_codes(block: str, first: Line) -> bytes | None:
@@ -142,8 +141,3 @@ def _uniform_codes(block: str, first: Line) -> bytes | None:
     advice = data[layout.index(b"X") :: width].translate(ADVICE_OFFSET)
     # Adding two long numbers adds them byte by byte, since no byte's sum carries.
     return (int.from_bytes(opponents) + int.from_bytes(advice)).to_bytes(len(advice))
-
-
-def _quote(text: str) -> str:
-    shown = text.encode(errors="surrogateescape").decode(errors="replace")
-    return f"'{printable(shown, 60)}'"

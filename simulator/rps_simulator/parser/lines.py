@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from rps_core.protocol.rules import ADVICE, CODES, OPPONENTS
+from rps_core.text import printable
 
 LINE_LIMIT = 4096  # characters
 
@@ -54,6 +55,11 @@ def read_line(text: str) -> Line:
     if code and not ROUND_LETTERS.search(" ".join(letters[2:])) and not BYLINE.match(text.strip()):
         return Line(code, numbered, swapped, wide=True)
     return Line(fault=_fault(letters), may_be_header=not code and not _resembles_round(text))
+
+
+def quote(text: str) -> str:
+    shown = text.encode(errors="surrogateescape").decode(errors="replace")
+    return f"'{printable(shown, 60)}'"
 
 
 def _fault(letters: tuple[str, ...]) -> str:

@@ -1,7 +1,8 @@
 """Reads the CSV of `rps rounds` and `rps score --rounds`, also after a spreadsheet saved it.
 
-Only the columns `opponent` and `advice` make the guide. The `round` column must count up from 1,
-so that rows that were filtered, sorted or written with `--from` do not pass for the whole guide.
+Only the columns `opponent` and `advice` make the guide. So that rows that were filtered, sorted or
+cut short do not pass for the whole guide, `round` must count from 1 up to the guide's length.
+That length is in the column `rounds`, if the file has it.
 """
 
 import csv
@@ -9,15 +10,14 @@ import re
 from typing import Any, Self
 
 from rps_core.protocol.rules import CODES
-from rps_core.text import printable
-from rps_simulator.parser.lines import EXPECTED, FENCE, LINE_LIMIT, Line, read_line
+from rps_simulator.parser.lines import EXPECTED, FENCE, LINE_LIMIT, Line, quote, read_line
 
 NEEDED = {"round", "opponent", "advice"}
 # A guide from elsewhere may have the three names above, and any numbering. It has none of these.
-OUR_COLUMNS = {"run", "move_total", "outcome_total"}
+OUR_COLUMNS = {"run", "rounds", "move_total", "outcome_total"}
 # A spreadsheet may write 1234 as "1,234", "1 234" or "1234.00".
 NUMBER_FORMAT = re.compile(r"[.,]0{1,2}$|[.,'\s\udca0](?=\d{3})")
-TO_USE_ANYWAY = "to use the rows as they are, keep only the opponent and advice columns"
+TO_USE_ANYWAY = "to score its whole rows anyway, keep only their opponent and advice columns"
 
 
 class RoundsCsv:
@@ -28,7 +28,9 @@ class RoundsCsv:
         self._width = max(index for index, name in enumerate(columns) if name) + 1
         self._round = columns.index("round")
         self._letters = columns.index("opponent"), columns.index("advice")
+        self._rounds = columns.index("rounds") if "rounds" in columns else None
         self._last_round = 0
+        self._length = 0  # from the first row, since a cut can shorten the last row's number
 
     @classmethod
     def from_header(cls, text: str) -> Self | None:
@@ -40,7 +42,7 @@ class RoundsCsv:
                     return cls(columns, delimiter)
         return None
 
-    def read_row(self, text: str) -> Line:
+    def read_row(self, text: str, has_line_end: bool) -> Line:
         if len(text) > LINE_LIMIT or text.lstrip().startswith("#") or FENCE.match(text):
             return read_line(text)
         cells = _cells(text, self._delimiter)
@@ -48,25 +50,40 @@ class RoundsCsv:
             return Line()
         expected = self._last_round = self._last_round + 1
         if len(cells) < self._width:
-            return Line(fault=f"the row is cut off: it has {len(cells)} of {self._width} columns")
-        number = NUMBER_FORMAT.sub("", cells[self._round])
-        if not number.isdecimal() or len(number) > 15:
-            shown = printable(cells[self._round], 20)
-            return Line(fault=f"expected round {expected:,}, not '{shown}'")
-        if int(number) != expected:
-            self._last_round = int(number)  # so that one gap is reported once
-            found = f"expected round {expected:,}, not {int(number):,}"
-            return Line(fault=f"{found}, so this is not one whole run; {TO_USE_ANYWAY}")
+            return _not_whole(f"the row is cut off: it has {len(cells)} of {self._width} columns")
+        if (number := _number(cells[self._round])) != expected:
+            self._last_round = number or expected  # so that one gap is reported once
+            return _not_whole(f"expected round {expected}, not {quote(cells[self._round])}")
+        if self._rounds is not None:
+            length = _number(cells[self._rounds])
+            self._length = self._length or length
+            if not length or length != self._length or (number == 1 and not has_line_end):
+                return _not_whole("the number in the column rounds may be cut off, or was changed")
         letters: tuple[Any, ...] = tuple(cells[index].upper() for index in self._letters)
         code = CODES.get(letters)
         return Line(code) if code else Line(fault=f"in opponent and advice, {EXPECTED}")
 
+    def problems(self) -> list[str]:
+        """What is wrong with the file as a whole, once every row has been read without a fault."""
+        if self._length in (0, self._last_round):
+            return []
+        found = f"it ends at round {self._last_round:,}, but its guide has {self._length:,}"
+        return [f"{found}; {TO_USE_ANYWAY}"]
+
     def note(self) -> str:
-        """A file that ends after a whole row cannot be told from a whole guide, so say so."""
-        return (
-            f"took the opponent and advice columns up to round {self._last_round:,}; "
-            "if the run or the file was cut short, that is only part of the guide"
-        )
+        doubt = "; if the run or the file was cut short, that is only part of the guide"
+        taken = f"took the opponent and advice columns up to round {self._last_round:,}"
+        return taken if self._length else taken + doubt
+
+
+def _not_whole(cause: str) -> Line:
+    return Line(fault=f"{cause}; {TO_USE_ANYWAY}")
+
+
+def _number(cell: str) -> int:
+    """The cell's whole number, or 0 if it holds none."""
+    digits = NUMBER_FORMAT.sub("", cell)
+    return int(digits) if digits.isdecimal() else 0
 
 
 def _cells(text: str, delimiter: str) -> list[str]:
