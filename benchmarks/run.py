@@ -5,12 +5,14 @@ import os
 import platform
 import statistics
 import sys
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 
 import audience
 import distance
+import everyday
 import latency
 import readback
 import rig
@@ -22,6 +24,7 @@ import tournaments
 Measure = Callable[[], dict[str, float]]
 
 SUITES: dict[str, tuple[Measure, int]] = {  # with how many times each is run
+    "everyday": (everyday.measure, 15),
     "throughput": (throughput.measure, 5),
     "distance": (distance.measure, 5),
     "readback": (readback.measure, 3),
@@ -47,13 +50,22 @@ def table(suite: str, figures: dict[str, list[float]]) -> Iterator[str]:
 
 
 def run_suite(suite: str, measure: Measure, repeats: int) -> None:
-    figures = defaultdict(list)
+    figures, start = defaultdict(list), time.monotonic()
     for repeat in range(repeats):
         print(f"{suite}: run {repeat + 1} of {repeats}", file=sys.stderr)
         for label, figure in measure().items():
             figures[label].append(figure)
     rows = throughput.table(figures) if suite == "throughput" else table(suite, figures)
     print("", *rows, sep="\n", flush=True)
+    print(f"{suite} took {time.monotonic() - start:.0f} s", file=sys.stderr)
+
+
+def set_variables() -> None:
+    """Use none of the user's settings, data or ports. An older `rps` ignores these variables."""
+    for name in [each for each in os.environ if each.startswith("RPS_")]:
+        del os.environ[name]
+    os.environ.update(RPS_NO_DATA="1", RPS_MQTT_PORT="0")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
 
 
 def main() -> None:
@@ -72,7 +84,7 @@ def main() -> None:
     chosen = {suite: SUITES[suite] for suite in arguments.suites}
     if arguments.against:
         chosen["pairs"] = (partial(throughput.compare_with, arguments.against), 5)
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
+    set_variables()
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
     for suite, (measure, repeats) in (chosen or SUITES).items():
         run_suite(suite, measure, arguments.repeats or repeats)

@@ -56,8 +56,8 @@ def play(settings: str = TUNED, executable: str = RPS) -> float:
         return ROUNDS / timed(command, guide(ROUNDS))
 
 
-def embedded(executable: str = RPS) -> float:
-    return ROUNDS / timed([executable, "play", guide(ROUNDS), "--json"], guide(ROUNDS))
+def embedded(*options: str, executable: str = RPS) -> float:
+    return ROUNDS / timed([executable, "play", guide(ROUNDS), "--json", *options], guide(ROUNDS))
 
 
 def separate(executable: str = RPS) -> float:
@@ -68,16 +68,17 @@ def separate(executable: str = RPS) -> float:
 
 BASELINE = "a script on mqttium"
 OURS = {
-    "**`rps play --broker`**, three processes": play,
-    "**`rps play --broker`**, stock Mosquitto": partial(play, ""),
-    "**`rps produce`**, with its three consumers already running": separate,
     "**`rps play`**, embedded broker": embedded,
+    "**`rps play --qos 1`**, embedded broker": partial(embedded, "--qos=1"),
+    "**`rps play --broker`**": play,
+    "**`rps play --broker`**, stock Mosquitto": partial(play, ""),
+    "**`rps produce`**, consumers already running": separate,
 }
 PEERS = {
     BASELINE: partial(script, "with_mqttium.py"),
     "a script on aiomqtt": partial(script, "plain.py"),
     "a script on FastStream": partial(script, "with_faststream.py"),
-    "`mosquitto_pub -l` into two `mosquitto_sub` (C, no parsing)": c_clients,
+    "Mosquitto's C clients, parsing nothing": c_clients,
 }
 
 
@@ -87,12 +88,12 @@ def measure() -> dict[str, float]:
 
 def table(figures: dict[str, list[float]]) -> Iterator[str]:
     """The table in docs/performance.md."""
-    yield "| pipeline | best / mqttium's | median / mqttium's | best, rounds/s | median | worst |"
-    yield "|---|--:|--:|--:|--:|--:|"
+    yield "| pipeline | median / mqttium's | median, rounds/s | best | worst |"
+    yield "|---|--:|--:|--:|--:|"
     for label, runs in figures.items():
-        ratios = [f"{pick(runs) / pick(figures[BASELINE]):.2f}" for pick in (max, median)]
-        rates = [f"{pick(runs):,.0f}" for pick in (max, median, min)]
-        yield f"| {' | '.join([label, *ratios, *rates])} |"
+        ratio = f"{median(runs) / median(figures[BASELINE]):.2f}"
+        rates = [f"{pick(runs):,.0f}" for pick in (median, max, min)]
+        yield f"| {' | '.join([label, ratio, *rates])} |"
 
 
 def compare_with(other: str) -> dict[str, float]:
