@@ -1,14 +1,35 @@
 """The `rps` command, and the list of its subcommands. Each is defined in the module named here."""
 
-from typing import Annotated
+from itertools import chain
+from typing import Annotated, Any
 
 from typer import Exit, Option, Typer
+from typer.core import TyperGroup
 
 from rps_cli import control, guides, play, services, tables, watch
 from rps_cli.options import with_options
 from rps_cli.output import start_logging, write
 
+GROUPS: dict[str, list[Any]] = {
+    "Play": [play.play, services.serve, play.produce],
+    "Follow and steer": [watch.watch, tables.standings, tables.rounds, control.control],
+    "Guides, with no broker": [guides.score, guides.generate],
+    "Run one part alone": [services.consume, services.report, services.web, services.broker],
+}
+
+
+class _GroupedHelp(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for title, commands in GROUPS.items():
+            names = [each.__name__ for each in commands]
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(name.ljust(9), self.commands[name].get_short_help_str(80)) for name in names]
+                )
+
+
 app = Typer(
+    cls=_GroupedHelp,
     help="Replay a Rock Paper Scissors strategy guide as a live tournament over MQTT.",
     epilog="Exit codes: 0 done, 2 bad input, 3 no connection, 4 unfinished, 5 name in use.",
     no_args_is_help=True,
@@ -17,11 +38,7 @@ app = Typer(
     pretty_exceptions_enable=False,  # they can show local variables, and so passwords
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    *(play.play, services.serve, play.produce, services.consume, services.report, services.web),
-    *(watch.watch, tables.rounds, tables.standings, control.control),
-    *(guides.score, guides.generate, services.broker),
-):
+for command in chain(*GROUPS.values()):
     app.command()(with_options(command))
 
 

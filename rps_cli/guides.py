@@ -10,7 +10,8 @@ from typing import Annotated
 from typer import Option
 
 from rps_cli import options
-from rps_cli.output import write, write_verdict
+from rps_cli.output import write
+from rps_cli.summary import summary
 from rps_core.errors import BadInput
 from rps_core.text import printable
 from rps_live.rows import Table
@@ -31,7 +32,7 @@ def score(
         for block in Table(as_json, with_run=False).blocks("", len(loaded), loaded.codes):
             write(block, end="")
     else:
-        write_verdict(loaded.verdict(), as_json)
+        write(summary(loaded.verdict(), as_json))
 
 
 def generate(

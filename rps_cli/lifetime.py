@@ -1,33 +1,40 @@
 """Runs a command's coroutine until it ends or a signal stops it."""
 
 import asyncio
-import concurrent.futures
 import gc
 import os
 import signal
 import sys
 from contextlib import closing, suppress
 
-from rps_cli.output import background_output
+from rps_cli.output import background_output, drain, write_stderr
+from rps_core.errors import BadInput
 from rps_core.tasks import Work
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 LOOP = asyncio.SelectorEventLoop  # the default everywhere but on Windows, where aiomqtt needs it
-DRAIN_TIMEOUT = 0.5  # seconds to wait for pending output after a signal
 
 
 def run(work: Work, *, service: bool = False) -> None:
-    """Ctrl-C and SIGTERM cancel the work. That is a service's normal end, so it exits with 0.
+    """Ctrl-C and SIGTERM cancel the work. That is a service's normal end, so it exits with 0
+    if all its results were written.
 
     SIGHUP ends a service in the same way, unless it is ignored, as under `nohup`.
     """
     gc.freeze()  # imported objects live until exit, so the collector can skip them
-    with closing(work), background_output() as streams, asyncio.Runner(loop_factory=LOOP) as runner:
+    with closing(work), background_output() as stdout, asyncio.Runner(loop_factory=LOOP) as runner:
         caught = runner.run(_until_signal(work, service))
         if caught is not None:
-            concurrent.futures.wait([each.drained() for each in streams], DRAIN_TIMEOUT)
+            code = 0 if service else 128 + caught
+            drain(stdout)
+            try:
+                stdout.check_results_written()
+            except BadInput as error:
+                write_stderr(str(error))
+                code = code or error.exit_code
+            drain(sys.stderr)
             # A thread may be stuck on a dead host or a full pipe, and a plain exit would wait.
-            os._exit(0 if service else 128 + caught)
+            os._exit(code)
 
 
 async def _until_signal(work: Work, service: bool) -> int | None:

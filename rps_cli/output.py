@@ -3,21 +3,21 @@
 import asyncio
 import errno
 import logging
+import os
 import sys
 import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from typing import TextIO
 
-from rps_cli.summary import summary
 from rps_core.errors import BadInput
-from rps_core.protocol.messages import Verdict
-from rps_core.text import printable
+from rps_core.text import count_of, printable
 
 REPEAT_AFTER = 2.0  # seconds before the same line is logged again
-BACKLOG = 1000  # writes that may wait for a stalled reader; later ones are dropped
+BACKLOG = 10_000  # writes that may wait for a stalled reader
+DRAIN_TIMEOUT = 1.0  # seconds to wait for a stream's pending output after a signal
 
 log = logging.getLogger("rps")
 
@@ -27,19 +27,24 @@ class ClosedPipe(Exception):
 
 
 class BackgroundWriter:
-    """Writes to a stream from its own thread, so that `write` never blocks and never raises."""
+    """Writes to a stream from its own thread, so that a stalled reader blocks nobody."""
 
     def __init__(self, stream: TextIO) -> None:
         self.error: OSError | None = None
         self.encoding, self.isatty, self.fileno = stream.encoding, stream.isatty, stream.fileno
         self._stream = stream
+        self._results = self._results_written = 0  # one thread counts each
         self._thread = ThreadPoolExecutor(1)
         self.drained()  # this starts the thread now, so that `write` cannot fail to start it
         self._free_slots = threading.Semaphore(BACKLOG)
 
-    def write(self, text: str) -> int:
+    def write(self, text: str, is_result: bool = False) -> int:
+        """Beyond the backlog, a log line or a drawing is dropped, and a result raises."""
+        self._results += is_result
         if self._free_slots.acquire(blocking=False):
-            self._thread.submit(self._write_through, text)
+            self._thread.submit(self._write_through, text, is_result)
+        elif is_result:
+            raise OSError(errno.EAGAIN, "its reader has stalled")
         return len(text)
 
     def flush(self) -> None:
@@ -48,10 +53,15 @@ class BackgroundWriter:
     def drained(self) -> Future[None]:
         return self._thread.submit(self.flush)
 
-    def _write_through(self, text: str) -> None:
+    def check_results_written(self) -> None:
+        if lost := self._results - self._results_written:
+            raise BadInput(f"the output is short: stdout did not take {count_of(lost, 'result')}")
+
+    def _write_through(self, text: str, is_result: bool) -> None:
         try:
             self._stream.write(text)
             self._stream.flush()
+            self._results_written += is_result
         except OSError as error:
             self.error = error
         finally:
@@ -59,16 +69,31 @@ class BackgroundWriter:
 
 
 @contextmanager
-def background_output() -> Iterator[list[BackgroundWriter]]:
-    """Write stdout and stderr in the background during the block, and drain them at its end."""
-    writers = [BackgroundWriter(sys.stdout), BackgroundWriter(sys.stderr)]
+def background_output() -> Iterator[BackgroundWriter]:
+    """Write stdout and stderr in the background, and drain them at the end. Yields stdout."""
+    stdout, stderr = BackgroundWriter(sys.stdout), BackgroundWriter(sys.stderr)
     try:
-        with redirect_stdout(writers[0]), redirect_stderr(writers[1]):
-            yield writers
+        with redirect_stdout(stdout), redirect_stderr(stderr):
+            yield stdout
     finally:
-        for each in writers:
-            each.drained().result()
-    _raise_stdout_error(writers[0].error)
+        wait([stdout.drained(), stderr.drained()])
+    _raise_stdout_error(stdout.error)
+    stdout.check_results_written()
+
+
+def drain(stream: object) -> None:
+    """Block, but not for long, until the stream's pending output is written."""
+    if isinstance(stream, BackgroundWriter):
+        wait([stream.drained()], DRAIN_TIMEOUT)
+
+
+async def caught_up(stream: object) -> None:
+    if isinstance(stream, BackgroundWriter):
+        await asyncio.wrap_future(stream.drained())
+
+
+def can_draw_on(stream: TextIO) -> bool:
+    return stream.isatty() and os.environ.get("TERM", "").lower() not in ("dumb", "unknown")
 
 
 class StderrHandler(logging.Handler):
@@ -98,10 +123,12 @@ def write_stderr(text: str, label: str = "rps: ") -> None:
 
 
 def write(text: str, end: str = "\n") -> None:
-    """Write to stdout. With a `BackgroundWriter`, an error is raised by the next write."""
+    """Write a result to stdout. With a `BackgroundWriter`, an error is raised by the next write."""
     try:
-        sys.stdout.write(text + end)
-        sys.stdout.flush()
+        if isinstance(sys.stdout, BackgroundWriter):
+            sys.stdout.write(text + end, is_result=True)
+        else:
+            print(text, end=end, file=sys.stdout, flush=True)
     except OSError as error:
         _raise_stdout_error(error)
     _raise_stdout_error(getattr(sys.stdout, "error", None))
@@ -110,21 +137,16 @@ def write(text: str, end: str = "\n") -> None:
 async def write_all(text: str, end: str = "\n") -> None:
     """Write to stdout and wait for the reader (backpressure), so that nothing is dropped."""
     write(text, end)
-    if isinstance(sys.stdout, BackgroundWriter):
-        await asyncio.wrap_future(sys.stdout.drained())
-        _raise_stdout_error(sys.stdout.error)
+    await caught_up(sys.stdout)
+    _raise_stdout_error(getattr(sys.stdout, "error", None))
 
 
 def announce(text: str) -> None:
-    """Write a service's output. The service keeps working if stdout is closed."""
+    """Write a service's output. If that fails the service keeps working, and fails at its end."""
     try:
         write(text)
     except (ClosedPipe, BadInput):
         log.warning("cannot write to stdout; results are still published on the broker")
-
-
-def write_verdict(verdict: Verdict, as_json: bool) -> None:
-    write(verdict.model_dump_json() if as_json else summary(verdict))
 
 
 def _raise_stdout_error(error: OSError | None) -> None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from rps_broker.persistence import Saver
-from rps_broker.server import HOST, embedded_broker, listen, url_of
+from rps_broker.server import embedded_broker, listen, url_of
 from rps_cli.children import Block, Service, in_child_processes, nested
 from rps_cli.output import write_stderr
 from rps_consumers.scorer import Scorer
@@ -41,7 +41,7 @@ def pipeline(
             # It listens before the fork, so clients can connect while the broker starts.
             listener = listen(1883, or_any=True) if port is None else listen(port)
             settings = replace(settings, broker=Broker(url_of(listener)))
-            _announce(settings, listener.getsockname()[1])
+            log.info("started a broker at %s", url_of(listener))
             broker = partial(embedded_broker, listener, saver)
             timeout = None if saver else STOP_TIMEOUT  # the last save is never cut short
             blocks.append(stack.enter_context(in_child_processes([broker], timeout)))
@@ -55,7 +55,7 @@ def pipeline(
         yield settings, nested(blocks)
 
 
-def _announce(settings: Settings, port: int) -> None:
-    log.info("started a broker at mqtt://%s:%d; to follow the scores:", HOST, port)
-    topics = f"{settings.prefix}/{settings.name or '+'}/score/#"
-    write_stderr(f"mosquitto_sub -h {HOST} -p {port} -v -t '{topics}'", label="")
+def suggest_subscribing(settings: Settings) -> None:
+    node, topic = settings.broker.nodes[0], f"{settings.prefix}/{settings.name or '+'}/totals"
+    log.info("to follow the totals:")
+    write_stderr(f"mosquitto_sub -h {node.host} -p {node.port} -v -t '{topic}'", label="")

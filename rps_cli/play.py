@@ -12,12 +12,13 @@ from typer import Context, Option
 
 from rps_cli import options, services
 from rps_cli.lifetime import run
-from rps_cli.output import write_verdict
-from rps_cli.pipeline import pipeline
-from rps_cli.summary import state_line
+from rps_cli.output import can_draw_on, write
+from rps_cli.pipeline import pipeline, suggest_subscribing
+from rps_cli.summary import state_line, summary
 from rps_core.errors import Unfinished
 from rps_core.mqtt.settings import Settings
 from rps_core.mqtt.shell import drive, link_for
+from rps_core.protocol.messages import State
 from rps_core.protocol.timing import HEARTBEAT
 from rps_core.tasks import plain_errors, side_tasks
 from rps_live.arguments import make_consumers, parse_roles
@@ -25,6 +26,7 @@ from rps_simulator.producer import Producer
 from rps_web.options import WebOptions
 
 PROGRESS_EVERY = 5.0  # seconds between progress lines, where there is no terminal
+TIME_TO_SUBSCRIBE = 5.0  # seconds that a run must last for the hint on subscribing to be of use
 
 Display = Callable[[Producer, Settings], AbstractAsyncContextManager[None]]
 
@@ -58,12 +60,17 @@ def play(
             if task := asyncio.current_task():
                 task.uncancel()  # that was the normal end, so the run's own exit code stands
 
+    def on_start(state: State) -> None:
+        is_slow = state.rate != "max" and state.rounds >= state.rate * TIME_TO_SUBSCRIBE
+        if embed and (is_slow or state.phase == "paused" or state.loop or without or web):
+            suggest_subscribing(settings)
+
     async def main() -> None:
         serving = web_options._replace(embedded=embed, uploads=False)
         async with consuming, services.scoreboard(settings, serving) if web else nullcontext():
             try:
                 with plain_errors():
-                    await _play_runs(producer, settings, as_json, with_board=True)
+                    await _play_runs(producer, settings, as_json, qos is not None, on_start)
             except Unfinished:
                 await keep_scoreboard_up()
                 raise
@@ -81,23 +88,33 @@ async def produce(settings: Settings, producer: Producer, as_json: options.Json 
 
 
 async def _play_runs(
-    producer: Producer, settings: Settings, as_json: bool, with_board: bool
+    producer: Producer,
+    settings: Settings,
+    as_json: bool,
+    with_delivery: bool = False,
+    on_start: Callable[[State], None] = lambda state: None,
+    with_board: bool = True,
 ) -> None:
     """Play a run, or run after run in a loop, and print each result."""
     display: Display = _progress_lines
-    if sys.stderr.isatty():
-        from rps_cli.terminal import screen  # Rich is slow to import, and only a terminal needs it
+    if can_draw_on(sys.stderr):
+        from rps_cli.terminal import displays  # Rich is slow to import
 
-        display = screen.producer_board if with_board else screen.producer_bar
+        display = displays.producer_board if with_board else displays.producer_bar
     async with link_for(producer, settings) as link:
-        while not producer.done:
+        await drive(producer, link, until=lambda: producer.state)
+        if producer.state:
+            on_start(producer.state)
+        while True:
             async with display(producer, settings):
                 await drive(producer, link)
             result = producer.result()
             if producer.loop:
                 producer.play_again(time.monotonic())
-            write_verdict(result, as_json)
+            write(summary(result, as_json, with_delivery))
             producer.warn_of_own_roles()
+            if producer.done:
+                return
 
 
 @asynccontextmanager

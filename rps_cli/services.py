@@ -15,7 +15,7 @@ from rps_cli import options
 from rps_cli.children import Block
 from rps_cli.lifetime import run
 from rps_cli.output import announce
-from rps_cli.pipeline import pipeline
+from rps_cli.pipeline import pipeline, suggest_subscribing
 from rps_cli.summary import score_line, summary
 from rps_consumers.reporter import Reporter
 from rps_consumers.scorer import Scorer
@@ -59,8 +59,7 @@ def report(
     """Run the reporter, which publishes the totals when a stream ends."""
 
     def show(name: str, result: Result) -> None:
-        text = f"{name}: run {result.run}\n{summary(result)}"
-        announce(result.model_dump_json() if as_json else text)
+        announce(("" if as_json else f"{name}: run {result.run}\n") + summary(result, as_json))
 
     _run_until_stopped(running(Reporter(show), settings), ROLES["reporter"], settings, health_file)
 
@@ -98,6 +97,8 @@ def serve(
         data = _data_folder(context, _subfolder(settings, web_options), GUIDES_FILE)
     saver = Saver(data) if data and embed else None
     with pipeline(settings, make_consumers(), embed, mqtt_port, saver) as (settings, consumers):
+        if embed:
+            suggest_subscribing(settings)
         serving = scoreboard(settings, web_options._replace(data=data, embedded=embed, saver=saver))
         _run_until_stopped(serving, "the scoreboard", settings, health_file, beside=consumers)
 

@@ -7,11 +7,17 @@ from rps_core.protocol.rules import Final
 from rps_core.text import count_of, printable
 
 
-def summary(verdict: Verdict) -> str:
-    """Format both totals as a table. A `Result` also gets a table of delivery statistics."""
+def summary(verdict: Verdict, as_json: bool = False, with_delivery: bool = False) -> str:
+    """Format both totals as a table. A `Result` with resent rounds also shows its delivery."""
+    if as_json:
+        return verdict.model_dump_json()
     header = [_rounds(verdict.rounds), "total", "opponent", "wins", "draws", "losses", "winner"]
-    totals = table(header, _row("move", verdict.move), _row("outcome", verdict.outcome))
-    return f"{totals}\n\n{_delivery(verdict.delivery)}" if isinstance(verdict, Result) else totals
+    text = table(header, _row("move", verdict.move), _row("outcome", verdict.outcome))
+    if isinstance(verdict, Result):
+        delivery = verdict.delivery
+        if with_delivery or delivery.move.resent or delivery.outcome.resent:
+            text += f"\n\n{_delivery(delivery)}"
+    return text
 
 
 def score_line(score: Score) -> str:

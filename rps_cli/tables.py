@@ -1,5 +1,6 @@
 """`rps rounds` and `rps standings`."""
 
+import asyncio
 import json
 import logging
 from collections.abc import Mapping
@@ -16,7 +17,7 @@ from rps_core.errors import RpsError
 from rps_core.mqtt.settings import DEFAULT_NAME, Settings
 from rps_core.mqtt.shell import drive, link_for
 from rps_core.protocol.role import Event
-from rps_core.protocol.timing import DEFAULT_TIMEOUT
+from rps_core.protocol.timing import DEFAULT_TIMEOUT, SILENCE
 from rps_core.protocol.topics import Envelope
 from rps_live.arguments import parse_round
 from rps_live.reading import RowReader, batches
@@ -49,8 +50,14 @@ async def rounds(
     new: options.New = False,
     timeout: options.Timeout = DEFAULT_TIMEOUT,
 ) -> None:
-    """Print every round of a tournament as CSV, following it to its end."""
+    """Print every round as CSV, following the run to its end."""
     reader, table = RowReader(name, parse_round(start), run, new, timeout), Table(as_json)
+
+    def say_what_is_awaited() -> None:
+        if reader.connection.up and reader.log is None:
+            log.info("waiting for a run of '%s'", name)
+
+    asyncio.get_running_loop().call_later(SILENCE, say_what_is_awaited)
     await write_all(table.header, end="")
     async with aclosing(batches(reader, settings)) as source:
         async for batch in source:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import math
 import sys
 from contextlib import nullcontext, suppress
 from dataclasses import replace
@@ -11,16 +12,18 @@ from typing import Annotated
 from typer import Option
 
 from rps_cli import lifetime, options
-from rps_cli.output import write_all
+from rps_cli.output import can_draw_on, write_all
 from rps_cli.summary import score_line, state_line, summary
 from rps_core.errors import NoConnection
 from rps_core.mqtt.settings import DEFAULT_NAME, Settings
-from rps_core.mqtt.shell import running
+from rps_core.mqtt.shell import drive, link_for, running
 from rps_core.protocol.timing import DEFAULT_TIMEOUT, HEARTBEAT, SILENCE
 from rps_core.tasks import plain_errors, side_tasks
 from rps_core.text import printable
-from rps_live import Connection, Result, Score, State, Subscriber, Unfinished, Update
+from rps_live import Connection, Result, Score, State, Unfinished, Update
+from rps_live.subscriber import Follower
 from rps_live.viewing.status_line import rate_words
+from rps_live.viewing.tournament_view import TournamentView
 from rps_live.viewing.viewer import Viewer
 
 NAMES_SHOWN = 10
@@ -43,23 +46,22 @@ def watch(
 
     Shows a scoreboard, or prints plain lines if stdout is not a terminal.
     """
-    limit = timeout if exit_at_end else None
-    subscriber = Subscriber(settings.broker, name, settings.prefix, limit, new=new)
-    lifetime.run(_follow(subscriber, settings, as_json, exit_at_end), service=not exit_at_end)
+    follower = Follower(name, new, timeout if exit_at_end else math.inf)
+    lifetime.run(_follow(follower, settings, as_json, exit_at_end), service=not exit_at_end)
 
 
-async def _follow(
-    subscriber: Subscriber, settings: Settings, as_json: bool, exit_at_end: bool
-) -> None:
-    from rps_cli.terminal.screen import live_board  # Rich is slow to import
+async def _follow(follower: Follower, settings: Settings, as_json: bool, exit_at_end: bool) -> None:
+    from rps_cli.terminal.displays import live_board  # Rich is slow to import
 
-    on_terminal = sys.stdout.isatty() and not as_json
-    board = live_board(subscriber, stderr=False) if on_terminal else nullcontext()
-    async with subscriber, board, side_tasks() as start:
-        if subscriber.name == DEFAULT_NAME:
-            start(_suggest_live_names(subscriber, settings))
+    link, on_terminal = link_for(follower, settings), can_draw_on(sys.stdout) and not as_json
+    board = live_board(follower, link, sys.stdout) if on_terminal else nullcontext()
+    async with link, board, side_tasks() as start:
+        if follower.name == DEFAULT_NAME:
+            start(_suggest_live_names(follower.view, settings))
         last_shown = None
-        async for update in subscriber:
+        while True:
+            await drive(follower, link, until=follower.has_news)
+            update = follower.take()
             if isinstance(update, State):  # print only the heartbeats that change something
                 shown = update.run, update.phase, update.rate, update.waiting_for
                 if shown == last_shown:
@@ -70,22 +72,23 @@ async def _follow(
             cut_short = isinstance(update, State) and update.cut_short
             if exit_at_end and (cut_short or isinstance(update, Result)):
                 break
-    state = subscriber.standing.state
-    if state and subscriber.standing.phase != "finished":
-        raise Unfinished(f"the tournament {state.phase}: {printable(state.reason or '')}")
+    if isinstance(update, State):
+        raise Unfinished(f"the tournament {update.phase}: {printable(update.reason or '')}")
+    if on_terminal and isinstance(update, Result):
+        await write_all(summary(update))
 
 
-async def _suggest_live_names(subscriber: Subscriber, settings: Settings) -> None:
+async def _suggest_live_names(watched: TournamentView, settings: Settings) -> None:
     """Until the watched tournament is live, name the others that are: the user may mean those."""
     await asyncio.sleep(SILENCE)
-    if subscriber.standing.live:
+    if watched.live:
         return
     viewer, named = Viewer(None, ["state"]), set[str]()
     with suppress(NoConnection), plain_errors():  # the login may be limited to one tournament
         async with running(viewer, replace(settings, name=None)):
-            while not subscriber.standing.live:
+            while not watched.live:
                 live = {name for name, view in viewer.tournaments.items() if view.live}
-                live.discard(subscriber.name)
+                live.discard(DEFAULT_NAME)
                 if live - named:
                     names = ", ".join(sorted(live)[:NAMES_SHOWN])
                     if len(live) > NAMES_SHOWN:

@@ -1,6 +1,7 @@
 """Follows a tournament's updates, through any number of reconnections."""
 
 import asyncio
+import math
 import time
 from collections import deque
 from contextlib import suppress
@@ -14,12 +15,39 @@ from rps_core.protocol.role import CONNECTING, Connection
 from rps_core.protocol.rules import INTERPRETATIONS
 from rps_core.protocol.topics import Envelope
 from rps_live.arguments import check_timeout, parse_settings
-from rps_live.viewing.pending_control import PendingControl
 from rps_live.viewing.viewer import Viewer
 
 SEND_WITHIN = 5.0  # seconds for which a control waits for a connection
 
 Update = State | Score | Result | Connection
+
+
+class Follower(Viewer):
+    """Turns the changes in one tournament's view into updates, without I/O."""
+
+    def __init__(self, name: str, new: bool = False, timeout: float = math.inf) -> None:
+        super().__init__(name, new=new, timeout=timeout)
+        self.tournament, self.view = name, self.track(name, time.monotonic())
+        self._updates: deque[Update] = deque()
+        self._last_connection = CONNECTING
+        self._latest: list[Update] = []  # what it has already queued of the current view
+
+    def has_news(self) -> bool:
+        """Queue whatever has changed, and return whether there is an update to take."""
+        if self.connection != self._last_connection:
+            self._last_connection = self.connection
+            self._updates.append(self.connection)
+        # Retained messages are queued together, once the link reports that all have arrived.
+        if self.connection.up and not self.view.stale:
+            view, before = self.view, self._latest
+            current = view.state, *map(view.score, INTERPRETATIONS), view.result
+            self._latest = [each for each in current if each]
+            self._updates += [update for update in self._latest if update not in before]
+        return bool(self._updates)
+
+    def take(self) -> Update:
+        self.timeout.pause()  # the reader may be slow to come back
+        return self._updates.popleft()
 
 
 class Subscriber:
@@ -54,25 +82,24 @@ class Subscriber:
         *,
         new: bool = False,
     ) -> None:
-        self._viewer = Viewer(name, new=new, timeout=check_timeout(timeout))
+        self._viewer = Follower(name, new, check_timeout(timeout))
         self._link = link_for(self._viewer, parse_settings(broker, name, prefix))
         self.name = name
-        self.standing = self._viewer.track(name, time.monotonic())
-        self.connection = CONNECTING
         self._new = new
-        self._updates: deque[Update] = deque()
-        self._latest: list[Update] = []  # what it has already yielded of the current view
         self._is_open = False
         self._sends: set[asyncio.Task[None]] = set()
         self._send_error: NoConnection | None = None
+
+    @property
+    def connection(self) -> Connection:
+        return self._viewer.connection
 
     async def __aenter__(self) -> Self:
         await self._link.__aenter__()
         self._is_open = True
         try:
             if self._new:  # connect first, or a run that is started next could count as old
-                await drive(self._viewer, self._link, until=lambda: self._viewer.connection.up)
-                self._collect_updates()
+                await drive(self._viewer, self._link, until=lambda: self.connection.up)
         except BaseException:
             await self.__aexit__()
             raise
@@ -95,12 +122,11 @@ class Subscriber:
 
     async def __anext__(self) -> Update:
         """The next update. Cancelling the wait, as a timeout around it does, loses none."""
-        if not self._updates:
-            await drive(self._viewer, self._link, until=self._collect_updates)
-        if not self._updates:
+        viewer = self._viewer
+        await drive(viewer, self._link, until=lambda: viewer.has_news() or self._send_error)
+        if not viewer.has_news():
             self._raise_send_error()
-        self._viewer.timeout.pause()  # the reader may be slow to come back
-        return self._updates.popleft()
+        return viewer.take()
 
     def send(self, control: Control) -> None:
         """Publish a control once, as soon as there is a connection.
@@ -128,25 +154,7 @@ class Subscriber:
         self._sends.add(task := asyncio.create_task(deliver()))
         task.add_done_callback(self._sends.discard)
 
-    def order(self, control: Control) -> PendingControl:
-        """Repeat a control until it is confirmed. That proceeds only while updates are read."""
-        self._link.wake()
-        return self._viewer.order(PendingControl(self.name, control, time.monotonic()))
-
     def _raise_send_error(self) -> None:
         error, self._send_error = self._send_error, None
         if error:
             raise error
-
-    def _collect_updates(self) -> bool:
-        """Queue whatever has changed, and return whether there is something to yield or raise."""
-        if self._viewer.connection != self.connection:
-            self.connection = self._viewer.connection
-            self._updates.append(self.connection)
-        # Retained messages are yielded together, once the link reports that all have arrived.
-        if self.connection.up and not self.standing.stale:
-            view, before = self.standing, self._latest
-            current = view.state, *map(view.score, INTERPRETATIONS), view.result
-            self._latest = [each for each in current if each]
-            self._updates += [update for update in self._latest if update not in before]
-        return bool(self._updates or self._send_error)

@@ -1,11 +1,5 @@
 """Turns key presses on the terminal into controls."""
 
-import asyncio
-import os
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-
 from rps_core.protocol.messages import Control, Rate, State
 
 HINT = "space pause  n step  +/- rate  m max  f skip 10%  g go to  s stop  q quit"
@@ -62,49 +56,3 @@ def _faster(rate: Rate) -> Rate:
 
 def _slower(rate: Rate) -> Rate:
     return max((each for each in RATES if rate == "max" or each < rate), default=rate)
-
-
-@contextmanager
-def keyboard(on_key: Callable[[str], None]) -> Iterator[bool]:
-    """Call `on_key` for each key, and yield whether a keyboard is available.
-
-    It reads the terminal itself, because stdin may be carrying the guide.
-    """
-    with ExitStack() as undo:
-        terminal = _open_terminal(undo)
-        if terminal is not None:
-            loop = asyncio.get_running_loop()
-
-            def read() -> None:
-                try:
-                    keys = os.read(terminal, 1024).decode(errors="ignore")
-                except OSError:
-                    keys = ""
-                if not keys:  # the terminal was closed
-                    loop.remove_reader(terminal)
-                # An arrow key sends Esc and then letters, which must not count as key presses.
-                for key in "\x1b" if keys.startswith("\x1b") else keys:
-                    on_key(key)
-
-            loop.add_reader(terminal, read)
-            undo.callback(loop.remove_reader, terminal)
-        yield terminal is not None
-
-
-def _open_terminal(undo: ExitStack) -> int | None:
-    if sys.platform == "win32":
-        return None
-    import termios
-    import tty
-
-    try:
-        terminal = os.open(os.ttyname(sys.stderr.fileno()), os.O_RDONLY | os.O_NOCTTY)
-        undo.callback(os.close, terminal)
-        if os.tcgetpgrp(terminal) != os.getpgrp():
-            return None  # a background job that touched the terminal would be suspended
-    except OSError:
-        return None
-    undo.enter_context(suppress(termios.error))  # by the end, the terminal may be closed
-    undo.callback(termios.tcsetattr, terminal, termios.TCSAFLUSH, termios.tcgetattr(terminal))
-    tty.setcbreak(terminal)
-    return terminal

@@ -1,121 +1,136 @@
-"""Keeps a scoreboard or a progress bar drawn on the terminal, and sends key presses as controls."""
+"""Keeps a drawing on the terminal and reads its keys, while this is the shell's foreground job.
+
+The terminal is taken as a whole (drawing, cursor and key mode) and given back as a whole. Ctrl-Z
+gives it back before the process stops, and a background job leaves it alone. A shell sends no
+signal when it brings a running job to the foreground, so every frame checks for that.
+"""
 
 import asyncio
+import os
 import signal
 import sys
-import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from typing import TextIO
 
 from rich.console import Console, RenderableType
 from rich.live import Live
-from rich.progress_bar import ProgressBar
-from rich.table import Table
-from rich.text import Text
 
-from rps_cli.terminal import board
-from rps_cli.terminal.keys import Keys, keyboard
-from rps_core.errors import BadInput
-from rps_core.mqtt.settings import Settings
-from rps_core.protocol.timing import HEARTBEAT
+from rps_cli.output import caught_up, drain
 from rps_core.tasks import side_tasks
-from rps_live import Subscriber
-from rps_live.viewing.pending_control import PendingControl
-from rps_live.viewing.status_line import notice
-from rps_simulator.producer import Producer
 
 FRAME_SECONDS = 0.1
-ERROR_SECONDS = 5.0  # seconds that a failed control's error stays on screen, at least
 
 
-@asynccontextmanager
-async def live_board(
-    subscriber: Subscriber, stderr: bool, ready: Callable[[], bool] = lambda: True
-) -> AsyncIterator[None]:
-    """Draw the subscriber's tournament once `ready` is true, and let the keys steer it."""
-    keys, view, console = Keys(), subscriber.standing, Console(stderr=stderr)
-    pending: PendingControl | None = None
+class Screen:
+    def __init__(self, stream: TextIO) -> None:
+        self.console = Console(file=stream)
+        self.has_keys = False
+        self._stream = stream
+        self._interruption: int | None = None  # SIGTSTP or SIGCONT, since it took the terminal
 
-    def press(key: str) -> None:
-        nonlocal pending
-        pending = None
-        if key == "q":
-            signal.raise_signal(signal.SIGINT)
-        elif ready() and view.state and (control := keys.press(key, view.state)):
-            pending = subscriber.order(control)
+    @asynccontextmanager
+    async def showing(
+        self, draw: Callable[[], RenderableType], on_key: Callable[[str], None] | None = None
+    ) -> AsyncIterator[None]:
+        """Redraw during the block, and erase the drawing at its end."""
 
-    def draw() -> RenderableType:
-        if view.stale:
-            return f"Waiting for a new run of '{subscriber.name}'"
-        if not ready():
-            return ""
-        warning = notice(view, subscriber.connection)
-        if pending and pending.error and time.monotonic() < pending.deadline + ERROR_SECONDS:
-            # A control that was sent may have been obeyed, unless it was seen to be refused.
-            unsure = pending.sent and not isinstance(pending.error, BadInput)
-            warning = f"{'Not confirmed' if unsure else 'Not done'}: {pending.error}"
-        hint = keys.hint(view.loops or (view.live and not view.over)) if listening else ""
-        return board.draw(subscriber.name, view, warning, hint, console.size)
+        async def show() -> None:
+            while True:
+                if not self._is_in_background():
+                    with self._job_control(), self._keyboard(on_key), self._live(draw) as live:
+                        while not (self._interruption or self._is_in_background()):
+                            live.refresh()
+                            await caught_up(self._stream)
+                            await asyncio.sleep(FRAME_SECONDS)
+                await asyncio.sleep(FRAME_SECONDS)
 
-    with keyboard(press) as listening:
-        async with _live(console, draw, transient=False):
+        async with side_tasks() as start:
+            start(show())
             yield
 
+    def _is_in_background(self) -> bool:
+        with suppress(OSError):  # the terminal is closed, or belongs to another session
+            return sys.platform != "win32" and os.tcgetpgrp(self._stream.fileno()) != os.getpgrp()
+        return False
 
-@asynccontextmanager
-async def producer_board(producer: Producer, settings: Settings) -> AsyncIterator[None]:
-    """Draw the scoreboard from an ordinary subscriber, once that has seen this producer's run."""
-    assert settings.name is not None
-    subscriber = Subscriber(settings.broker, settings.name, settings.prefix)
-    earlier = producer.state.run if producer.state else None
+    @contextmanager
+    def _job_control(self) -> Iterator[None]:
+        """Put off Ctrl-Z until the block has given the terminal back."""
+        if sys.platform == "win32":
+            yield
+            return
 
-    def is_ours() -> bool:
-        state = subscriber.standing.state
-        return state is not None and state.producer == producer.id and state.run != earlier
+        def note(number: int, _: object) -> None:
+            self._interruption = number
 
-    async def follow() -> None:
-        async for _ in subscriber:
-            if is_ours() and subscriber.standing.over:
-                return
-
-    drawing = live_board(subscriber, stderr=True, ready=is_ours)
-    async with subscriber, side_tasks() as start, drawing:
-        following = start(follow())
+        # The shell takes the terminal without waiting for us if our parent, say make, stops.
+        ignored = dict.fromkeys([signal.SIGTTIN, signal.SIGTTOU], signal.SIG_IGN)
+        handlers = {signal.SIGTSTP: note, signal.SIGCONT: note, **ignored}
+        self._interruption = None
+        usual = {number: signal.signal(number, handler) for number, handler in handlers.items()}
         try:
             yield
         finally:
-            if producer.done:  # wait for the ending to arrive, so that the last frame shows it
-                await asyncio.wait([following], timeout=HEARTBEAT)
+            for number, handler in usual.items():
+                signal.signal(number, handler)
+            if self._interruption == signal.SIGTSTP:
+                signal.raise_signal(signal.SIGTSTP)
 
+    @contextmanager
+    def _live(self, draw: Callable[[], RenderableType]) -> Iterator[Live]:
+        with Live(
+            console=self.console,
+            get_renderable=draw,
+            auto_refresh=False,  # Rich's own thread would read the view while the loop changes it
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=sys.stderr.isatty(),
+        ) as live:
+            try:
+                yield live
+            finally:  # if the shell has written below the drawing, erasing would hit its text
+                was_stopped = sys.platform != "win32" and self._interruption == signal.SIGCONT
+                self.console.quiet = was_stopped or self._is_in_background()
+                live.stop()
+                self.console.quiet = False
+                self.console.show_cursor()
+                drain(self._stream)  # before the process stops, or writes to its other stream
 
-def producer_bar(producer: Producer, settings: Settings) -> AbstractAsyncContextManager[None]:
-    def draw() -> RenderableType:
-        row = Table.grid(padding=(0, 2))
-        if state := producer.state:
-            done = ProgressBar(state.rounds, state.scored, width=40, complete_style="cyan")
-            row.add_row(state.phase, done, Text(f"{state.scored:,} of {state.rounds:,}"))
-        return row
+    @contextmanager
+    def _keyboard(self, on_key: Callable[[str], None] | None) -> Iterator[None]:
+        """It reads the terminal itself, because stdin may be carrying the guide."""
+        with ExitStack() as undo:
+            if on_key and sys.platform != "win32":
+                import termios
+                import tty
 
-    return _live(Console(stderr=True), draw, transient=True)
+                def read() -> None:
+                    keys = b""
+                    with suppress(OSError):
+                        keys = os.read(terminal, 1024)
+                    if not keys:  # the terminal was closed, or the shell has taken it
+                        loop.remove_reader(terminal)
+                    # An arrow key sends Esc and then letters, which must not count as key presses.
+                    for key in "\x1b" if keys.startswith(b"\x1b") else keys.decode(errors="ignore"):
+                        on_key(key)
 
+                def restore() -> None:
+                    with suppress(termios.error):  # by now, the terminal may be closed
+                        # A shell that has taken the terminal may have set a mode of its own.
+                        if not self._is_in_background() or termios.tcgetattr(terminal) == ours:
+                            termios.tcsetattr(terminal, termios.TCSAFLUSH, usual)
 
-@asynccontextmanager
-async def _live(
-    console: Console, draw: Callable[[], RenderableType], transient: bool
-) -> AsyncIterator[None]:
-    async def refresh() -> None:
-        while True:
-            drawing.refresh()
-            await asyncio.sleep(FRAME_SECONDS)
-
-    with Live(
-        console=console,
-        get_renderable=draw,
-        auto_refresh=False,  # Rich's own thread would read the view while the loop changes it
-        transient=transient,
-        redirect_stdout=False,
-        redirect_stderr=sys.stderr.isatty(),
-    ) as drawing:
-        async with side_tasks() as start:
-            start(refresh())
+                loop = asyncio.get_running_loop()
+                with suppress(OSError, termios.error):
+                    terminal = os.open(os.ttyname(self._stream.fileno()), os.O_RDONLY | os.O_NOCTTY)
+                    undo.callback(os.close, terminal)
+                    os.tcgetpgrp(terminal)  # this fails if the terminal belongs to another session
+                    usual = termios.tcgetattr(terminal)
+                    tty.setcbreak(terminal)
+                    ours = termios.tcgetattr(terminal)
+                    undo.callback(restore)
+                    loop.add_reader(terminal, read)
+                    undo.callback(loop.remove_reader, terminal)
+                    self.has_keys = True
             yield

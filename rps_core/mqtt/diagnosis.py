@@ -3,7 +3,7 @@
 import ssl
 
 from rps_core.errors import NoConnection
-from rps_core.mqtt.settings import Node
+from rps_core.mqtt.settings import PORTS, Node
 
 LOGIN_REFUSED = (134, 135)  # "bad username or password" and "not authorized", as paho numbers them
 
@@ -24,6 +24,14 @@ def cause(error: BaseException) -> str:
         case HungUp():
             return "it hung up (is it still starting, or is the URL's scheme or port wrong?)"
     return (isinstance(error, OSError) and error.strerror) or str(error)
+
+
+def waiting_for(node: Node) -> str:
+    """What to say after a first attempt fails, with the way to start a broker at that address."""
+    if node.scheme != "mqtt" or node.host not in ("127.0.0.1", "localhost"):
+        return "waiting for it"
+    option = "" if node.port == PORTS["mqtt"] else f" --mqtt-port {node.port}"
+    return f"waiting for it (`rps serve{option}` starts one)"
 
 
 def refusal(node: Node, error: BaseException) -> str | None:

@@ -20,7 +20,7 @@ from functools import partial
 from typing import TYPE_CHECKING, NoReturn, Self
 
 from rps_core.errors import NoConnection, RpsError
-from rps_core.mqtt.diagnosis import HungUp, cause, refusal
+from rps_core.mqtt.diagnosis import HungUp, cause, refusal, waiting_for
 from rps_core.mqtt.settings import Node, Settings
 from rps_core.mqtt.subscriptions import END_OF_REPLAY, Output, Subscribe, Subscriptions, Unsubscribe
 from rps_core.protocol.messages import RoleName, Status
@@ -149,7 +149,7 @@ class Link:
                     await self._raise_if_will_is_refused(node)
                 reason = f"cannot reach the broker at {node}: {cause(error)}"
             if self.outage is None:
-                log.warning("%s; retrying", reason)
+                log.warning("%s; %s", reason, "retrying" if was_up else waiting_for(node))
             self.outage = reason
             self._deliver(Connection(reason=reason))
             await asyncio.sleep(backoff * random.uniform(0.5, 1))

@@ -5,6 +5,7 @@ import re
 import resource
 import signal
 import sys
+from functools import partial
 
 import psutil
 import pytest
@@ -47,7 +48,8 @@ def test_serve_exits_with_2_if_its_brokers_last_save_fails(rig):
 
 def test_a_hang_up_stops_a_service_with_0_and_all_is_saved(rig):
     data = rig.folder / "data"
-    serve = rig.rps("serve", "--port", 0, "--data", data).says("serving")
+    heed_hang_ups = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)  # even under nohup
+    serve = rig.rps("serve", "--port", 0, "--data", data, preexec_fn=heed_hang_ups).says("serving")
     broker_of(rig, serve).publish("kept", "1", "-r")
     for _ in ("from the shell", "from the terminal"):
         os.killpg(serve.popen.pid, signal.SIGHUP)

@@ -4,6 +4,7 @@ import collections
 import json
 import logging
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -71,6 +72,15 @@ def test_help_and_version(rps):
     assert rps("--version").out.startswith("rps-live 0.")
     assert "4 unfinished" in rps("--help").out
     assert "RPS_BROKER" in rps("produce", "--help").out
+
+
+def test_help_groups_every_command_with_the_everyday_ones_first(rps):
+    text = rps("--help").out.partition("\nPlay:\n")[2]
+    assert re.findall(r"^  ([a-z]+)  ", text, re.MULTILINE) == [
+        *("play", "serve", "produce", "watch", "standings", "rounds", "control"),
+        *("score", "generate", "consume", "report", "web", "broker"),
+    ]
+    assert "\n\nFollow and steer:\n  watch " in text
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["score", str(ROOT / "examples/guide.txt")]])
@@ -155,6 +165,19 @@ def test_an_unreachable_broker_is_exit_code_3(rig):
         assert process.ends(3).err.endswith(
             f"gave up after 1 s: cannot reach the broker at {url}: Connection refused\n"
         ), process.popen.args
+
+
+def test_a_reader_says_what_it_waits_for(rig, mosquitto):
+    for command in ("standings", "rounds"):
+        port = free_port()
+        reader = rig.rps(command, "--broker", f"mqtt://127.0.0.1:{port}", "--timeout", 1000)
+        reader.says(f"waiting for it (`rps serve --mqtt-port {port}` starts one)")
+    mosquitto.rps("rounds", "--name", "cup", "--timeout", 1000).says("waiting for a run of 'cup'")
+
+
+def test_standings_ranks_everyone_whatever_rps_name_says(mosquitto):
+    mosquitto.play(EXAMPLE, "--name", "ann").result()
+    assert mosquitto.rps("standings", "--json", env={"RPS_NAME": "bob"}).result()["name"] == "ann"
 
 
 def test_a_slow_pipe_gets_a_note_and_is_then_read_to_its_end(rig):

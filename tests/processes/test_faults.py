@@ -125,8 +125,8 @@ def test_cut_connections(mosquitto):
 
 def test_roles_start_before_the_broker(mosquitto):
     mosquitto.process.kill()
-    producer = mosquitto.produce(LINES).says("retrying")
-    early = mosquitto.consumer("outcome").says("retrying")
+    producer = mosquitto.produce(LINES).says("waiting for it")
+    early = mosquitto.consumer("outcome").says("waiting for it")
     mosquitto.start()
     early.says("serving")
     mosquitto.consumer("move")

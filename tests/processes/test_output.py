@@ -5,6 +5,8 @@ import io
 import os
 import pty
 import signal
+import sys
+import threading
 from contextlib import suppress
 from unittest.mock import Mock
 
@@ -12,7 +14,7 @@ import pytest
 from oracle import EXAMPLE, assert_exact
 from rig import RPS, until
 
-from rps_cli.output import ClosedPipe, write
+from rps_cli.output import BACKLOG, ClosedPipe, announce, background_output, write
 from rps_core.errors import BadInput
 from rps_simulator.parser import guide_file
 
@@ -46,7 +48,40 @@ def test_consumers_with_broken_output_keep_working_and_obey_sigterm(mosquitto, b
         for producer in [mosquitto.produce(EXAMPLE, "--name", kind) for kind in broken_outputs]:
             assert_exact(producer.result(), EXAMPLE)
     for role in [role.signal(signal.SIGTERM) for role in roles]:
-        role.ends(0)
+        role.ends(2)
+
+
+@pytest.mark.parametrize("role", ["reporter", "move"])
+def test_a_result_that_a_stalled_reader_never_took_is_an_error(mosquitto, broken_outputs, role):
+    command = ["report"] if role == "reporter" else ["consume", role]
+    stalled = mosquitto.rps(*command, "--json", stdout=broken_outputs["full-pipe"])
+    for other in {"move", "outcome", "reporter"} - {role}:
+        mosquitto.consumer(other)
+    mosquitto.produce(EXAMPLE).result()
+    stalled.signal(signal.SIGTERM).ends(2)
+    assert stalled.err.endswith("rps: the output is short: stdout did not take 1 result\n")
+
+
+def announce_to_a_stalled_reader(monkeypatch, printed, count):
+    reading = threading.Event()
+    stdout = Mock(write=lambda text: reading.wait() and printed.append(text))
+    monkeypatch.setattr(sys, "stdout", stdout)
+    with background_output():
+        for number in range(count):
+            announce(str(number))
+        reading.set()
+
+
+def test_results_wait_for_a_reader_that_comes_back(monkeypatch):
+    announce_to_a_stalled_reader(monkeypatch, printed := [], 1300)
+    assert printed == [f"{number}\n" for number in range(1300)]
+
+
+def test_results_beyond_the_backlog_are_an_error_at_once_and_at_the_end(monkeypatch, caplog):
+    with pytest.raises(BadInput, match="did not take 7 results"):
+        announce_to_a_stalled_reader(monkeypatch, printed := [], BACKLOG + 7)
+    assert len(printed) == BACKLOG
+    assert "cannot write to stdout" in caplog.text
 
 
 def test_a_producer_with_broken_stderr_prints_its_result(rig, mosquitto, broken_outputs):

@@ -16,21 +16,24 @@ LINES = random_lines(2500)
 
 
 def embedded_port(play):
-    return int(re.search(r"mosquitto_sub -h 127.0.0.1 -p (\d+)", play.says("mosquitto_sub").err)[1])
+    return int(re.search(r"broker at mqtt://127.0.0.1:(\d+)", play.says("a broker at").err)[1])
 
 
 def test_the_example_on_the_embedded_broker(rig):
     play = rig.rps("play", rig.guide(EXAMPLE)).ends()
     rows = [line.split() for line in play.out.splitlines()]
-    assert rows[:3] == [
+    assert rows == [
         ["3", "rounds", "total", "opponent", "wins", "draws", "losses", "winner"],
         ["move", "15", "15", "1", "1", "1", "draw"],
         ["outcome", "12", "15", "1", "1", "1", "opponent"],
     ]
-    assert rows[4][:4] == ["delivery", "resent", "duplicates", "p50"]
-    assert rows[4][-1] == "QoS"
-    assert "rounds/s" in play.out
-    assert "-t 'rps/default/score/#'" in play.err
+    assert "mosquitto_sub" not in play.err
+
+
+@pytest.mark.parametrize("lasting", ["--rate=0.5", "--paused", "--loop", "--without=move"])
+def test_a_run_that_lasts_says_how_to_subscribe(rig, lasting):
+    play = rig.rps("play", rig.guide(EXAMPLE), "--mqtt-port", port := free_port(), lasting)
+    play.says(f"\nmosquitto_sub -h 127.0.0.1 -p {port} -v -t 'rps/default/totals'\n")
 
 
 def test_a_generated_guide_from_a_pipe(rig):
@@ -74,7 +77,7 @@ def with_process_limit(limit):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="play forks only on Linux")
-@pytest.mark.parametrize("command", ["play GUIDE", "serve --port 0"])
+@pytest.mark.parametrize("command", ["play GUIDE", "serve --port 0 --no-data"])
 def test_a_process_limit_gives_one_line(rig, command):
     """As root, the limits fail the first fork, a later fork, and a thread."""
     arguments = command.replace("GUIDE", str(rig.guide(EXAMPLE))).split()
@@ -118,7 +121,7 @@ def test_a_real_sized_guide_on_stock_mosquitto_needs_no_resend(rig, mosquitto):
 def test_separate_roles_play_two_runs_under_one_name(broker):
     roles = broker.consumers()
     first = broker.produce(LINES).result()
-    second = broker.produce(EXAMPLE).result()
+    second = broker.produce(EXAMPLE, "--replace").result()
     assert_exact(first, LINES)
     assert_exact(second, EXAMPLE)
     assert first["run"] != second["run"]
@@ -142,17 +145,17 @@ def test_what_an_outside_subscriber_sees(rig, broker):
 
 
 def test_qos_and_run_options_and_a_guide_of_one_round(rig, mosquitto):
-    mosquitto.consumer("move", "--qos", 0)
-    play = mosquitto.rps("play", rig.guide(["A Y"]), "--without", "move", "--qos", 1).ends()
-    rows = [line.split() for line in play.out.splitlines()]
-    assert [(row[0], row[-1]) for row in rows[5:7]] == [("move", "0"), ("outcome", "1")]
+    for role in (["move", "--qos", 0], ["outcome", "--qos", 1], ["reporter"]):
+        mosquitto.consumer(*role)
+    delivery = mosquitto.produce(["A Y"]).result()["delivery"]
+    assert (delivery["move"]["qos"], delivery["outcome"]["qos"]) == (0, 1)
     run = mosquitto.retained()["rps/default/result"]["run"]
     same, other = (mosquitto.rps("rounds", "--from", 2, "--run", each) for each in (run, "older"))
     watch = mosquitto.rps("watch", "--exit")
     assert same.rows() == []
     assert other.rows() == true_rows(["A Y"])
     assert "1 of 1 round scored" in watch.ends().out
-    assert "1 rounds" not in watch.out.partition("delivery")[0]
+    assert "1 rounds" not in watch.out
 
 
 def test_options_come_from_variables(rig, mosquitto):

@@ -4,22 +4,32 @@ import fcntl
 import os
 import pty
 import re
+import signal
 import termios
 import textwrap
 import threading
 from contextlib import suppress
 
+import psutil
+import pyte
 import pytest
 from oracle import EXAMPLE, assert_exact
-from rig import free_port, is_listening, until
+from rig import RPS, free_port, is_listening, need, until
+
+TOTALS = """\
+3 rounds  total  opponent  wins  draws  losses    winner
+move         15        15     1      1       1      draw
+outcome      12        15     1      1       1  opponent"""
 
 
 class Terminal:
     def __init__(self, columns=80, lines=24):
         self._size = {"COLUMNS": str(columns), "LINES": str(lines)}
-        self._master, self.device = pty.openpty()
+        self.master, self.device = pty.openpty()
         termios.tcsetwinsize(self.device, (lines, columns))
         self._bytes = bytearray()
+        self._screen, self._drawing = pyte.Screen(columns, lines), threading.Lock()
+        self._emulator = pyte.ByteStream(self._screen)
         threading.Thread(target=self._read, daemon=True).start()
 
     def options(self, **more):
@@ -38,6 +48,23 @@ class Terminal:
         until(lambda: words in self.text, lambda: f"{words!r} in {self.text[-2000:]}")
 
     @property
+    def screen(self):
+        """What a person sees now."""
+        with self._drawing:
+            return "\n".join(line.rstrip() for line in self._screen.display).rstrip()
+
+    def has(self, words):
+        until(lambda: words in self.screen, lambda: f"{words!r} in\n{self.screen}")
+
+    @property
+    def shows_cursor(self):
+        return not self._screen.cursor.hidden
+
+    @property
+    def echoes(self):
+        return bool(termios.tcgetattr(self.device)[3] & termios.ECHO)
+
+    @property
     def frame(self):
         """The lines of the last whole drawing."""
         drawing = self._bytes.decode(errors="replace").split("\x1b[2K")[-1]
@@ -53,11 +80,13 @@ class Terminal:
         until(lambda: drawn() == expected, lambda: f"\n{expected}\nin place of\n{drawn()}")
 
     def type(self, keys):
-        os.write(self._master, keys.encode())
+        os.write(self.master, keys.encode())
 
     def _read(self):
-        with suppress(OSError), open(self._master, "rb", buffering=0) as master:
+        with suppress(OSError), open(self.master, "rb", buffering=0) as master:
             while data := master.read(65536):
+                with self._drawing:
+                    self._emulator.feed(data)
                 self._bytes += data
 
 
@@ -79,17 +108,136 @@ def test_play_shows_the_board_and_takes_keys_while_the_guide_comes_from_stdin(ri
     assert re.search(r"paper +v rock +win +\+8 .* rock +v rock +draw +\+4", terminal.text)
     terminal.type(" ")
     play.ends()
-    terminal.shows("THE OPPONENT WINS")
-    terminal.shows("p99 latency")
-    assert not any("space pause" in line for line in terminal.frame)
-    assert termios.tcgetattr(terminal.device)[3] & termios.ECHO
+    until(lambda: terminal.screen.endswith(f"/totals'\n{TOTALS}"), lambda: terminal.screen)
+    assert terminal.echoes
+    assert terminal.shows_cursor
+
+
+def test_a_quick_play_leaves_only_the_totals(rig, terminal):
+    port = free_port()
+    rig.rps("play", rig.guide(EXAMPLE), "--mqtt-port", port, **terminal.options()).ends()
+    terminal.has(TOTALS)
+    assert terminal.screen == f"rps: started a broker at mqtt://127.0.0.1:{port}\n{TOTALS}"
+
+
+def test_watch_exit_ends_on_the_totals(mosquitto, terminal):
+    mosquitto.play(EXAMPLE).result()
+    mosquitto.rps("watch", "--exit", **terminal.options()).ends()
+    terminal.has(TOTALS)
+    assert terminal.screen == TOTALS
+
+
+def test_a_dumb_terminal_gets_what_a_pipe_gets(rig, mosquitto, terminal):
+    options = terminal.options(env={"TERM": "dumb"})
+    play = mosquitto.rps("play", rig.guide(EXAMPLE), "--paused", **options)
+    terminal.shows("paused, 0 of 3 rounds scored")
+    mosquitto.control("resume")
+    play.ends()
+    other = Terminal()
+    mosquitto.rps("watch", **other.options(env={"TERM": "dumb"}))
+    other.has("finished, 3 of 3 rounds scored")
+    other.has(TOTALS)
+    os.close(other.device)
+
+
+class Shell:
+    """An interactive shell with job control. Unlike bash, dash never repairs the key mode."""
+
+    def __init__(self, rig, terminal, name):
+        self._terminal, self._commands = terminal, 0
+        options = terminal.options(cwd=rig.folder)
+        options["env"] |= {"PS1": "$ ", "HISTFILE": os.devnull}
+        flags = ["--norc"] if name == "bash" else []
+        self.process = psutil.Process(rig.start(need(name), *flags, "-i", **options).popen.pid)
+        self.answers()
+
+    def answers(self):
+        """Wait for the prompt, and check that a typed command is shown and carried out."""
+        terminal = self._terminal
+        until(lambda: os.tcgetpgrp(terminal.master) == self.process.pid, lambda: terminal.screen)
+        self._commands += 1
+        terminal.type(f"echo $((100 * {self._commands}))\n")
+        terminal.has(f"{self._commands}00\n$")
+
+    def job(self):
+        """The `rps` process, as soon as there is one."""
+        children = lambda: self.process.children(recursive=True)  # noqa: E731
+        return until(lambda: next((each for each in children() if each.name() == "rps"), None))
+
+    def suspend(self):
+        self._terminal.type("\x1a")
+        until(lambda: self.job().status() == psutil.STATUS_STOPPED)
+        self.answers()
+
+
+@pytest.fixture(params=["bash", "dash"])
+def shell(request, rig, terminal):
+    shell = Shell(rig, terminal, request.param)
+    yield shell
+    for job in shell.process.children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            job.kill()
+
+
+@pytest.mark.parametrize("parent", ["", "sh -c '\"$@\"; :' -"], ids=["alone", "under a parent"])
+def test_ctrl_z_gives_the_terminal_back_and_fg_takes_it_again(rig, terminal, shell, parent):
+    terminal.type(f"{parent} {RPS} play {rig.guide(EXAMPLE).name} --paused --mqtt-port 0\n")
+    terminal.has("space pause")
+    for round_ in (1, 2):
+        shell.suspend()
+        until(lambda: terminal.shows_cursor)
+        assert shell.process.name() == "bash" or terminal.echoes
+        terminal.type("clear; fg\n")
+        until(lambda: "Stopped" not in terminal.screen and "space pause" in terminal.screen)
+        terminal.type("n")
+        terminal.has(f"Round {round_} of 3")
+    terminal.type(" ")
+    terminal.has(TOTALS)
+    shell.answers()
+
+
+@pytest.mark.parametrize("stop", ["Ctrl-Z", "SIGSTOP"])
+def test_a_job_sent_to_the_background_draws_nothing_and_finishes(
+    rig, mosquitto, terminal, shell, stop
+):
+    guide = rig.guide(EXAMPLE).name
+    terminal.type(f"{RPS} play {guide} --paused --broker {mosquitto.url} > result\n")
+    terminal.has("space pause")
+    if stop == "Ctrl-Z":
+        shell.suspend()
+    else:
+        shell.job().send_signal(signal.SIGSTOP)
+        shell.answers()
+    frames = terminal.text.count("space pause")
+    terminal.type("bg\n")
+    mosquitto.control("step")
+    shell.answers()
+    mosquitto.control("resume")
+    until(lambda: (rig.folder / "result").read_text() == f"{TOTALS}\n")
+    shell.answers()
+    assert terminal.text.count("space pause") == frames
+    assert terminal.shows_cursor
+
+
+def test_a_job_that_starts_in_the_background_draws_once_it_is_in_front(mosquitto, terminal, shell):
+    mosquitto.play(EXAMPLE, "--paused")
+    terminal.type(f"{RPS} watch --broker {mosquitto.url} &\n")
+    until(lambda: shell.job().net_connections())
+    shell.answers()
+    assert "default" not in terminal.text
+    terminal.type("fg\n")
+    terminal.has("space pause")
+    terminal.type("n")
+    terminal.has("Round 1 of 3")
 
 
 def test_json_stays_clean_beside_the_board(rig, terminal):
     options = terminal.options()
     del options["stdout"]
-    assert_exact(rig.rps("play", rig.guide(EXAMPLE), "--json", **options).result(), EXAMPLE)
-    terminal.shows("A DRAW")
+    play = rig.rps("play", rig.guide(EXAMPLE), "--json", "--paused", **options)
+    terminal.shows("space pause")
+    terminal.type(" ")
+    assert_exact(play.result(), EXAMPLE)
 
 
 def test_watch_steers_the_producer_which_shows_a_progress_bar(rig, mosquitto, terminal):
@@ -110,7 +258,7 @@ def test_watch_steers_the_producer_which_shows_a_progress_bar(rig, mosquitto, te
     terminal.shows("stopped by a control")
     terminal.type("q")
     watch.ends(0)
-    assert termios.tcgetattr(terminal.device)[3] & termios.ECHO
+    assert terminal.echoes
     os.close(other.device)
 
 

@@ -1,16 +1,20 @@
 """The whole text of each table and line that the commands print."""
 
+import json
 import re
 
 import pytest
 from oracle import EXAMPLE
+
+from rps_cli.summary import summary
+from rps_live import Result
 
 TOTALS = """\
 3 rounds  total  opponent  wins  draws  losses    winner
 move         15        15     1      1       1      draw
 outcome      12        15     1      1       1  opponent
 """
-SUMMARY = f"""\
+WITH_DELIVERY = f"""\
 {TOTALS}
 delivery  resent  duplicates  p50 latency  p99 latency  QoS
 move           0           0       N.N ms       N.N ms    1
@@ -54,6 +58,15 @@ def test_what_score_prints(rig):
     assert rig.rps("score", guide, "--rounds").ends().out == HEADER + "".join(ROWS)
 
 
+def test_delivery_is_shown_with_qos_or_after_a_resend(rig, mosquitto):
+    play = mosquitto.rps("play", rig.guide(EXAMPLE), "--qos", 1, "--rate", 20)
+    assert steady(play.ends().out) == WITH_DELIVERY
+    result = mosquitto.retained()["rps/default/result"]
+    result["delivery"]["outcome"]["resent"] = 2
+    del result["seal"]
+    assert re.search(r"\noutcome +2 +0 ", summary(Result.model_validate_json(json.dumps(result))))
+
+
 @pytest.mark.parametrize("name", ["default", "ann"])
 def test_what_each_role_and_reader_prints(rig, mosquitto, name):
     def run(*arguments):
@@ -68,14 +81,14 @@ def test_what_each_role_and_reader_prints(rig, mosquitto, name):
     assert run("control", "pause") == f"{name}: paused at round 0 of 3, 1 round/s\n"
     run("control", "resume")
 
-    assert steady(producer.ends().out) == SUMMARY
-    assert steady(reporter.says("rounds/s").out) == f"{name}: run RUN\n{SUMMARY}"
+    assert producer.ends().out == TOTALS
+    assert steady(reporter.says("outcome").out) == f"{name}: run RUN\n{TOTALS}"
     for interpretation, scorer in scorers.items():
         assert scorer.says("round 3").out == f"{name}: {LAST_SCORES[interpretation]}"
     assert run("rounds") == f"run,{HEADER}" + "".join(f"RUN,{row}" for row in ROWS)
     watched = run("watch", "--exit")
-    assert watched.endswith(SUMMARY)
-    assert sorted(watched.removesuffix(SUMMARY).splitlines(keepends=True)) == [
+    assert watched.endswith(TOTALS)
+    assert sorted(watched.removesuffix(TOTALS).splitlines(keepends=True)) == [
         *LAST_SCORES.values(),
         "run RUN: finished, 3 of 3 rounds scored\n",
     ]
@@ -95,7 +108,7 @@ def test_what_standings_prints(mosquitto):
     mosquitto.produce(EXAMPLE * 2, "--name", "ann").result()
     tap = mosquitto.tap()
     for name in ("ann", "bob"):
-        mosquitto.produce(EXAMPLE, "--name", name, "--paused", "--skip-to", 2)
+        mosquitto.produce(EXAMPLE, "--name", name, "--paused", "--skip-to", 2, "--replace")
         tap.sees("state", lambda state: state["scored"] == 2, name)
     assert standings() == [
         "name     rank     phase  rounds  move  outcome  sum             finished"

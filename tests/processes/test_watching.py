@@ -11,7 +11,7 @@ from rig import PATIENCE, ROOT, free_port
 
 from rps_core.errors import BadInput, NoConnection
 from rps_core.protocol.messages import Control
-from rps_live import Connection, Result, Score, Subscriber
+from rps_live import Connection, Result, Score, State, Subscriber
 
 LINES = random_lines(1000)
 
@@ -45,7 +45,7 @@ def test_clear_removes_one_tournaments_retained_messages(rig, broker):
         broker.rps("play", rig.guide(EXAMPLE), "--name", name).ends()
     broker.publish("rps/default/control", '{"action": "stop"}', "-r")
     other = broker.retained("rps/other/#")
-    assert "cleared 9 retained messages" in broker.control("clear").out
+    assert "cleared 10 retained messages" in broker.control("clear").out
     assert broker.retained() == other
     assert broker.control("clear", "--json").result() == {"cleared": 0}
 
@@ -116,8 +116,8 @@ async def test_the_subscriber_reconnects_and_never_goes_back(rig, mosquitto):
                 rounds.append(update.round)
                 if len(rounds) == 5:
                     mosquitto.process.kill()
-                elif len(connections) == 3 and tournament.standing.state.rate != "max":
-                    tournament.send(Control(action="rate", value="max"))
+            if isinstance(update, State) and len(connections) == 3 and update.rate != "max":
+                tournament.send(Control(action="rate", value="max"))
     assert connections == [True, False, True]
     assert rounds == sorted(set(rounds))
     assert update.model_dump() == play.result()
