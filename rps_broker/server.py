@@ -5,8 +5,9 @@ import errno
 import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
 
-from rps_broker.persistence import Saver
+from rps_broker.persistence import saving
 from rps_broker.retained import RetainedMessages
 from rps_core.errors import BadInput
 
@@ -48,8 +49,8 @@ async def local_broker() -> AsyncIterator[str]:
 
 
 @asynccontextmanager
-async def embedded_broker(listener: socket.socket, saver: Saver | None) -> AsyncIterator[None]:
-    """Serve the listener's clients, then close it. A saver keeps the retained messages."""
+async def embedded_broker(listener: socket.socket, folder: Path | None) -> AsyncIterator[None]:
+    """Serve the listener's clients, then close it. A data folder keeps the retained messages."""
     # amqtt is slow to import, so only a process that runs the broker does that.
     from rps_broker.amqtt_fixes import FixedBroker
 
@@ -58,9 +59,9 @@ async def embedded_broker(listener: socket.socket, saver: Saver | None) -> Async
     async with AsyncExitStack() as stack:
         stack.enter_context(listener)
         retained = RetainedMessages()
-        if saver:
-            await stack.enter_async_context(saver.saving(retained))
         broker = FixedBroker(retained)
+        if folder:
+            await stack.enter_async_context(saving(folder, retained, broker.publish))
         await broker.start()
         stack.push_async_callback(broker.shutdown)
         stack.callback((await asyncio.start_server(broker.accept, sock=listener)).close)

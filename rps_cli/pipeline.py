@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
-from rps_broker.persistence import Saver
 from rps_broker.server import embedded_broker, listen, url_of
 from rps_cli.children import Block, Service, in_child_processes, nested
 from rps_cli.output import write_stderr
@@ -26,7 +26,7 @@ def pipeline(
     consumers: Sequence[Role],
     embed: bool,
     port: int | None,
-    saver: Saver | None = None,
+    data: Path | None = None,
 ) -> Iterator[tuple[Settings, Block]]:
     """Yield the settings to connect with, and a block during which the consumers run.
 
@@ -42,8 +42,8 @@ def pipeline(
             listener = listen(1883, or_any=True) if port is None else listen(port)
             settings = replace(settings, broker=Broker(url_of(listener)))
             log.info("started a broker at %s", url_of(listener))
-            broker = partial(embedded_broker, listener, saver)
-            timeout = None if saver else STOP_TIMEOUT  # the last save is never cut short
+            broker = partial(embedded_broker, listener, data)
+            timeout = None if data else STOP_TIMEOUT  # the last save is never cut short
             blocks.append(stack.enter_context(in_child_processes([broker], timeout)))
         scorers: list[Service] = []
         for role in consumers:

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from typer import Argument, Context, Option
 
-from rps_broker.persistence import BROKER_FILE, Saver
+from rps_broker.persistence import BROKER_FILE
 from rps_broker.server import embedded_broker, listen, url_of
 from rps_cli import options
 from rps_cli.children import Block
@@ -27,7 +27,7 @@ from rps_core.protocol.messages import ROLES, Result, Score
 from rps_core.protocol.rules import Interpretation
 from rps_core.storage import FileFormat, check_folder
 from rps_live.arguments import make_consumers, parse_qos
-from rps_web.guide_store import GUIDES_FILE
+from rps_web.migrations import GUIDES_FILE
 from rps_web.options import WebOptions
 
 EMBEDDED = "embedded"  # the embedded broker's subfolder, whatever its port
@@ -95,11 +95,10 @@ def serve(
         data = _data_folder(context, EMBEDDED, GUIDES_FILE, BROKER_FILE)
     else:
         data = _data_folder(context, _subfolder(settings, web_options), GUIDES_FILE)
-    saver = Saver(data) if data and embed else None
-    with pipeline(settings, make_consumers(), embed, mqtt_port, saver) as (settings, consumers):
+    with pipeline(settings, make_consumers(), embed, mqtt_port, data) as (settings, consumers):
         if embed:
             suggest_subscribing(settings)
-        serving = scoreboard(settings, web_options._replace(data=data, embedded=embed, saver=saver))
+        serving = scoreboard(settings, web_options._replace(data=data, embedded=embed))
         _run_until_stopped(serving, "the scoreboard", settings, health_file, beside=consumers)
 
 
@@ -112,7 +111,7 @@ def broker(
     """Run the embedded broker alone, on 127.0.0.1."""
 
     async def main() -> None:
-        async with embedded_broker(listener, Saver(data) if data else None):
+        async with embedded_broker(listener, data):
             log.info("the broker is at %s", url_of(listener))
             await asyncio.Event().wait()
 

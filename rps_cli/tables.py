@@ -3,7 +3,6 @@
 import asyncio
 import json
 import logging
-from collections.abc import Mapping
 from contextlib import aclosing
 from datetime import datetime
 from typing import Annotated
@@ -13,7 +12,7 @@ from typer import Option
 from rps_cli import options
 from rps_cli.output import write_all
 from rps_cli.summary import table
-from rps_core.errors import RpsError
+from rps_core.errors import RpsError, Unfinished
 from rps_core.mqtt.settings import DEFAULT_NAME, Settings
 from rps_core.mqtt.shell import drive, link_for
 from rps_core.protocol.role import Event
@@ -23,7 +22,6 @@ from rps_live.arguments import parse_round
 from rps_live.reading import RowReader, batches
 from rps_live.rows import Table
 from rps_live.viewing.leaderboard import (
-    LIMIT_NOTICE,
     Leaderboard,
     entries,
     points_per_round,
@@ -89,17 +87,17 @@ async def standings(
         hint = "" if name else "; some brokers cannot list them, so try --name NAME"
         log.info("no tournaments found on the broker%s", hint)
     elif as_json:
-        lines = (json.dumps(each, separators=(",", ":")) for each in entries(viewer.tournaments))
+        lines = (json.dumps(each, separators=(",", ":")) for each in entries(viewer))
         await write_all("\n".join(lines))
     else:
-        await _write_table(viewer.tournaments)
-    if viewer.tournaments.overflowed:
-        log.warning("%s", LIMIT_NOTICE)
+        await _write_table(viewer)
+    if viewer.gaps:
+        raise Unfinished(f"no ranks: {viewer.gaps}")
 
 
-async def _write_table(tournaments: Mapping[str, TournamentView]) -> None:
-    leaderboard = Leaderboard(tournaments)
-    rows = [_row(leaderboard, name, tournaments[name]) for name in leaderboard.names]
+async def _write_table(viewer: Viewer) -> None:
+    leaderboard = Leaderboard(viewer)
+    rows = [_row(leaderboard, name, viewer.tournaments[name]) for name in leaderboard.names]
     columns = COLUMNS + [each for each in OPTIONAL_COLUMNS if any(each in row for row in rows)]
     await write_all(table(columns, *([row.get(each, "") for each in columns] for row in rows)))
     if leaderboard.mixed_lengths:

@@ -29,3 +29,11 @@ class NameInUse(RpsError):
     """The tournament's name is held by a live producer, or by another guide's result."""
 
     exit_code = 5
+
+
+class Unseen(NameInUse):
+    """The name holds a run or a result that its user has not agreed to replace."""
+
+
+class Unconfirmed(NoConnection):
+    """The broker did not answer in time, but what was already sent to it may have arrived."""

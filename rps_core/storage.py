@@ -1,4 +1,4 @@
-"""The SQLite files in a `--data` folder.
+"""The SQLite files in a data folder.
 
 Each file has one owner, which locks it for as long as the connection is open. The operating system
 releases the lock when a process dies, so there is no lock file to go stale. Different files in one
@@ -6,29 +6,24 @@ folder can belong to different processes. Nothing is written to a file until it 
 """
 
 import asyncio
+import logging
 import os
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple, NoReturn, Self, TypeVar
+from typing import Generic, NamedTuple, NoReturn, Self, TypeVar
 
 from rps_core.errors import BadInput, RpsError
 
 LOCK_WAIT = 1.0  # seconds; after a quick restart, the previous owner may still be exiting
-NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)  # the second is for a quota
-USUAL = """
-    PRAGMA journal_mode = DELETE;
+SAVE_INTERVAL = 0.25  # seconds; short, so that little is left to write at exit
+RETRY_INTERVAL = 2.0  # seconds between attempts while saving fails
+LOCK = """
+    PRAGMA locking_mode = EXCLUSIVE;
+    BEGIN EXCLUSIVE; ROLLBACK;
     PRAGMA journal_size_limit = 262144; -- or the journal of a locked file never shrinks
-    PRAGMA max_page_count = 2147483647;
-"""
-# Even a deletion needs room for its journal. One in memory is no help after a crash in mid-write,
-# so it is used only on a full disk, and only for a transaction that does not enlarge the file.
-ON_A_FULL_DISK = """
-    PRAGMA journal_mode = OFF; -- older versions of SQLite close the journal file only for this
-    PRAGMA journal_mode = MEMORY;
-    PRAGMA max_page_count = 1; -- a limit below the present size means the present size
 """
 COLUMNS = """
     SELECT tables.name, columns.name
@@ -37,6 +32,8 @@ COLUMNS = """
 """
 
 Value = TypeVar("Value")
+
+log = logging.getLogger("rps")
 
 
 class StorageError(RpsError):
@@ -68,7 +65,7 @@ class Database:
         self._name = file_format.file_name
         self._path = folder / self._name if folder else None
         self._connection = open_database(folder, file_format)
-        self._inode, self._modified = _stamp(self._path)
+        self._inode = _inode_of(self._path)
         self._thread = ThreadPoolExecutor(1, "rps-storage")
 
     def __enter__(self) -> Self:
@@ -84,51 +81,94 @@ class Database:
 
         Calls run in the order made. Any exception rolls the transaction back, and one from SQLite
         becomes a StorageError. Cancelling does not stop a transaction that has begun. The function
-        must not keep the connection or a cursor, and on a full disk it may be called twice.
+        must not keep the connection or a cursor.
         """
         return await asyncio.wrap_future(self._thread.submit(self._transact, function))
 
     def _transact(self, function: Callable[[sqlite3.Connection], Value]) -> Value:
         self._check_unchanged()
         try:
-            value = _commit(self._connection, function)
+            with self._connection:
+                value = function(self._connection)
         except sqlite3.DatabaseError as error:
             raise StorageError(f"cannot write to {self._name}: {error}") from None
-        finally:
-            _, self._modified = _stamp(self._path)
         self._check_unchanged()
         return value
 
     def _check_unchanged(self) -> None:
         """SQLite would go on writing to a file that a sync tool, say, has replaced with a copy."""
-        if _stamp(self._path) != (self._inode, self._modified):
+        if _inode_of(self._path) != self._inode:
             raise StorageError(
-                f"cannot write to {self._name}: another program changed, replaced or deleted it, "
+                f"cannot write to {self._name}: another program replaced or deleted it, "
                 "so it may lack the latest changes; restart to use it as it is now"
             )
 
 
-def _stamp(path: Path | None) -> tuple[int, int]:
-    with suppress(OSError):
-        if stat := path and path.stat():
-            return stat.st_ino, stat.st_mtime_ns
-    return 0, 0
+class Saver(Generic[Value]):
+    """Writes what has changed in memory to a database, all in one transaction."""
+
+    def __init__(
+        self,
+        database: Database,
+        write: Callable[[sqlite3.Connection, dict[str, Value]], None],
+        on_problem: Callable[[str | None], None] = lambda problem: None,
+    ) -> None:
+        """`on_problem` is called when `problem` changes."""
+        self.problem: str | None = None  # why the last save failed, if it did
+        self._database, self._write, self._on_problem = database, write, on_problem
+        self._unsaved: dict[str, Value] = {}
+        self._lock = asyncio.Lock()
+
+    def note(self, key: str, value: Value) -> None:
+        self._unsaved[key] = value
+
+    async def save(self) -> None:
+        """Return once all that was noted is on the disk. After an error, it stays noted."""
+        async with self._lock:
+            if changes := dict(self._unsaved):
+                try:
+                    await self._database.run(lambda connection: self._write(connection, changes))
+                except StorageError as error:
+                    self._set_problem(str(error))
+                    raise
+            self._set_problem(None)
+            for key, value in changes.items():
+                if self._unsaved[key] is value:  # otherwise it changed again during the save
+                    del self._unsaved[key]
+
+    @asynccontextmanager
+    async def in_background(self) -> AsyncIterator[None]:
+        """Save a few times a second, and when the block ends. Only that last save raises."""
+
+        async def keep_saving() -> None:
+            while True:
+                await asyncio.sleep(RETRY_INTERVAL if self.problem else SAVE_INTERVAL)
+                with suppress(StorageError):
+                    await self.save()
+
+        task = asyncio.create_task(keep_saving(), name="saver")
+        try:
+            yield
+        finally:
+            task.cancel()
+            try:
+                await self.save()
+            except StorageError as error:
+                raise StorageError(f"the latest results were not saved: {error}") from None
+
+    def _set_problem(self, problem: str | None) -> None:
+        if problem and not self.problem:
+            log.warning("cannot save: %s; changes stay in memory until they can be saved", problem)
+        if problem != self.problem:
+            self.problem = problem
+            self._on_problem(problem)
 
 
-def _commit(
-    connection: sqlite3.Connection, function: Callable[[sqlite3.Connection], Value]
-) -> Value:
-    def attempt(settings: str) -> Value:
-        with connection:
-            connection.executescript(f"{settings} BEGIN")
-            return function(connection)
-
+def _inode_of(path: Path | None) -> int | None:
     try:
-        return attempt(USUAL)
-    except sqlite3.OperationalError as error:
-        if getattr(error, "sqlite_errorcode", None) not in NO_ROOM:
-            raise
-    return attempt(ON_A_FULL_DISK)
+        return path.stat().st_ino if path else None
+    except OSError:
+        return None
 
 
 def open_database(folder: Path | None, file_format: FileFormat) -> sqlite3.Connection:
@@ -137,8 +177,7 @@ def open_database(folder: Path | None, file_format: FileFormat) -> sqlite3.Conne
         return _migrate(sqlite3.connect(":memory:", check_same_thread=False), file_format.scripts)
     with _as_bad_input(folder, file_format.file_name), ExitStack() as on_failure:
         _check_writable(folder, file_format.file_name)
-        folder.mkdir(parents=True, exist_ok=True)
-        connection = on_failure.enter_context(closing(_connect(folder / file_format.file_name)))
+        connection = on_failure.enter_context(closing(_connect(_create(folder, file_format))))
         _lock_and_check(connection, folder, file_format)
         if connection.execute("PRAGMA auto_vacuum").fetchone() == (0,):  # deleting frees no room
             with suppress(sqlite3.OperationalError):  # on a full disk, this waits for a later start
@@ -163,6 +202,16 @@ def check_folder(folder: Path, *file_formats: FileFormat) -> None:
                     _lock_and_check(connection, folder, file_format)
 
 
+def _create(folder: Path, file_format: FileFormat) -> Path:
+    """Create whatever is missing of the file and its folders, for this user's eyes only."""
+    for each in reversed([folder, *folder.parents]):
+        if not each.exists():
+            each.mkdir(0o700, exist_ok=True)
+    if not (path := folder / file_format.file_name).exists():
+        path.touch(0o600)
+    return path
+
+
 def _connect(path: Path) -> sqlite3.Connection:
     return sqlite3.connect(path.absolute(), timeout=LOCK_WAIT, check_same_thread=False)
 
@@ -181,7 +230,7 @@ def _check_writable(folder: Path, file_name: str) -> None:
 
 def _lock_and_check(connection: sqlite3.Connection, folder: Path, file_format: FileFormat) -> None:
     name, scripts = file_format.file_name, file_format.scripts
-    connection.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK;")
+    connection.executescript(LOCK)
     (version,) = connection.execute("PRAGMA user_version").fetchone()
     if version > len(scripts):
         formats = f"format {version}; this version reads format {len(scripts)}"
@@ -220,7 +269,8 @@ def _as_bad_input(folder: Path, file_name: str) -> Iterator[None]:
     except sqlite3.Error as error:
         match getattr(error, "sqlite_errorcode", None):
             case sqlite3.SQLITE_BUSY:
-                _refuse(folder, f"{file_name} is in use by another process")
+                advice = "choose another folder with --data DIR, or keep nothing with --no-data"
+                _refuse(folder, f"{file_name} is in use by another process; {advice}")
             case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
                 _refuse(folder, f"{file_name} is damaged")
         _refuse(folder, f"{file_name}: {error}")

@@ -8,36 +8,29 @@ from pydantic import ValidationError
 
 from rps_core.errors import BadInput, NoConnection
 from rps_core.protocol.messages import Control
-from rps_core.protocol.topics import Envelope, explain
+from rps_core.protocol.topics import explain
 from rps_live.viewing.pending_control import PendingControl
 from rps_web.access import Access
 from rps_web.bodies import Uploads, decompress
-from rps_web.runs import Runs
 from rps_web.server import error_response
 from rps_web.tournaments import Tournaments
 
 
 class ControlRoutes:
-    def __init__(self, tournaments: Tournaments, access: Access, runs: Runs) -> None:
+    def __init__(self, tournaments: Tournaments, access: Access) -> None:
         self.routes = [web.post("/control", self._one), web.post("/control/all", self._all)]
         self._tournaments, self._viewer = tournaments, tournaments.viewer
-        self._access, self._runs = access, runs
+        self._access = access
         self._uploads = Uploads()  # not shared with guides, which must not crowd out a Stop
 
     async def _one(self, request: web.Request) -> web.Response:
-        """A control that names its producer is answered once it is confirmed; any other at once."""
         control, name = await self._control_in(request), self._tournaments.name_in(request)
-        await self._runs.note_control(name, control)
-        if control.producer is None:
-            self._tournaments.link.send([Envelope(name, "control", control)])
-            return web.Response(status=202)
+        if control.run:  # it is meant for that run, even if a restart has given it a new producer
+            control = control.model_copy(update={"producer": None})
         [pending] = await self._send({name: control})
         if pending.error is None:
             return web.Response(text="confirmed")
-        response = error_response(pending.error)
-        if pending.sent:
-            response.headers["X-Control-Sent"] = "true"
-        return response
+        return error_response(pending.error, pending.sent)
 
     async def _all(self, request: web.Request) -> web.Response:
         action = (await self._control_in(request)).action
@@ -71,6 +64,4 @@ class ControlRoutes:
         pending = [self._viewer.order(PendingControl(*each, now)) for each in controls.items()]
         link.wake()
         await link.wait_until(lambda: all(each.done for each in pending))
-        for name in controls:
-            await self._runs.settle(name)  # so that a restart keeps the new pace
         return pending

@@ -4,8 +4,6 @@ import ipaddress
 from pathlib import Path
 from typing import NamedTuple
 
-from rps_broker.persistence import Saver
-
 
 class WebOptions(NamedTuple):
     host: str
@@ -15,7 +13,6 @@ class WebOptions(NamedTuple):
     data: Path | None = None  # the folder for uploaded guides; None keeps them in memory
     embedded: bool = False  # whether the broker runs in this command, and so stops with it
     allow_origins: tuple[str, ...] = ()  # of the pages that may read /api/, as browsers send them
-    saver: Saver | None = None  # of the embedded broker, if that keeps its messages in `data`
     uploads: bool = True  # whether it plays guides, where it has controls
 
     @property
@@ -27,22 +24,9 @@ class WebOptions(NamedTuple):
         except ValueError:
             return self.host == "localhost"
 
-    def saving_problem(self) -> str | None:
-        return self.saver.problem() if self.saver else None
-
-    def has_saved(self, moment: float) -> bool:
-        """Whether no restart can lose what the broker accepted before this Unix time."""
-        return self.saver is None or self.saver.saved_at() >= moment
-
-    def not_kept_notice(self, has_controls: bool) -> str:
-        if self.data or not (self.embedded or has_controls):
+    @property
+    def not_kept_notice(self) -> str:
+        if self.data or not (self.uploads and self.has_controls):
             return ""
-        if self.embedded:
-            return (
-                "Results and guides are not kept when this server stops. "
-                "To keep them, use `rps serve --data DIR`."
-            )
-        return (
-            "Uploaded guides are not kept when this server stops, and their runs stop too. "
-            "To keep them, use --data DIR. Results stay on the broker."
-        )
+        lost = "Results and guides" if self.embedded else "Uploaded guides and their runs"
+        return f"{lost} are not kept when this server stops. To keep them, leave out --no-data."

@@ -3,13 +3,15 @@
 import asyncio
 import io
 import secrets
-from collections.abc import Awaitable, Callable
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from functools import partial
 
 from aiohttp import web
 from pydantic import TypeAdapter, ValidationError
 
-from rps_core.errors import BadInput, NameInUse
+from rps_core.errors import BadInput, NoConnection, Unseen
 from rps_core.text import printable
 from rps_live.arguments import parse_rate
 from rps_live.viewing.tournament_view import TournamentView
@@ -20,88 +22,98 @@ from rps_simulator.parser import guide_file
 from rps_web.access import Access
 from rps_web.bodies import Uploads, check_size, decompress
 from rps_web.records import guide_id
-from rps_web.runs import Runs
+from rps_web.requests import ANSWER_WITHIN, NO_ANSWER, Request
 from rps_web.tournaments import Tournaments, no_such_tournament
 
 AT_ONCE = 16  # tournaments that this server plays
 GENERATED_ROUNDS = 2500
 
 Parsed = tuple[Guide, list[str]]  # with the parser's notes
-Source = Callable[[web.Request, str, TournamentView], Awaitable[Parsed]]  # gets a request's guide
+Source = Callable[[web.Request, str], Awaitable[Parsed]]  # gets a request's guide
 
 
 class PlayRoutes:
-    def __init__(self, tournaments: Tournaments, access: Access, runs: Runs) -> None:
+    def __init__(self, tournaments: Tournaments, access: Access, takes_uploads: bool) -> None:
         self.routes = [
             web.post("/api/tournaments/{name}", partial(self._play, self._uploaded)),
             web.post("/generated/{name}", partial(self._play, _generated)),
-            web.post("/again/{name}", partial(self._play, self._played_before)),
+            web.post("/again/{name}", partial(self._play, None)),
             web.delete("/api/tournaments/{name}", self._remove),
         ]
-        self._tournaments, self._access, self._runs = tournaments, access, runs
+        self._tournaments, self._keeper = tournaments, tournaments.viewer
+        self._access, self._takes_uploads = access, takes_uploads
         self._uploads = Uploads()
         self._parsing = asyncio.Lock()  # guides are decompressed and parsed one at a time
 
-    async def _play(self, source: Source, request: web.Request) -> web.Response:
+    async def _play(self, source: Source | None, request: web.Request) -> web.Response:
+        """With no source, it plays the name's own guide again."""
         self._access.check(request, "application/octet-stream")
-        name, pace = self._tournaments.name_in(request), _pace_in(request)
-        check_size(request.content_length or 0)
-        view = await self._tournaments.open(name)
+        if not self._takes_uploads:
+            raise web.HTTPForbidden(text="`rps play --web` takes no guides: use `rps serve`")
+        name = self._tournaments.name_in(request)
+        pace = Pace(parse_rate(request.query.get("rate", "max")), _flag(request, "paused"))
+        replace = _flag(request, "replace") or source is None
         # The name is taken only once its guide is here, so a stalled upload blocks nobody.
-        # Checking before as well spares the client an upload that would be refused.
-        await self._check_can_play(request, name, view)
-        guide, notes = await source(request, name, view)
-        await self._check_can_play(request, name, view)
-        run = await self._runs.play(name, view, guide, pace)
-        return web.json_response({"run": run, "notes": notes}, status=202)
-
-    async def _check_can_play(self, request: web.Request, name: str, view: TournamentView) -> None:
-        is_taken = view.state is not None or name in self._runs.busy_names
-        if is_taken and request.headers.get("If-None-Match") == "*":
-            raise web.HTTPPreconditionFailed(text=f"the name '{name}' is taken")
-        await self._wait_until_free(request, name, view, "stop it, or choose another name")
-        if len(self._runs.busy_names - {name}) >= AT_ONCE:
+        guide, notes = await source(request, name) if source else (None, [])
+        async with _deadline() as deadline:
+            view = await self._tournaments.open(name)
+            action = self._request_for(request, name, view, deadline)
+            is_taken = view.state or name in self._keeper.requested
+            if is_taken and request.headers.get("If-None-Match") == "*":
+                raise Unseen(f"the name '{name}' is taken")
+            guide = guide or await self._played_before(name, view)
+        if len(self._keeper.playing - {name}) >= AT_ONCE:
             text = f"this server plays {AT_ONCE} tournaments at once: wait for one, or stop one"
             raise web.HTTPTooManyRequests(text=text)
-
-    async def _wait_until_free(
-        self, request: web.Request, name: str, view: TournamentView, advice: str
-    ) -> None:
-        """With `?run=`, a request applies only to the run that its sender has seen."""
-        is_free = await self._runs.wait_until_free(name, view)
-        if request.query.get("run") not in (None, view.state and view.state.run):
-            raise web.HTTPPreconditionFailed(text=f"that is no longer the current run of '{name}'")
-        if not is_free:
-            raise NameInUse(f"'{name}' is still playing: {advice}")
+        run = await action.play(guide, pace, replace)
+        return web.json_response({"run": run, "notes": notes}, status=202)
 
     async def _remove(self, request: web.Request) -> web.Response:
         self._access.check(request, None)
         name = self._tournaments.name_in(request)
-        view = await self._tournaments.open(name)
-        await self._wait_until_free(request, name, view, "stop it first")
-        if not (view.state or view.last_result or name in self._tournaments.store.records):
+        async with _deadline() as deadline:
+            view = await self._tournaments.open(name)
+        if not (view.state or view.last_result or self._keeper.store.own(name)):
             raise no_such_tournament(name)
-        await self._runs.remove(name, view)
+        await self._request_for(request, name, view, deadline).remove()
         return web.Response(status=204)
 
-    async def _uploaded(self, request: web.Request, name: str, view: TournamentView) -> Parsed:
+    def _request_for(
+        self, request: web.Request, name: str, view: TournamentView, deadline: float
+    ) -> Request:
+        """It applies to the run in `?run=`, or else to the one that the server shows now."""
+        seen = request.query.get("run", view.state.run if view.state else None)
+        return Request(self._keeper, self._tournaments.link.wait_until, name, seen, deadline)
+
+    async def _uploaded(self, request: web.Request, name: str) -> Parsed:
+        check_size(request.content_length or 0)
         async with self._uploads.receive(request) as body, self._parsing:
             return await asyncio.to_thread(lambda: _parse(decompress(request, body), name))
 
-    async def _played_before(self, request: web.Request, name: str, view: TournamentView) -> Parsed:
+    async def _played_before(self, name: str, view: TournamentView) -> Guide:
         if view.state is None:
             raise no_such_tournament(name)
-        if kept := self._tournaments.store.record(name).guides.get(guide_id(view.state)):
-            return kept.guide, []
+        if guide := self._keeper.store.find_guide(name, guide_id(view.state)):
+            return guide
         cached = await self._tournaments.read_log(name, view)
         if len(cached.codes) < cached.state.rounds:
             raise BadInput(
                 "this run was cut short, so its log lacks the rest of the guide: upload it again"
             )
-        return Guide(bytes(cached.codes)), []
+        return Guide(bytes(cached.codes))
 
 
-async def _generated(request: web.Request, name: str, view: TournamentView) -> Parsed:
+@asynccontextmanager
+async def _deadline() -> AsyncIterator[float]:
+    """Yield the time by which a request is answered. The block itself must end by then too."""
+    try:
+        async with asyncio.timeout(ANSWER_WITHIN):
+            yield time.monotonic() + ANSWER_WITHIN
+    except TimeoutError:
+        raise NoConnection(NO_ANSWER) from None
+
+
+async def _generated(request: web.Request, name: str) -> Parsed:
     text = "".join(generator.generate(GENERATED_ROUNDS, secrets.randbits(32)))
     return _parse(text.encode(), name)
 
@@ -111,9 +123,9 @@ def _parse(text: bytes, name: str) -> Parsed:
     return guide_file.read(io.BytesIO(text), name, notes.append), notes
 
 
-def _pace_in(request: web.Request) -> Pace:
-    rate, paused = request.query.get("rate", "max"), request.query.get("paused", "false")
+def _flag(request: web.Request, key: str) -> bool:
+    text = request.query.get(key, "false")
     try:
-        return Pace(parse_rate(rate), TypeAdapter(bool).validate_python(paused))
+        return TypeAdapter(bool).validate_python(text)
     except ValidationError:
-        raise BadInput(f"bad paused '{printable(paused)}': expected true or false") from None
+        raise BadInput(f"bad {key} '{printable(text)}': expected true or false") from None

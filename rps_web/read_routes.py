@@ -8,7 +8,7 @@ from aiohttp import web
 
 from rps_live.arguments import parse_round
 from rps_live.rows import Table
-from rps_live.viewing.leaderboard import LIMIT_NOTICE, entries
+from rps_live.viewing.leaderboard import entries
 from rps_web import views
 from rps_web.bodies import send
 from rps_web.cached_log import Scoresheet
@@ -29,10 +29,10 @@ class ReadRoutes:
 
     async def _list(self, request: web.Request) -> web.Response:
         viewer = self._tournaments.viewer
-        await self._tournaments.wait_for_broker(viewer.knows_all)
-        headers = {"X-Limit-Notice": LIMIT_NOTICE} if viewer.tournaments.overflowed else {}
+        await self._tournaments.wait_for_whole_list()
+        headers = {"X-Limit-Notice": viewer.gaps} if viewer.gaps else {}
         texts = []
-        for entry in entries(viewer.tournaments):
+        for entry in entries(viewer):
             texts.append(json.dumps(entry))
             if len(texts) % ENTRIES_PER_TURN == 0:
                 await asyncio.sleep(0)  # a long list must not delay the producers' heartbeats

@@ -3,22 +3,26 @@
 import logging
 import sys
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
+
+from aiohttp import web
 
 from rps_core.mqtt.link import Link
 from rps_core.mqtt.settings import Settings
-from rps_core.mqtt.shell import running
-from rps_core.storage import Database
+from rps_core.mqtt.shell import drive, link_for, running
+from rps_core.protocol.role import Role
+from rps_core.storage import Database, StorageError
 from rps_core.tasks import side_tasks
-from rps_live.viewing.viewer import Viewer
 from rps_web import server
 from rps_web.access import Access
 from rps_web.control_routes import ControlRoutes
-from rps_web.guide_store import GUIDES_FILE, GuideStore
+from rps_web.keeper import Keeper
+from rps_web.migrations import GUIDES_FILE
 from rps_web.options import WebOptions
 from rps_web.play_routes import PlayRoutes
 from rps_web.read_routes import ReadRoutes
-from rps_web.runs import Runs
+from rps_web.record_store import RecordStore
 from rps_web.tournaments import Tournaments
 from rps_web.view_routes import ViewRoutes
 
@@ -31,30 +35,43 @@ async def scoreboard(settings: Settings, options: WebOptions) -> AsyncIterator[L
     # Uploaded guides are parsed in a thread. At Python's default of 5 ms, that thread would delay
     # each turn of the event loop. The setting is process-wide, and this server owns its process.
     sys.setswitchinterval(0.0002)
-    viewer, access = Viewer(settings.name), Access(options)
+    broker = "embedded" if options.embedded else ",".join(map(str, settings.broker.nodes))
+
+    async def run_role(name: str, role: Role) -> None:
+        async with link_for(role, replace(settings, name=name)) as own_link:
+            await drive(role, own_link)
+
+    async def before_response(request: web.Request) -> None:
+        """Whatever a response shows is on the disk first, and the next poll shows any change."""
+        if not store.saver.problem:
+            with suppress(StorageError):  # the scoreboard says why
+                await store.saver.save()
+        if request.method != "GET":
+            viewing.refresh()
+
     async with AsyncExitStack() as stack:
         database = stack.enter_context(Database(options.data, GUIDES_FILE))
-        store = GuideStore(database, settings.prefix)
-        await store.open()
-        link = await stack.enter_async_context(running(viewer, settings))
+        store = RecordStore(database, settings.prefix, broker)
+        await database.run(store.read)
+        await stack.enter_async_context(store.saver.in_background())
         start_task = await stack.enter_async_context(side_tasks())
+        stop_reason = None if options.data else "the server stopped"
+        keeper = Keeper(settings.name, store, run_role, start_task, stop_reason)
+        link = await stack.enter_async_context(running(keeper, settings))
 
-        tournaments = Tournaments(viewer, link, store)
+        tournaments, access = Tournaments(keeper, link), Access(options)
         viewing = ViewRoutes(tournaments, access, options)
-        runs = Runs(tournaments, settings, options, start_task, on_change=viewing.refresh)
         routes = [
             *viewing.routes,
             *ReadRoutes(tournaments).routes,
-            *ControlRoutes(tournaments, access, runs).routes,
-            *PlayRoutes(tournaments, access, runs).routes,
+            *ControlRoutes(tournaments, access).routes,
+            *PlayRoutes(tournaments, access, options.uploads).routes,
         ]
-        serving = server.serve(routes, options)
-        url = await stack.enter_async_context(serving)
+        url = await stack.enter_async_context(server.serve(routes, options, before_response))
         # These run in reverse: the runs end first, so that open scoreboards can show how they did.
         stack.push_async_callback(viewing.close)
-        stack.push_async_callback(runs.close)
-        start_task(runs.keep_settling())
+        stack.push_async_callback(keeper.close)
         log.info("the scoreboard is at %s", url)
-        if notice := options.not_kept_notice(options.has_controls):
-            log.info("%s", notice)
+        if options.not_kept_notice:
+            log.info("%s", options.not_kept_notice)
         yield link

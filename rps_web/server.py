@@ -2,7 +2,7 @@
 
 import logging
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -11,7 +11,15 @@ from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from rps_broker.server import cause
-from rps_core.errors import BadInput, NameInUse, NoConnection, RpsError, Unfinished
+from rps_core.errors import (
+    BadInput,
+    NameInUse,
+    NoConnection,
+    RpsError,
+    Unconfirmed,
+    Unfinished,
+    Unseen,
+)
 from rps_core.storage import StorageError
 from rps_core.text import printable
 from rps_web.access import Access, ip_address
@@ -20,7 +28,14 @@ from rps_web.options import WebOptions
 STATIC = Path(__file__).parent / "static"
 KEEP_ALIVE = 3.0  # seconds that a connection may wait for its next request
 HEADER_LIMIT = 2**20  # bytes; a browser sends all the cookies of all the programs on this host
-STATUSES = {BadInput: 400, NameInUse: 409, Unfinished: 409, NoConnection: 503, StorageError: 507}
+STATUSES = {
+    BadInput: 400,
+    Unseen: 412,
+    NameInUse: 409,
+    Unfinished: 409,
+    NoConnection: 503,
+    StorageError: 507,
+}
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'"
@@ -32,7 +47,11 @@ HEADERS = {
 
 
 @asynccontextmanager
-async def serve(routes: list[web.RouteDef], options: WebOptions) -> AsyncIterator[str]:
+async def serve(
+    routes: list[web.RouteDef],
+    options: WebOptions,
+    before_response: Callable[[web.Request], Awaitable[None]],
+) -> AsyncIterator[str]:
     """Serve until the block ends, and yield the URL."""
     access, origins = Access(options), options.allow_origins
 
@@ -45,6 +64,7 @@ async def serve(routes: list[web.RouteDef], options: WebOptions) -> AsyncIterato
             return error_response(error)
 
     async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
+        await before_response(request)
         response.headers.extend(HEADERS)
         origin = request.headers.get("Origin", "")
         if origin in origins and request.method == "GET" and request.path.startswith("/api/"):
@@ -70,9 +90,10 @@ async def serve(routes: list[web.RouteDef], options: WebOptions) -> AsyncIterato
         await runner.cleanup()
 
 
-def error_response(error: RpsError) -> web.Response:
+def error_response(error: RpsError, was_sent: bool = False) -> web.Response:
     status = next(status for kind, status in STATUSES.items() if isinstance(error, kind))
-    return web.Response(status=status, text=str(error))
+    headers = {"X-Control-Sent": "true"} if was_sent or isinstance(error, Unconfirmed) else {}
+    return web.Response(status=status, text=str(error), headers=headers)
 
 
 async def _listen(runner: web.AppRunner, host: str, port: int) -> str:

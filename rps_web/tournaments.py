@@ -11,9 +11,8 @@ from rps_core.mqtt.link import Link
 from rps_core.protocol.topics import NAME
 from rps_live.viewing.leaderboard import Leaderboard
 from rps_live.viewing.tournament_view import TournamentView
-from rps_live.viewing.viewer import Viewer
 from rps_web.cached_log import CachedLog, Scoresheet, scoresheet_of
-from rps_web.guide_store import GuideStore
+from rps_web.keeper import Keeper
 from rps_web.views import logged_rounds
 
 RECONNECT_TIMEOUT = 3.0  # seconds that a request waits for a broker that is away
@@ -22,10 +21,10 @@ RANKING_SHARE = 0.05  # of the server's time, at most, is spent on ranking for t
 
 
 class Tournaments:
-    def __init__(self, viewer: Viewer, link: Link, store: GuideStore) -> None:
-        self.viewer, self.link, self.store = viewer, link, store
+    def __init__(self, viewer: Keeper, link: Link) -> None:
+        self.viewer, self.link, self.store = viewer, link, viewer.store
         self.only = viewer.name  # the one name that this server shows, if it was given `--name`
-        self._leaderboard = Leaderboard({})
+        self._leaderboard = Leaderboard(viewer)
         self._ranked_version: int | None = None
         self._rank_again_at = -math.inf
 
@@ -43,7 +42,7 @@ class Tournaments:
 
     async def open(self, name: str) -> TournamentView:
         """Wait until a name's state is certain."""
-        await self._wait_for(name, lambda: self.viewer.knows(name))
+        await self._wait_for(name, lambda: self.viewer.is_listed and self.viewer.knows(name))
         return self.track(name)
 
     async def open_existing(self, name: str) -> TournamentView:
@@ -82,17 +81,23 @@ class Tournaments:
     def last_sheet(self, name: str, view: TournamentView) -> Scoresheet | None:
         """The last result's rounds, from its kept guide, if the current run has no result."""
         result = None if view.result else view.previous
-        guide = self.store.record(name).guide_of(result) if result else None
-        return scoresheet_of(result.run, guide) if result and guide else None
+        kept = self.store.of(name).get(result.run) if result else None
+        return scoresheet_of(kept.record.run, kept.guide) if kept else None
+
+    async def wait_for_whole_list(self) -> None:
+        """Raise if the broker may have left tournaments out."""
+        await self.wait_for_broker(self.viewer.knows_all)
+        if self.viewer.may_be_short:
+            raise NoConnection(self.viewer.gaps)
 
     def leaderboard(self, fresh: bool = False) -> Leaderboard:
         """The ranking. Unless it must be `fresh`, that of thousands may be a moment old."""
         started = time.monotonic()
-        if self._ranked_version != self.viewer.tournaments.version and (
+        if self._ranked_version != self.viewer.version and (
             fresh or started >= self._rank_again_at
         ):
-            self._leaderboard = Leaderboard(self.viewer.tournaments)
-            self._ranked_version = self.viewer.tournaments.version
+            self._leaderboard = Leaderboard(self.viewer)
+            self._ranked_version = self.viewer.version
             self._rank_again_at = started + (time.monotonic() - started) / RANKING_SHARE
         return self._leaderboard
 

@@ -9,7 +9,6 @@ from typing import Any
 from aiohttp import web
 
 from rps_core.errors import BadInput
-from rps_live.viewing.leaderboard import LIMIT_NOTICE
 from rps_live.viewing.status_line import notice
 from rps_live.viewing.tournament_view import TournamentView
 from rps_web import views
@@ -92,13 +91,12 @@ class ViewRoutes:
         viewer, leaderboard = self._viewer, self._tournaments.leaderboard()
         view = self._tournaments.track(name) if name else TournamentView()
         own_name = [name] if name and view.state else []
-        records, view_of = self._store.records.items(), viewer.tournaments.get
-        resuming = [each for each, record in records if record.is_resuming(view_of(each))]
+        resuming = viewer.resuming
         listed = leaderboard.live.union(leaderboard.names[: views.SHOWN], own_name)
         board = self._board(name, view, last_result) if name and view.state else None
         is_about_run = board and "state" in board and name not in resuming
-        problem = self._options.saving_problem() or self._store.problem
-        not_kept = self._options.not_kept_notice(self._options.has_controls)
+        problem = viewer.broker_problem or self._store.saver.problem
+        not_kept = self._options.not_kept_notice
         return {
             "name": name,
             "only": self._tournaments.only,
@@ -107,7 +105,7 @@ class ViewRoutes:
             "controls_notice": controls_notice,
             "storage_notice": f"Saving is failing: {problem}" if problem else not_kept,
             "storage_failing": bool(problem),
-            "limit_notice": LIMIT_NOTICE if viewer.tournaments.overflowed else "",
+            "limit_notice": viewer.gaps and f"No ranks: {viewer.gaps}.",
             "known": viewer.knows(name or ""),
             "notice": notice(view if is_about_run else TournamentView(), viewer.connection),
             "total": len(leaderboard.names),
@@ -128,7 +126,7 @@ class ViewRoutes:
         if last_result and view.previous and sheet:
             return views.last_result_board(name, view.previous, sheet)
         whole_in_log = views.logged_rounds(view) == current.rounds and not cached.missing
-        can_replay = whole_in_log or current in self._store.record(name).guides
+        can_replay = whole_in_log or bool(self._store.find_guide(name, current))
         return views.board(name, view, cached) | {
             "can_replay": can_replay,
             "replay_hint": "" if can_replay else NO_GUIDE,

@@ -11,6 +11,9 @@ one of these happens first:
    that ends in `/end-of-replay`. The embedded broker answers with one message, after the retained
    messages of all earlier filters. To any other broker it is a topic on which nobody publishes.
 
+A replay of every tournament is long, and can stall on a slow link. So one more SUBSCRIBE follows
+it, whose SUBACK queues behind the replay, and the quiet period begins only after that.
+
 A fetch unsubscribes only after that, and nothing waits for an UNSUBACK.
 
 Like a role, this class does no I/O. It returns packets to send and events for the role, so the
@@ -21,8 +24,10 @@ import math
 from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import product
 
 from rps_core.protocol.role import Connection, Fetch, Fetched, Listen, Subscribed
+from rps_core.protocol.topics import topic_of
 
 END_OF_REPLAY = "end-of-replay"
 QUIET_PERIOD = 0.27  # seconds, plus a round trip; it allows for a replay that is 200 ms late
@@ -64,6 +69,7 @@ class Subscriptions:
     def __init__(self, prefix: str, filters: Sequence[str], marker: str, round_trip: float) -> None:
         self.forbidden: str | None = None  # one of the filters, if the broker refuses it
         self._prefix, self._filters, self._marker = prefix, filters, marker
+        self._trailer = f"{marker}/trailer"  # nobody publishes on it
         self._quiet_period = QUIET_PERIOD + round_trip
         self._granted_qos = 0
         self._users = Counter(filters)  # of each topic; the last one to leave unsubscribes
@@ -81,14 +87,16 @@ class Subscriptions:
         return self._start(None, self._filters, qos, now)
 
     def request(self, effect: Fetch | Listen, now: float) -> list[Output]:
-        channels = effect.channels if isinstance(effect, Fetch) else [effect.channel]
-        topics = [f"{self._prefix}/{effect.name}/{channel}" for channel in channels]
-        if isinstance(effect, Listen) and not effect.on:
-            return self._release(topics)
-        self._users.update(topics)
-        if isinstance(effect, Listen):
-            return [Subscribe(tuple(topics))]
-        return self._start(effect, topics, 0, now)
+        if isinstance(effect, Fetch):
+            names = filter(None, [effect.name, effect.then_of])
+            topics = [topic_of(self._prefix, *each) for each in product(names, effect.channels)]
+            self._users.update(topics)
+            return self._start(effect, topics, 0, now)
+        topic = topic_of(self._prefix, effect.name, effect.channel)
+        if not effect.on:
+            return self._release([topic])
+        self._users[topic] += 1
+        return [Subscribe((topic,))]
 
     def on_suback(self, packet: Subscribe, codes: Sequence[int], now: float) -> list[Output]:
         replay = next((each for each in self._replays if packet in each.unanswered), None)
@@ -96,7 +104,7 @@ class Subscriptions:
             return []
         replay.unanswered.remove(packet)
         refused = [topic for topic, code in zip(packet.topics, codes, strict=False) if code > 2]
-        if replay.fetch is None:
+        if replay.fetch is None and packet.topics != (self._trailer,):
             self._granted_qos = min([self._granted_qos, *codes])
             if refused and packet.qos:  # a NATS cluster that has lost a node refuses only QoS 1
                 self._granted_qos = 0
@@ -129,7 +137,7 @@ class Subscriptions:
         in_progress = False
         for replay in list(self._replays):
             # On a slow link, later replays queue behind this one, so their quiet is no absence.
-            in_progress |= replay.fetch is None or topic in replay.awaited
+            in_progress |= not replay.fetch or replay.fetch.name == "+" or topic in replay.awaited
             if in_progress and not replay.unanswered:
                 replay.deadline = now + self._quiet_period
             replay.awaited.discard(topic)
@@ -157,6 +165,8 @@ class Subscriptions:
         self, fetch: Fetch | None, topics: Sequence[str], qos: int, now: float
     ) -> list[Output]:
         packets = [Subscribe(some, qos) for some in _split(topics)]
+        if any(topic.startswith(f"{self._prefix}/+/") for topic in topics):
+            packets.append(Subscribe((self._trailer,)))
         replay = _Replay(fetch, topics, set(topics), list(packets), now + RESEND_AFTER)
         self._replays.append(replay)
         if fetch is None or self._broker_sends_marker:
@@ -169,7 +179,7 @@ class Subscriptions:
             return []
         self._replays.remove(replay)
         if replay.fetch is None:
-            return [Subscribed(self._granted_qos), Connection()]
+            return [Subscribed(self._granted_qos, self._broker_sends_marker), Connection()]
         return [*self._release(replay.topics), Fetched(replay.fetch)]
 
     def _release(self, topics: Sequence[str]) -> list[Output]:

@@ -104,7 +104,7 @@ class State(Sealed):
     without: tuple[RoleName, ...] = ()
     """The roles that the user runs. The built-in ones leave this run to them."""
     epoch: Count = 0
-    """One more than in the state that the producer found. If two compete, the higher wins."""
+    """Higher than in the state that the producer found. If two compete, the higher wins."""
     first_round_at: Measure | None = None
     """When the run's first round was published, in Unix seconds; null before that."""
 
@@ -120,13 +120,6 @@ class State(Sealed):
     def holds_name(self) -> bool:
         """Whether its producer still holds the lease on the name, so more heartbeats are due."""
         return not self.final or (self.loop and self.phase == "finished")
-
-    def precedes(self, epoch: int, started_at: float) -> bool:
-        """Whether its producer had the name before the one with this epoch and start.
-
-        Neither is proof by itself: clocks differ, and epochs begin again on an empty broker.
-        """
-        return self.epoch < epoch and self.started_at < started_at
 
     def confirms(self, result: "Result") -> bool:
         """Whether this state shows that the result is the true one of its run."""
@@ -275,4 +268,10 @@ class Status(Model):
     status: Literal["online", "offline"]
 
 
-Message = CheckedTotals | State | Round | Page | Score | Result | Control | Status
+class SavingProblem(Model):
+    """Why the embedded broker cannot save its retained messages. It is cleared once it can."""
+
+    cause: str
+
+
+Message = SavingProblem | CheckedTotals | State | Round | Page | Score | Result | Control | Status

@@ -34,8 +34,9 @@ CONNECTING = Connection(reason="connecting to the broker")  # before the link's 
 class Fetch:
     """Get the retained messages of these channels, by subscribing to them for a moment."""
 
-    name: str
+    name: str  # or "+" for every tournament
     channels: tuple[str, ...]
+    then_of: str | None = None  # a tournament whose same channels are fetched after those
 
 
 @dataclass(frozen=True)
@@ -56,9 +57,10 @@ class Fetched:
 
 @dataclass(frozen=True)
 class Subscribed:
-    """The QoS that the broker granted for the role's channels on this connection."""
+    """What this connection's first subscriptions have shown of the broker."""
 
-    qos: int
+    qos: int  # as granted for the role's channels
+    is_embedded: bool = False
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import math
 
 from rps_core.errors import NoConnection, RpsError, Unfinished
-from rps_core.protocol.role import Connection
+from rps_core.protocol.role import CONNECTING, Connection
 
 HEARTBEAT = 0.5  # seconds between a producer's states
 SILENCE = 3 * HEARTBEAT  # seconds without a heartbeat after which a producer is presumed dead
@@ -19,7 +19,9 @@ class Timeout:
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
         self.stalled = 0.0  # seconds since the last progress
+        self.link = CONNECTING
         self._counted_at = math.inf
+        self._connected_at, self._is_flapping = -math.inf, False
 
     @property
     def left(self) -> float:
@@ -28,6 +30,17 @@ class Timeout:
     @property
     def expired(self) -> bool:
         return self.left <= 0
+
+    def on_connection(self, link: Connection, now: float) -> None:
+        """The timeout begins again on reconnecting, unless the broker just keeps hanging up."""
+        if link.up:
+            self._connected_at = now
+            if not self._is_flapping:
+                self.reset()
+                self.pause()
+        elif self.link.up:
+            self._is_flapping = now - self._connected_at < HEARTBEAT
+        self.link = link
 
     def count(self, now: float) -> None:
         """Add the time since the last call. Time that the process spent suspended is left out."""
@@ -41,7 +54,7 @@ class Timeout:
     def reset(self) -> None:
         self.stalled = 0.0
 
-    def error(self, link: Connection, cause: str, kind: type[RpsError] = Unfinished) -> RpsError:
+    def error(self, cause: str, kind: type[RpsError] = Unfinished) -> RpsError:
         """The error for giving up. While the link is down, that is the only cause that is known."""
-        message = f"gave up after {self.seconds:g} s: {link.reason or cause}"
-        return kind(message) if link.up else NoConnection(message)
+        message = f"gave up after {self.seconds:g} s: {self.link.reason or cause}"
+        return kind(message) if self.link.up else NoConnection(message)

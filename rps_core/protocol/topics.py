@@ -17,6 +17,7 @@ from rps_core.protocol.messages import (
     Page,
     Result,
     Round,
+    SavingProblem,
     Score,
     State,
     Status,
@@ -26,6 +27,7 @@ from rps_core.protocol.rules import INTERPRETATIONS
 
 NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 EVERY = "@all"  # holds the status of roles that serve every tournament; no name can clash with it
+SAVING_PROBLEM = "$SYS/rps-live/saving-problem"  # a whole topic, under no prefix
 PAYLOAD_LIMIT = 64 * 1024
 SCORE_CHANNELS = tuple(f"score/{interpretation}" for interpretation in INTERPRETATIONS)
 
@@ -60,6 +62,10 @@ def page_channel(number: int) -> str:
     return f"log/{number}"
 
 
+def topic_of(prefix: str, name: str, channel: str) -> str:
+    return channel if channel == SAVING_PROBLEM else f"{prefix}/{name}/{channel}"
+
+
 def filters_for(prefix: str, name: str | None, channels: Sequence[str]) -> list[str]:
     """The topic filters for these channels of one tournament or, with no name, of all."""
     filters = [f"{prefix}/{name or '+'}/{channel}" for channel in channels]
@@ -73,7 +79,7 @@ def encode(prefix: str, envelope: Envelope) -> tuple[str, str]:
     if isinstance(message := envelope.message, Sealed):
         message = message.model_copy(update={"seal": seal_of(message.model_dump())})
     payload = "" if message is None else message.model_dump_json()
-    return f"{prefix}/{envelope.name}/{envelope.channel}", payload
+    return topic_of(prefix, envelope.name, envelope.channel), payload
 
 
 def decode(prefix: str, topic: str, payload: bytes, stored: bool) -> Envelope:
@@ -94,6 +100,8 @@ def decode(prefix: str, topic: str, payload: bytes, stored: bool) -> Envelope:
 
 @lru_cache(maxsize=256)
 def _parse_topic(prefix: str, topic: str) -> tuple[str, str, type[Message]]:
+    if topic == SAVING_PROBLEM:
+        return EVERY, topic, SavingProblem
     name, _, channel = topic.removeprefix(f"{prefix}/").partition("/")
     model = Page if channel.startswith("log/") else CHANNELS.get(channel)
     if model is None or not (NAME.fullmatch(name) or (name == EVERY and model is Status)):

@@ -1,28 +1,26 @@
 """The standings: every tournament, ranked by the sum of the two totals of its last result."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from rps_core.protocol.messages import Result
 from rps_core.protocol.rules import INTERPRETATIONS
 from rps_live.viewing.tournament_view import TournamentView
-from rps_live.viewing.view_table import MAX_TOURNAMENTS
-
-LIMIT_NOTICE = (
-    f"There are more than {MAX_TOURNAMENTS:,} tournaments. The oldest are not listed or ranked."
-)
+from rps_live.viewing.viewer import Viewer
 
 
 class Leaderboard:
     """The order and ranks of the tournaments at one moment. Equal sums share a rank.
 
     There are two rankings. `rank` compares current runs that have finished. `last_rank` compares
-    each name's last result, so a name keeps its place while it plays again.
+    each name's last result, so a name keeps its place while it plays again. There are
+    no ranks unless every tournament is known.
     """
 
-    def __init__(self, tournaments: Mapping[str, TournamentView]) -> None:
-        views = {name: view for name, view in tournaments.items() if view.state}
+    def __init__(self, viewer: Viewer) -> None:
+        self._is_ranked = viewer.is_listed and not viewer.gaps
+        views = {name: view for name, view in viewer.tournaments.items() if view.state}
         self._results = {name: (view.result, view.last_result) for name, view in views.items()}
         sums = {name: result_sum(last) for name, (_, last) in self._results.items() if last}
         self._sums = sorted(sums[name] for name, (result, _) in self._results.items() if result)
@@ -39,21 +37,21 @@ class Leaderboard:
 
     def is_current(self, name: str, view: TournamentView) -> bool:
         """Whether this ranking was made from the results that the tournament has now."""
-        return self._results.get(name) == (view.result, view.last_result)
+        return self._is_ranked and self._results.get(name) == (view.result, view.last_result)
 
     def entry(self, name: str, view: TournamentView) -> dict[str, Any]:
-        result, last = view.result, view.last_result
+        result, last = (view.result, view.last_result) if self._is_ranked else (None, None)
         return unranked_entry(name, view) | {
             "rank": result and _rank(result, self._sums),
             "last_rank": last and _rank(last, self._last_sums),
         }
 
 
-def entries(tournaments: Mapping[str, TournamentView]) -> Iterator[dict[str, Any]]:
+def entries(viewer: Viewer) -> Iterator[dict[str, Any]]:
     """What `rps standings --json` and `GET /api/tournaments` give."""
-    leaderboard = Leaderboard(tournaments)
+    leaderboard = Leaderboard(viewer)
     for name in leaderboard.names:
-        if (view := tournaments.get(name)) and view.state:  # it may be removed between two yields
+        if (view := viewer.tournaments.get(name)) and view.state:  # it may be removed meanwhile
             yield leaderboard.entry(name, view)
 
 

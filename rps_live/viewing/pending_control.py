@@ -14,7 +14,7 @@ from rps_core.protocol.timing import Timeout
 from rps_core.protocol.topics import Envelope
 from rps_live.viewing.tournament_view import TournamentView
 
-TIMEOUT = 3.0  # seconds, for someone who has pressed a button or a key
+TIMEOUT = 4.0  # seconds, for someone who has pressed a button or a key
 VALID_FOR = 0.8  # of the time left; the rest is for the confirmation to come back
 
 
@@ -50,6 +50,7 @@ class PendingControl:
         state, control = view.state, self.control
         if self.done:
             return []
+        self._timeout.link = link  # a reconnection must not extend the deadline
         self._timeout.count(now)
         self.deadline = now + self._timeout.left
         if state and (self._confirmed or state.control == control.id):
@@ -95,7 +96,7 @@ class PendingControl:
 
     def _timeout_error(self, view: TournamentView, link: Connection) -> RpsError:
         if not link.up:
-            return self._timeout.error(link, "")
+            return self._timeout.error("")
         if view.live and self._publishes >= 3 and not self.echoed:
             # The broker kept delivering heartbeats to us, and never our own control.
             return Unfinished("the producer did not confirm; may this login publish controls?")

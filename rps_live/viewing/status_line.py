@@ -27,7 +27,7 @@ def notice(view: TournamentView, connection: Connection) -> str:
     """What is wrong, if anything."""
     if not connection.up:
         return f"The broker is away ({printable(connection.reason or '')}). Reconnecting…"
-    if view.phase == "interrupted" and view.awaits_broker:
+    if view.phase == "unknown" and view.presence == "unreachable":
         return "The broker does not answer."
     if view.phase == "interrupted":
         return "No word from the producer. If it has died, playing the same guide resumes the run."

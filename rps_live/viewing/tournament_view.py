@@ -13,7 +13,8 @@ transitions of `presence`:
     any            another producer's state takes over                     unheard
     any            the link goes down                                      unheard
     gone           the link comes up                                       unheard
-    unheard, live  `SILENCE` without a sign of life, while the link is up  gone
+    not gone       `SILENCE` without a sign of life, while the link is up  gone
+    not gone       the same, while the broker has not answered a fetch     unreachable
 
 And these are the transitions of `result`, which only a new run or a cleared state otherwise resets:
 
@@ -34,7 +35,7 @@ from rps_live.viewing.run_view import RECENT, RunView
 
 MAX_PRODUCERS = 16  # whose repeated states it can recognize; beyond this the first is forgotten
 
-Presence = Literal["unheard", "live", "gone"]
+Presence = Literal["unheard", "live", "gone", "unreachable"]
 Online = dict[RoleName, bool]
 
 
@@ -52,7 +53,7 @@ class TournamentView:
         self.began_at = now  # when we first heard of the current run
         self.moved_at = -math.inf  # when we last heard that run score a new round
         self.beats: list[State] = []  # the last few heartbeats at the current pace
-        self.fetched_by_name = False  # on this connection
+        self.fetched_by_name = False  # whether a fetch has begun on this connection
         self.awaits_broker = False  # we asked for its retained messages, and nothing has come
         self._skips_old_run = skips_old_run
         self._current = RunView()
@@ -96,6 +97,9 @@ class TournamentView:
         if not (up and self.presence == "live"):  # silence during an outage proves nothing
             self.presence, self.heard_at = "unheard", now
 
+    def on_fetch_started(self) -> None:
+        self.fetched_by_name = self.awaits_broker = True
+
     def on_fetched(self) -> None:
         """The broker has delivered all of this tournament's retained messages."""
         self.awaits_broker = False
@@ -103,10 +107,11 @@ class TournamentView:
             self._current.recover_result(self.state)
 
     def check_silence(self, now: float) -> bool:
-        """Return whether the producer is gone from this moment."""
-        if is_newly_gone := self.presence != "gone" and now - self.heard_at >= SILENCE:
-            self.presence = "gone"
-        return is_newly_gone
+        """Return whether the presence has changed."""
+        before = self.presence
+        if before != "gone" and now - self.heard_at >= SILENCE:
+            self.presence = "unreachable" if self.awaits_broker else "gone"
+        return self.presence != before
 
     def _apply_state(self, state: State, stored: bool, now: float) -> None:
         last_sent_at = self._last_sent_at.get(state.producer)
@@ -242,7 +247,7 @@ class TournamentView:
     @property
     def away(self) -> list[str]:
         """The roles that a run in progress is missing, in words."""
-        if self.state is None or self.over or self.presence == "unheard":
+        if self.state is None or self.over or self.presence in ("unheard", "unreachable"):
             return []
         if self.presence == "gone":
             return [ROLES["producer"]]

@@ -20,7 +20,6 @@ class ViewTable(BoundedDict[str, TournamentView]):
         super().__init__(size, self._importance)
         self.in_use = OrderedDict[str, float]()  # when each name was last used, oldest first
         self.overflowed = False  # whether it has had to forget a tournament
-        self.version = 0  # rises whenever any tournament changes
         self.shared_roles: Online = {}  # the status of the roles that serve every tournament
         self.skips_old_runs = skips_old_runs
 
@@ -29,6 +28,10 @@ class ViewTable(BoundedDict[str, TournamentView]):
             view = TournamentView(now, self.shared_roles, self.skips_old_runs)
             self.overflowed |= any(evicted.state for evicted in self.keep(name, view))
         return view
+
+    def clear(self) -> None:
+        super().clear()
+        self.overflowed = False
 
     def use(self, name: str, now: float) -> TournamentView:
         self.in_use[name] = now

@@ -4,6 +4,7 @@ It passes each event to the part that needs it:
 
     ViewTable       a `TournamentView` for each tournament that it hears of
     NameFetcher     fetches the messages that its subscription may have missed
+    Listing         finds out whether it has heard of every tournament
     LogReader       reads one run's log, on request
     PendingControl  repeats one control until the producer confirms it
 
@@ -12,13 +13,11 @@ It publishes nothing but those controls, so a read-only login is enough to watch
 
 import math
 from collections.abc import Sequence
-from itertools import chain
 from typing import TypeVar
 
 from rps_core.errors import RpsError
 from rps_core.protocol.messages import Control, Page, Round, Score, State, Status
 from rps_core.protocol.role import (
-    CONNECTING,
     Connection,
     Effect,
     Event,
@@ -29,15 +28,20 @@ from rps_core.protocol.role import (
 )
 from rps_core.protocol.timing import Timeout
 from rps_core.protocol.topics import EVERY, SCORE_CHANNELS, Envelope
+from rps_live.viewing.listing import Listing
 from rps_live.viewing.log_reader import LogReader
-from rps_live.viewing.name_fetcher import NameFetcher
+from rps_live.viewing.name_fetcher import CHECK_EVERY, NameFetcher
 from rps_live.viewing.pending_control import PendingControl
 from rps_live.viewing.tournament_view import TournamentView
 from rps_live.viewing.view_table import MAX_TOURNAMENTS, ViewTable
 
 # A stock broker cuts a long replay short, so the most important channels come first.
 VIEWED = ("state", "result", *SCORE_CHANNELS, "previous", "status/+")
-CHECK_EVERY = 0.1  # seconds between checks for silent producers
+TOO_MANY = f"there are more than {MAX_TOURNAMENTS:,} tournaments, and the oldest are not listed"
+CUT_SHORT = (
+    "the broker may not have listed every tournament; on Mosquitto, set max_queued_messages "
+    "well above their number"
+)
 
 R = TypeVar("R", bound=LogReader)
 
@@ -57,25 +61,41 @@ class Viewer(Role):
         """With `new`, a run that is already over when it first connects counts as stale."""
         super().__init__(None, channels)
         self.name = name
-        self.connection = CONNECTING
         self.timeout = Timeout(timeout)
         self.tournaments = ViewTable(most, skips_old_runs=new)
+        self.version = 0  # rises whenever any tournament changes
+        self.is_listed = False  # whether it has fetched all that it can of every last result
+        self.may_be_short = False  # whether the broker may have left tournaments out
         self.log_readers: dict[str, LogReader] = {}
         self._fetcher = NameFetcher(self.tournaments, channels)
+        self._listing = Listing()
         self._controls: list[PendingControl] = []
         self._listening: set[tuple[str, str]] = set()  # name and channel
 
-    def track(self, name: str, now: float) -> TournamentView:
-        """Return one tournament's view, which is complete once `knows(name)` is true.
+    @property
+    def connection(self) -> Connection:
+        return self.timeout.link
 
-        This also marks the name as in use. To keep its view and its log, keep looking it up.
+    @property
+    def gaps(self) -> str:
+        """Why tournaments may be missing, so that none can be ranked; or "" if none is."""
+        return CUT_SHORT if self.may_be_short else TOO_MANY if self.tournaments.overflowed else ""
+
+    def track(self, name: str, now: float) -> TournamentView:
+        """Have a tournament fetched, and keep its view and its log for a while.
+
+        The view is complete once `knows(name)` is true. Call this again to keep it for longer.
         """
         view = self.tournaments.use(name, now)
-        self._fetcher.timed.add(name)
+        self._fetcher.time_silence(name)
         if self.name is None and not view.fetched_by_name and self.connection.up:
-            view.fetched_by_name = True
             self._fetcher.fetch_first(name)  # someone is waiting for it
         return view
+
+    def forget(self) -> None:
+        """Drop all that it has heard, so that it will show only what the broker says next."""
+        self.tournaments.clear()
+        self.version, self.is_listed = self.version + 1, False
 
     def read(self, name: str, kind: type[R]) -> R:
         """Start or continue to read the current run's log, for as long as the name is in use."""
@@ -91,15 +111,18 @@ class Viewer(Role):
         self._controls.append(pending)
         return pending
 
+    def is_fetching(self, name: str) -> bool:
+        return self._fetcher.awaits(name)
+
     def knows(self, name: str) -> bool:
         """Whether nothing more is awaited before that tournament's status can be reported."""
         view = self.tournaments.get(name)
         is_unsure = view is not None and view.phase == "unknown"
-        return self.connection.up and not self._fetcher.awaits(name) and not is_unsure
+        return self.connection.up and not self.is_fetching(name) and not is_unsure
 
     def knows_all(self) -> bool:
-        names = chain(self._fetcher.queued, self._fetcher.timed)
-        return self.connection.up and all(map(self.knows, names))
+        is_current = self.connection.up and self.is_listed
+        return is_current and all(map(self.knows, self._fetcher.unsettled))
 
     def is_progress(self, event: Event) -> bool:
         """Whether this event restarts the timeout."""
@@ -111,7 +134,7 @@ class Viewer(Role):
     def timeout_error(self) -> RpsError | None:
         """The error to end with once the timeout has expired, or None to go on waiting."""
         cause = f"nothing is playing under the name '{self.name}'"
-        return self.timeout.error(self.connection, cause)
+        return self.timeout.error(cause)
 
     def receive(self, event: Event, now: float) -> Sequence[Effect]:
         match event:
@@ -130,12 +153,14 @@ class Viewer(Role):
                 self._on_connection(event, now)
             case Fetched(fetch):
                 self._fetcher.on_fetched(fetch)
+                self.version += 1
         if isinstance(event, Connection | Fetched):
             for reader in self.log_readers.values():
                 reader.cursor.on_link_event(event)
         if self.is_progress(event):
             self.timeout.reset()
-        return self._advance_controls(now)  # any state may be the one that confirms a control
+        # Any state may be the one that confirms a control.
+        return [*self._listing.receive(event), *self._advance_controls(now)]
 
     def tick(self, now: float) -> Sequence[Effect]:
         self.wake_at = now + CHECK_EVERY
@@ -144,18 +169,26 @@ class Viewer(Role):
             self.fail(error)
         if not self.connection.up:
             return self._advance_controls(now)
-        if now - self._fetcher.checked_at >= CHECK_EVERY:
-            self._fetcher.check_silences(now)
-            self.tournaments.release_unused(now)
+        self.version += self._fetcher.check_silences(now)
+        self.tournaments.release_unused(now)
         controls = self._advance_controls(now)
-        return [*self._read_logs(now), *self._listen(), *controls, *self._fetcher.start_fetches()]
+        out: list[Effect] = [*self._read_logs(now), *self._listen(), *controls]
+        if self._listing.verdict:  # until then, more fetches would only fill the broker's queue
+            self.may_be_short = self._listing.verdict == "short"
+            out += self._fetcher.start_fetches()
+            if self._fetcher.is_idle and not self.is_listed:
+                self.version, self.is_listed = self.version + 1, True
+        return out
 
     def _apply(self, envelope: Envelope, now: float) -> None:
         name = envelope.name
         view = self.tournaments.view(name, now)
         view.apply(envelope, now)
-        self.tournaments.version += 1
-        self._fetcher.timed.add(name)
+        self.version += 1
+        self._fetcher.time_silence(name)
+        self._update_reader(name, view)
+
+    def _update_reader(self, name: str, view: TournamentView) -> None:
         if reader := self.log_readers.get(name):
             reader.follow(view)
             if reader.displaced:
@@ -165,13 +198,20 @@ class Viewer(Role):
         views = self.tournaments
         if self.connection.up:  # a run that is found after an outage may have begun during it
             views.skips_old_runs = False
-        self.connection, self._listening = connection, set()
-        views.version += 1
+        self.timeout.on_connection(connection, now)
+        self.version, self._listening = self.version + 1, set()
+        if not connection.up:
+            self._listing = Listing()
         for view in views.values():
             view.on_connection(connection.up, views.skips_old_runs, now)
-        self._fetcher.on_connection()
+        self._fetcher.on_connection(self._lacks_messages)
         for name in list(views.in_use):
-            self.track(name, now)
+            self._update_reader(name, self.track(name, now))
+
+    def _lacks_messages(self, view: TournamentView) -> bool:
+        """A long replay may have been cut short before the result or `previous` of this name."""
+        is_long = self._listing.verdict is None
+        return view.result_is_missing or (is_long and view.last_result is None)
 
     def _read_logs(self, now: float) -> list[Fetch]:
         fetches = []

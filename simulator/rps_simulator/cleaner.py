@@ -10,39 +10,47 @@ from collections.abc import Sequence
 from rps_core.errors import NameInUse, NoConnection
 from rps_core.protocol.cursor import pages_for
 from rps_core.protocol.messages import State, Status
-from rps_core.protocol.role import CONNECTING, Connection, Effect, Event, Role
+from rps_core.protocol.role import Connection, Effect, Event, Role
 from rps_core.protocol.timing import HEARTBEAT, SILENCE, Timeout
 from rps_core.protocol.topics import RETAINED, Envelope
 from rps_simulator.guide import Guide
+from rps_simulator.lease import MayTake, other_run
 from rps_simulator.log_writer import LogWriter
 
-NOT_CONFIRMED = "the broker did not confirm the removal; it may be slow, or its ACL may forbid this"
+NOT_CONFIRMED = "the broker did not confirm it; it may be slow, or its ACL may forbid this"
 
 
 class Cleaner(Role):
     """When it is `done`, `error` is None if the tournament is gone."""
 
-    def __init__(self, name: str, timeout: float) -> None:
+    def __init__(self, name: str, timeout: float, may_take: MayTake = lambda state: True) -> None:
         super().__init__(None, [*RETAINED, "control"])  # someone may have retained a control
         self.name = name
         self.cleared = 0  # messages other than pages
         self.log_writer = LogWriter(name, "none", Guide(b""))
-        self._timeout, self._link = Timeout(timeout), CONNECTING
+        self.has_begun = False  # whether it has published anything
+        self._timeout, self._may_take = Timeout(timeout), may_take
         self._retained: set[str] = set()  # channels that are still to be cleared
         self._online: set[str] = set()  # status channels of running roles, which must stay
         self._clearing = False
         self._listen_for = 0.0  # seconds
         self._clear_at = math.inf
 
+    @property
+    def has_cleared(self) -> bool:
+        """Whether nothing is left, except perhaps pages of the log."""
+        return self._clearing and not self._retained
+
     def receive(self, event: Event, now: float) -> Sequence[Effect]:
         match event:
             case Connection():
-                self._link = event
+                self._timeout.on_connection(event, now)
                 if event.up:
                     self._clearing, self._clear_at = False, now + self._listen_for
-                    self._timeout.reset()
             case Envelope(message=State(holds_name=True), stored=False):
                 self.fail(NameInUse(f"'{self.name}' is still playing: stop it first"))
+            case Envelope(message=State() as state) if not self._may_take(state):
+                self.fail(other_run(self.name))
             case Envelope(message=Status(status="online")):
                 self._online.add(event.channel)
             case Envelope(message=None) if self._clearing and event.channel in self._retained:
@@ -60,23 +68,23 @@ class Cleaner(Role):
         return [] if self.done else self.log_writer.receive(event, now)
 
     def tick(self, now: float) -> Sequence[Effect]:
-        if self._clearing and not self._retained and self.log_writer.verified:
+        if self.has_cleared and self.log_writer.verified:
             self.done = True
         if self.done:
             return []
         self.wake_at = now + min(HEARTBEAT, self._timeout.left)
         out: list[Effect] = []
-        if self._link.up and not self._clearing:
+        if self._timeout.link.up and not self._clearing:
             if now < self._clear_at:
                 self.wake_at = self._clear_at
                 return []
-            self._clearing = True
+            self._clearing = self.has_begun = True
             self._timeout.pause()  # listening was no stall
             channels = [each for each in self.channels if each not in self._online]
             out += [Envelope(self.name, each, None) for each in channels]
         self._timeout.count(now)
         if self._timeout.expired:
-            self.fail(self._timeout.error(self._link, NOT_CONFIRMED, NoConnection))
+            self.fail(self._timeout.error(NOT_CONFIRMED, NoConnection))
         elif self._clearing:
             out += self.log_writer.tick(now)
             self.wake_at = min(self.wake_at, self.log_writer.wake_at)

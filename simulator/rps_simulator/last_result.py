@@ -3,25 +3,23 @@
 Only a result that its run's state confirms is copied. Any other is just cleared.
 """
 
-from rps_core.errors import NameInUse
+from rps_core.errors import Unseen
 from rps_core.protocol.messages import Result, State
 from rps_core.protocol.topics import Envelope
 from rps_core.text import count_of
 
 
-class OtherResult(NameInUse):
-    """A guide may not take a name whose last result has other totals, unless the user says so."""
-
-    def __init__(self, name: str, last: Result, advice: str) -> None:
-        super().__init__(
-            f"'{name}' holds the result of another guide (move {last.move.total}, outcome "
-            f"{last.outcome.total}, in {count_of(last.rounds, 'round')}): {advice}"
-        )
+def other_result(name: str, last: Result, advice: str) -> Unseen:
+    return Unseen(
+        f"'{name}' holds the result of another guide (move {last.move.total}, outcome "
+        f"{last.outcome.total}, in {count_of(last.rounds, 'round')}): {advice}"
+    )
 
 
 class LastResult:
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, name: str, kept: Result | None) -> None:
+        """`kept` is the last result by the caller's own records, which the broker may have lost."""
+        self._name, self._kept = name, kept
         self._state: State | None = None
         self._claim: Result | None = None
         self.previous: Result | None = None  # what `previous` held when we came
@@ -35,7 +33,8 @@ class LastResult:
     def value(self) -> Result | None:
         """The result by which the standings rank the name."""
         from_state = self._state and self._state.finished_result({})
-        return self.confirmed or from_state or self.previous
+        known = filter(None, [self.confirmed or from_state or self.previous, self._kept])
+        return max(known, key=lambda result: result.finished_at or 0, default=None)
 
     def note(self, message: State | Result) -> None:
         """Take note of a message of an earlier run. Nothing displaces a confirmed result."""
@@ -47,7 +46,7 @@ class LastResult:
             self._claim = message
 
     def replace(self, state: State, result: Result) -> None:
-        self._state, self._claim = state, result
+        self._state, self._claim, self._kept = state, result, None
 
     def move(self) -> list[Envelope]:
         result = self.value

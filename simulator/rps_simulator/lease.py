@@ -7,22 +7,30 @@ then hears the other, and the one that started later gives way.
 """
 
 import math
+from collections.abc import Callable
 from typing import Literal
 
-from rps_core.errors import NameInUse
+from rps_core.errors import NameInUse, Unseen
 from rps_core.protocol.messages import State
 from rps_core.protocol.timing import SILENCE
+from rps_simulator.checkpoint import Checkpoint
+
+MayTake = Callable[[State | None], bool]  # whether a role may act on a name with this state
+
+
+def other_run(name: str) -> Unseen:
+    return Unseen(f"that is no longer the current run of '{name}'")
 
 
 class Lease:
-    def __init__(self, name: str, producer: str) -> None:
+    def __init__(self, name: str, producer: str, checkpoint: Checkpoint | None) -> None:
         self.status: Literal["unconnected", "listening", "held", "lost"] = "unconnected"
         self.producer = producer
         self.epoch, self.started_at = 0, 0.0  # once it is held; the second is in Unix seconds
         self.free_at = math.inf  # while listening: when the old lease expires
         self.old_state: State | None = None  # what the name's last producer left on the broker
         self.echoed = False  # whether the broker has ever delivered our own state back to us
-        self.name = name
+        self.name, self._checkpoint = name, checkpoint
         self.rival: State | None = None  # the last live state of another producer, once it is held
 
     @property
@@ -35,12 +43,14 @@ class Lease:
         """Call it once the retained state has arrived. Its producer may still be alive."""
         if self.status in ("unconnected", "listening"):
             self.status = "listening"
-            self.free_at = now + SILENCE if self.old_state and self.old_state.holds_name else now
+            is_held = self.old_state and self._holds_name(self.old_state)
+            self.free_at = now + SILENCE if is_held else now
 
     def acquire(self, now: float, wall_time: float) -> bool:
         if self.status == "listening" and now >= self.free_at:
             self.status, self.started_at = "held", wall_time
-            self.epoch = 1 + (self.old_state.epoch if self.old_state else 0)
+            found = self.old_state.epoch if self.old_state else 0
+            self.epoch = 1 + max(found, self._checkpoint.least_epoch if self._checkpoint else 0)
         return self.status == "held"
 
     def on_state(self, state: State, stored: bool, is_connected: bool) -> None:
@@ -51,10 +61,14 @@ class Lease:
             came_meanwhile = stored and not is_connected and self._began_later(state)
             if came_meanwhile or (not stored and self._must_give_way_to(state)):
                 self.status = "lost"
-        elif stored or not state.holds_name:
+        elif stored or not self._holds_name(state):
             self.old_state = state
         elif not self._is_duplicate(state):
             self.status = "lost"
+
+    def _holds_name(self, state: State) -> bool:
+        """A run that ours has displaced once cannot hold the name against it."""
+        return state.holds_name and not (self._checkpoint and self._checkpoint.has_displaced(state))
 
     def _is_duplicate(self, state: State) -> bool:
         """Whether it is a late copy of a heartbeat that the old state has superseded."""

@@ -25,10 +25,11 @@ from rps_core.protocol.messages import Result, RoleName, State
 from rps_core.protocol.role import Connection, Effect, Event, Role
 from rps_core.protocol.timing import HEARTBEAT, WINDOW
 from rps_core.protocol.topics import SCORE_CHANNELS, Envelope
+from rps_simulator.checkpoint import Checkpoint
 from rps_simulator.guide import Guide
 from rps_simulator.heartbeat import Heartbeat
-from rps_simulator.last_result import LastResult, OtherResult
-from rps_simulator.lease import Lease
+from rps_simulator.last_result import LastResult, other_result
+from rps_simulator.lease import Lease, MayTake, other_run
 from rps_simulator.pace import Controls, Pace
 from rps_simulator.run import Run
 from rps_simulator.stage import Acquiring, Resting, Stage, Yielding
@@ -56,8 +57,8 @@ class Producer(Role):
         timeout: float,
         loop: bool = False,
         replace: bool = False,
-        new_run: str | None = None,
-        resume_run: str | None = None,
+        checkpoint: Checkpoint | None = None,
+        may_take: MayTake = lambda state: True,
         stop_reason: str | None = None,
         own_roles: Collection[RoleName] = (),
         window: Callable[[], int] = lambda: WINDOW,
@@ -68,9 +69,8 @@ class Producer(Role):
 
         Args:
             replace: Take the name even if its last result has other totals.
-            new_run: Start a run with this id, in place of any other.
-            resume_run: Only resume the run with this id. If that is not the broker's unfinished
-                run, end without publishing.
+            checkpoint: Play this very run, from where it had got to.
+            may_take: If this refuses the state that it finds, it ends without publishing.
             stop_reason: If its link is closed first, stop the run with this reason. Without one,
                 the run is left to be resumed.
             own_roles: The roles that the user runs in place of the built-in ones.
@@ -79,12 +79,14 @@ class Producer(Role):
         self.id, self.name = new_id(), name
         self.ending: Result | RpsError | None = None
         self._guide, self._pace, self._window, self._new_id = guide, pace, window, new_id
-        self._new_run, self._resume_run, self._stop_reason = new_run, resume_run, stop_reason
-        self._lease, self._watchdog = Lease(name, self.id), Watchdog(timeout, own_roles)
+        self._checkpoint, self._may_take, self._replace = checkpoint, may_take, replace
+        self._stop_reason = stop_reason
+        self._lease = Lease(name, self.id, checkpoint)
+        self._watchdog = Watchdog(timeout, own_roles)
         self._heartbeat = Heartbeat(
             self._lease, Controls(self.id, pace), loop, own_roles, wall_clock
         )
-        self._last_result, self._replace = LastResult(name), replace
+        self._last_result = LastResult(name, checkpoint.previous if checkpoint else None)
         self._stage: Stage = Acquiring(self._lease, self._watchdog)
 
     @property
@@ -128,7 +130,7 @@ class Producer(Role):
         out: Sequence[Effect] = []
         if self._watchdog.timeout.expired:
             out = self._stage.give_up()
-        elif self._watchdog.link.up:
+        elif self._watchdog.is_connected:
             self._advance_stage(now)
             out = self._stage.tick(now)
             self.wake_at = min(self.wake_at, self._stage.wake_at)
@@ -177,23 +179,27 @@ class Producer(Role):
                 self._begin(Stream(self._guide, self._new_id()), old_rounds=finished.sent)
 
     def _begin_first_run(self, old: State | None) -> None:
-        guide, wanted = self._guide, self._new_run or self._resume_run
-        if old:
+        guide, checkpoint = self._guide, self._checkpoint
+        if old and not (checkpoint and checkpoint.run == old.run):
             self._last_result.note(old)
-        if old and wanted in (None, old.run) and self._can_resume(old):
-            log.info("resuming run %s at round %s", old.run, f"{old.sent:,}")
-            self._pace.paused |= old.phase == "paused" and not wanted
+        if checkpoint:
+            stream = Stream.at(guide, checkpoint)
+        elif old and self._can_resume(old):
             stream = Stream(guide, old.run)
-            stream.continue_from(old.sent, old.scored, old.elapsed, old.first_round_at)
-            self._begin(stream)
-        elif self._resume_run or (old and old.run == wanted):
-            self._stage.stop(Unfinished(f"run {wanted} needs no resuming"))
-        elif (last := self._last_result.value) and not (
-            self._replace or last.agrees_with(guide.verdict())
-        ):
-            self._stage.stop(OtherResult(self.name, last, ADVICE))
+            self._pace.paused |= old.phase == "paused"
         else:
-            self._begin(Stream(guide, wanted or self._new_id()), old.sent if old else 0)
+            stream = Stream(guide, self._new_id())
+        last = self._last_result.value
+        if not self._may_take(old):
+            self._stage.stop(other_run(self.name))
+        elif old and old.run == stream.run:
+            stream.continue_from(old)
+            log.info("resuming run %s at round %s", stream.run, f"{stream.sent:,}")
+            self._begin(stream)
+        elif last and not (self._replace or last.agrees_with(guide.verdict())):
+            self._stage.stop(other_result(self.name, last, ADVICE))
+        else:
+            self._begin(stream, old.sent if old else 0)
 
     def _can_resume(self, old: State) -> bool:
         """Whether the run on the broker is an unfinished run of this guide."""
@@ -204,19 +210,26 @@ class Producer(Role):
     def _begin(self, stream: Stream, old_rounds: int = 0) -> None:
         heartbeat, watchdog, last_result = self._heartbeat, self._watchdog, self._last_result
         self._stage = Run(
-            stream, heartbeat, watchdog, last_result, self.junk, self._window, old_rounds
+            stream,
+            heartbeat,
+            watchdog,
+            last_result,
+            self.junk,
+            self._window,
+            old_rounds,
+            self._checkpoint,
         )
 
     def _on_state(self, state: State, stored: bool, now: float) -> None:
         lease = self._lease
-        lease.on_state(state, stored, self._watchdog.link.up)
-        if lease.status == "lost" and not (lease.epoch and self._watchdog.link.up):
+        lease.on_state(state, stored, self._watchdog.is_connected)
+        if lease.status == "lost" and not (lease.epoch and self._watchdog.is_connected):
             self.done, self.ending = True, lease.error  # none of our messages is on its way
         elif lease.status == "lost" and not isinstance(self._stage, Yielding):
             self._stage = Yielding(lease, self._watchdog, now)
 
     def _on_connection(self, connection: Connection, now: float) -> None:
-        self._watchdog.link = connection
+        self._watchdog.timeout.on_connection(connection, now)
         self._pace.restart(now)
         self._heartbeat.send_by(now)
         if connection.up:

@@ -10,6 +10,7 @@ from rps_core.protocol.role import Connection, Effect, Event, Invalid, Junk
 from rps_core.protocol.topics import Envelope
 from rps_core.text import count_of, printable
 from rps_simulator.checker import Checker, Mismatch
+from rps_simulator.checkpoint import Checkpoint
 from rps_simulator.heartbeat import SOON, Heartbeat
 from rps_simulator.last_result import LastResult
 from rps_simulator.log_writer import LogWriter
@@ -36,6 +37,7 @@ class Run(Stage):
         junk: Junk,
         window: Callable[[], int],
         old_rounds: int,
+        checkpoint: Checkpoint | None,
     ) -> None:
         """`old_rounds` is the length of the log that an earlier run left under the name."""
         super().__init__(watchdog)
@@ -45,7 +47,8 @@ class Run(Stage):
         self._name, self._pace = heartbeat.lease.name, heartbeat.controls.pace
         self._log_writer = LogWriter(self._name, stream.run, stream.guide, stream.sent)
         self._checker = Checker(stream.guide, stream.sent)
-        self._result: Result | None = None  # once it is verified; the next tick ends the run
+        self._result = checkpoint and checkpoint.result  # once it is verified
+        self._was_stopped = checkpoint is not None and checkpoint.stopped
         self._retain_check: RetainCheck | None = None
         self._old_rounds: int | None = old_rounds  # None once the old run has been replaced
         self._warned_of_log = False
@@ -64,7 +67,7 @@ class Run(Stage):
 
     def advance_clock(self, now: float) -> None:
         watchdog, paused = self.watchdog, self.phase == "paused"
-        held_up = not paused and (not watchdog.link.up or bool(self._awaited()))
+        held_up = not paused and (not watchdog.is_connected or bool(self._awaited()))
         seconds = watchdog.advance(now, held_up)
         if not paused or self.stream.scored < self._pace.skip_to:
             self.stream.add_time(seconds)
@@ -108,10 +111,12 @@ class Run(Stage):
         return self._log_writer.receive(event, now)
 
     def tick(self, now: float) -> Sequence[Effect]:
-        if self._result and not self._retain_check:
-            return self._check_retained_or_finish(self._result)
         stream, log_writer, heartbeat = self.stream, self._log_writer, self._heartbeat
         out: list[Effect] = [*self._replace_old_run(now)]
+        if self._was_stopped:
+            return [*out, *self.stop(Unfinished(STOPPED_BY_CONTROL))]
+        if self._result and self.phase == "ended" and not self._retain_check:
+            return [*out, *self._check_retained_or_finish(self._result)]
         room = 0 if self._checker.suspect else stream.room(self._window())
         if probe := self._next_probe():
             room = min(room, max(0, probe - stream.sent))

@@ -27,7 +27,7 @@ class Stage(ABC):
 
     def advance_clock(self, now: float) -> None:
         """Count the time since the last call. Outside a run, only an outage holds a producer up."""
-        self.watchdog.advance(now, held_up=not self.watchdog.link.up)
+        self.watchdog.advance(now, held_up=not self.watchdog.is_connected)
 
     @abstractmethod
     def receive(self, event: Event, now: float) -> Sequence[Effect]: ...

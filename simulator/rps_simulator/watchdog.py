@@ -6,7 +6,6 @@ from collections.abc import Collection
 
 from rps_core.errors import NoConnection, RpsError
 from rps_core.protocol.messages import ROLES, RoleName
-from rps_core.protocol.role import CONNECTING
 from rps_core.protocol.timing import SILENCE, Timeout
 
 BLAME_AFTER = 2.0  # seconds without progress before it names the roles that the run waits for
@@ -17,12 +16,16 @@ log = logging.getLogger("rps")
 class Watchdog:
     def __init__(self, timeout: float, own_roles: Collection[RoleName]) -> None:
         """`own_roles` are those that the user runs, so no built-in one is suggested for them."""
-        self.timeout, self.link = Timeout(timeout), CONNECTING
+        self.timeout = Timeout(timeout)
         self.faults: dict[RoleName, str] = {}  # each role's first wrong or refused message
         self._own_roles = own_roles
         self._now = math.inf
         self._problems: dict[RoleName, tuple[str, float]] = {}  # and when each was last seen
         self._logged = ""
+
+    @property
+    def is_connected(self) -> bool:
+        return self.timeout.link.up
 
     def advance(self, now: float, held_up: bool) -> float:
         """Count the time since the last call, and return it."""
@@ -56,8 +59,8 @@ class Watchdog:
         self, broker_fault: str | None = None, awaited: tuple[RoleName, ...] = ()
     ) -> RpsError:
         if broker_fault:
-            return self.timeout.error(self.link, broker_fault, NoConnection)
-        return self.timeout.error(self.link, self._explain(awaited))
+            return self.timeout.error(broker_fault, NoConnection)
+        return self.timeout.error(self._explain(awaited))
 
     def _problem(self, role: RoleName) -> str | None:
         problem, seen_at = self._problems.get(role, (None, -math.inf))

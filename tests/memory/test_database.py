@@ -1,11 +1,9 @@
 """A `Database` has stored what it said it has, whatever happens to its file."""
 
 import os
-import shutil
 import sqlite3
-import subprocess
 import threading
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing
 
 import pytest
 
@@ -90,19 +88,14 @@ def replace_with_copy(path, content):
     path.with_name("copy").replace(path)
 
 
-def overwrite(path, content):
-    path.write_bytes(content)
-    os.utime(path, (0, 0))  # as `cp -p` does; two writes in one tick of the clock look alike
-
-
-@pytest.mark.parametrize("change", [replace_with_copy, overwrite, lambda path, _: path.unlink()])
-async def test_a_file_that_another_program_changed_is_reported_and_left_alone(folder, change):
+@pytest.mark.parametrize("change", [replace_with_copy, lambda path, _: path.unlink()])
+async def test_a_file_that_another_program_replaced_is_reported_and_left_alone(folder, change):
     path = folder / NOTES.file_name
     older = path.read_bytes()
     database = Database(folder, NOTES)
     await database.run(add("second"))
     change(path, older)
-    with pytest.raises(StorageError, match="another program changed"):
+    with pytest.raises(StorageError, match="another program replaced"):
         await database.run(add("third"))
     with pytest.raises(StorageError, match="may lack the latest changes"), database:
         pass
@@ -115,7 +108,7 @@ async def test_a_replacement_during_a_transaction_is_reported(folder):
         replace_with_copy(folder / NOTES.file_name, (folder / NOTES.file_name).read_bytes())
 
     database = Database(folder, NOTES)
-    with pytest.raises(StorageError, match="another program changed"):
+    with pytest.raises(StorageError, match="another program replaced"):
         await database.run(add_and_replace)
     with pytest.raises(StorageError), database:
         pass
@@ -133,36 +126,16 @@ def delete_all_but_first(connection):
     connection.execute("DELETE FROM notes WHERE text IS NOT 'first'")
 
 
-@pytest.fixture
-def small_disk(tmp_path):
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", tmp_path]).returncode:
-        pytest.skip("only root can mount a small disk")
-    yield tmp_path
-    subprocess.run(["umount", "--lazy", tmp_path], check=True)
+async def test_a_new_timestamp_is_no_reason_to_stop(folder):
+    with Database(folder, NOTES) as database:
+        os.utime(folder / NOTES.file_name, (1, 1))
+        await database.run(add("second"))
+    assert await stored(folder) == [("first",), ("second",)]
 
 
-@pytest.mark.parametrize("restart", [False, True])
-async def test_deleting_frees_a_full_disk(small_disk, restart):
-    def fill():
-        with suppress(OSError), (small_disk / "other").open("ab") as other:
-            other.write(bytes(2**21))
-
-    with ExitStack() as stack:
-        database = stack.enter_context(Database(small_disk, NOTES))
+async def test_only_the_user_can_read_what_is_created(tmp_path):
+    with Database(tmp_path / "a" / "b", NOTES) as database:
         await database.run(add("first"))
-        for _ in range(1000):
-            await database.run(add("x" * 1000))
-        if restart:
-            stack.close()
-        fill()
-        if restart:
-            database = stack.enter_context(Database(small_disk, NOTES))
-        with pytest.raises(StorageError, match="disk is full"):
-            await database.run(add("x" * 100_000))
-        assert len(await database.run(read)) == 1001
-        await database.run(delete_all_but_first)
-        assert shutil.disk_usage(small_disk).free > 900_000
-        await database.run(add("x" * 100_000))
-        mode = await database.run(lambda it: it.execute("PRAGMA journal_mode").fetchone())
-        assert mode == ("delete",)
-    assert await stored(small_disk) == [("first",), ("x" * 100_000,)]
+        modes = {path.name: path.stat().st_mode & 0o777 for path in tmp_path.glob("a/**/*")}
+    assert modes == {"b": 0o700, "notes.sqlite3": 0o600, "notes.sqlite3-journal": 0o600}
+    assert (tmp_path / "a").stat().st_mode & 0o777 == 0o700

@@ -1,18 +1,19 @@
-"""A `Saver` says truly how far the broker's messages are on the disk."""
+"""A `Saver` loses no change, and the embedded broker's says when it cannot save."""
 
 import asyncio
 import json
 import sqlite3
-import time
+import threading
 
 import pytest
 from rig import until
 
 from rps_broker import persistence
-from rps_broker.persistence import Saver
 from rps_broker.retained import Retained, RetainedMessages
+from rps_core import storage
 from rps_core.protocol.messages import State
-from rps_core.protocol.topics import Envelope, encode
+from rps_core.protocol.topics import SAVING_PROBLEM, Envelope, encode
+from rps_core.storage import Database, Saver
 
 FIRST, SECOND = Retained("a", b"first", 1), Retained("b", b"second", 0)
 PAUSED = json.loads(
@@ -22,53 +23,66 @@ PAUSED = json.loads(
 )
 
 
-@pytest.fixture
-def saver(tmp_path, monkeypatch):
-    monkeypatch.setattr(persistence, "SAVE_INTERVAL", 0.01)
-    monkeypatch.setattr(persistence, "RETRY_INTERVAL", 0.01)
-    return Saver(tmp_path)
+def saving(folder, messages):
+    def publish(topic, payload, qos, retain):
+        messages.put(Retained(topic, payload, qos))
+
+    return persistence.saving(folder, messages, publish)
 
 
-async def caught_up(saver):
-    now = time.time()
-    await asyncio.to_thread(until, lambda: saver.saved_at() > now)
+async def test_a_change_that_is_made_during_a_save_is_saved_next():
+    written, is_writing, may_finish = [], threading.Event(), threading.Event()
+
+    def write(connection, changes):
+        is_writing.set()
+        may_finish.wait()
+        written.append(changes)
+
+    with Database(None, persistence.BROKER_FILE) as database:
+        saver = Saver(database, write)
+        saver.note("key", "old")
+        first_save = asyncio.create_task(saver.save())
+        await asyncio.to_thread(is_writing.wait)
+        saver.note("key", "new")
+        may_finish.set()
+        await first_save
+        await saver.save()
+        await saver.save()
+    assert written == [{"key": "old"}, {"key": "new"}]
 
 
-async def test_saved_at_advances_when_idle_and_stands_still_while_saves_fail(saver, monkeypatch):
-    attempts = []
+async def test_a_failing_save_is_reported_and_tried_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(storage, "RETRY_INTERVAL", 0.01)
+    save, is_failing = persistence._save, True
 
-    def refuse(changes, connection):
-        attempts.append(changes)
-        raise sqlite3.OperationalError("disk I/O error")
+    def refuse(connection, changes):
+        if is_failing:
+            raise sqlite3.OperationalError("disk I/O error")
+        save(connection, changes)
 
-    async with saver.saving(messages := RetainedMessages()):
-        await caught_up(saver)
-        await caught_up(saver)
-        with monkeypatch.context() as patch:
-            patch.setattr(persistence, "_save", refuse)
-            accepted_at = time.time()
-            messages.put(FIRST)
-            await asyncio.to_thread(until, lambda: len(attempts) > 4)
-            assert saver.problem() == "cannot write to broker.sqlite3: disk I/O error"
-            assert saver.saved_at() <= accepted_at
-        await caught_up(saver)
-        assert saver.problem() is None
+    monkeypatch.setattr(persistence, "_save", refuse)
+    async with saving(tmp_path, messages := RetainedMessages()):
+        messages.put(FIRST)
+        [report] = await asyncio.to_thread(until, lambda: messages.matching(SAVING_PROBLEM))
+        assert json.loads(report.payload) == {
+            "cause": "cannot write to broker.sqlite3: disk I/O error"
+        }
+        is_failing = False
+        await asyncio.to_thread(until, lambda: not messages.matching(SAVING_PROBLEM))
         messages.put(SECOND)
-    async with saver.saving(messages := RetainedMessages()):
+    async with saving(tmp_path, messages := RetainedMessages()):
         assert sorted(messages.matching("#")) == [FIRST, SECOND]
 
 
-async def test_a_heartbeat_is_written_only_if_more_than_its_time_has_changed(saver, tmp_path):
-    async def file_after(**changes):
-        state = State.model_validate_json(json.dumps(PAUSED | changes))
-        messages.put(
-            Retained("rps/cup/state", encode("rps", Envelope("cup", "state", state))[1].encode(), 1)
-        )
-        await caught_up(saver)
-        return (tmp_path / "broker.sqlite3").read_bytes()
-
-    async with saver.saving(messages := RetainedMessages()):
-        first = await file_after(sent_at=1.5)
-        assert await file_after(sent_at=2.25) == first
-        assert b'"sent":1' in await file_after(sent_at=3.0, sent=1)
-        assert b'"control":"c1"' in await file_after(sent_at=4.0, sent=1, control="c1")
+@pytest.mark.parametrize(
+    ("change", "is_written"), [({}, False), ({"sent": 1}, True), ({"control": "c1"}, True)]
+)
+async def test_a_heartbeat_is_written_only_if_more_than_its_time_has_changed(
+    tmp_path, change, is_written
+):
+    for changes in {"sent_at": 1.5}, {"sent_at": 2.25} | change:
+        async with saving(tmp_path, messages := RetainedMessages()):
+            state = State.model_validate_json(json.dumps(PAUSED | changes))
+            topic, payload = encode("rps", Envelope("cup", "state", state))
+            messages.put(Retained(topic, payload.encode(), 1))
+    assert (b'"sent_at":2.25' in (tmp_path / "broker.sqlite3").read_bytes()) == is_written

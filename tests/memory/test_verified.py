@@ -51,7 +51,7 @@ def test_a_wrong_reporter_alone_gives_no_result_and_no_rank():
     sim.producer(LINES)
     assert results_shown(sim, view, 5) == set()
     assert any(sim.messages("result"))
-    [entry] = entries(viewer.tournaments)
+    [entry] = entries(viewer)
     assert (entry["phase"], entry["rank"], entry["last_rank"]) == ("failed", None, None)
 
 
@@ -129,7 +129,7 @@ def test_a_restarted_scorer_does_not_adopt_a_wrong_retained_score():
 
 
 def assert_only_true_scores_are_shown(viewer):
-    [entry], view = entries(viewer.tournaments), viewer.tournaments["default"]
+    [entry], view = entries(viewer), viewer.tournaments["default"]
     truth = running(LINES, "move")
     assert entry["move_total"] == truth[entry["scored"]][0]
     assert row(vars(view.totals("move"))) == truth[entry["scored"]]

@@ -241,7 +241,8 @@ def test_a_silent_broker_is_not_blamed_on_the_producer():
     sim.run(1)
     sim.lose(lambda envelope, to: True)
     sim.replay = Replay(sends_marker=False, drops_suback=lambda: True)
-    assert sim.run(2, until=lambda: view.phase == "interrupted")
+    assert not sim.run(20, until=lambda: view.phase == "interrupted")
+    assert (view.phase, view.live) == ("unknown", False)
     assert notice(view, viewer.connection) == "The broker does not answer."
 
 
