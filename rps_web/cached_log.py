@@ -7,6 +7,7 @@ from rps_core.protocol.role import Junk
 from rps_core.protocol.rules import INTERPRETATIONS, Codes, Interpretation, RunningTotals, Totals
 from rps_live.rows import Row, rows_after
 from rps_live.viewing.log_reader import LogReader
+from rps_live.viewing.tournament_view import TournamentView
 from rps_simulator.guide import Guide
 
 POINTS = 500  # in one line of the chart, however long the guide
@@ -49,6 +50,10 @@ class CachedLog(LogReader):
     def __init__(self, name: str, state: State, junk: Junk) -> None:
         super().__init__(name, state, junk)
         self.sheet = Scoresheet(state.run, state.rounds, self.codes)
+
+    def reached(self, view: TournamentView) -> int:
+        """The last round that is both scored and read."""
+        return min(view.progress, len(self.codes))
 
 
 @functools.lru_cache(16)

@@ -1,12 +1,13 @@
-"""The race: the live tournaments and those that finished beside them, ranked after the same round.
+"""The race: the runs that play side by side, ranked after the same round.
 
-Runs drift apart, so their latest scores cannot be compared. The totals come from each run's log
-instead, at the round that the slowest has reached. docs/scoreboard.md gives the rules.
+Its members follow from retained messages, so a restart keeps them. Runs drift apart, so their
+totals come from their logs, at the round of the slowest. docs/scoreboard.md gives the rules.
 """
 
 import heapq
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+import math
+from collections.abc import Collection, Mapping
+from typing import Any
 
 from rps_live.viewing.tournament_view import TournamentView
 from rps_live.viewing.viewer import Viewer
@@ -16,34 +17,46 @@ WAITS_FOR = 10.0  # seconds of the others' play for which the race waits for a r
 MAX_FINISHED = 50  # finished runs that stay in the race
 
 
-class Racer(NamedTuple):
-    view: TournamentView
-    log: CachedLog
-
-    @property
-    def reached(self) -> int:
-        return min(self.view.progress, len(self.log.codes))
-
-    def is_awaited(self, others_moved_at: float) -> bool:
-        """Whether the race must not go past the round that this run has reached."""
-        view, log = self
-        if self.reached == log.state.rounds or log.cursor.fetcher.exhausted:
-            return False
-        is_moving = view.phase in ("playing", "finished") and not view.away
-        return is_moving or view.moved_at >= others_moved_at - WAITS_FOR
-
-
-def rank(viewer: Viewer, now: float) -> tuple[int, dict[str, dict[str, Any]]]:
-    """The race's round, and each racer's standing: best first, and empty if it is not that far."""
-    racers = {
-        name: Racer(viewer.track(name, now), viewer.read(name, CachedLog))
-        for name in sorted(_racing(viewer.tournaments))
+def members(tournaments: Mapping[str, TournamentView], resuming: Collection[str] = ()) -> set[str]:
+    """The runs that may be playing, and the latest heat: the runs whose playing times overlap."""
+    unfinished = {
+        name: view.state.started_at
+        for name, view in tournaments.items()
+        if view.state and (view.live or name in resuming or view.phase == "unknown")
     }
-    number = _round([each for each in racers.values() if not each.view.loops] or [*racers.values()])
+    times = [
+        (_played_until(view, began_at), began_at, name)
+        for name, view in tournaments.items()
+        if (name in unfinished or view.result) and not view.loops
+        if view.state and (began_at := view.state.first_round_at)
+    ]
+    heat: dict[str, float] = {}  # when each member began
+    for until, began_at, name in heapq.nlargest(len(unfinished) + MAX_FINISHED, times):
+        if not heat or until >= min(heat.values()):
+            heat[name] = began_at
+    # A heat that is over stays until the next guide is added, so that its final round is seen.
+    stays = len(heat) > 1 and max(times)[0] > max(unfinished.values(), default=0)
+    return {*unfinished, *heat} if stays or unfinished.keys() & heat else {*unfinished}
+
+
+def _played_until(view: TournamentView, began_at: float) -> float:
+    """A paused run counts only its time of play, or a forgotten one would join all later heats."""
+    assert view.state is not None
+    if view.result and view.result.finished_at:
+        return view.result.finished_at
+    return math.inf if view.live and view.phase != "paused" else began_at + view.state.elapsed
+
+
+def rank(
+    viewer: Viewer, names: Collection[str], now: float
+) -> tuple[int, dict[str, dict[str, Any]]]:
+    """The race's round, and each racer's standing: best first, and empty if it is not that far."""
+    racers = {name: (viewer.track(name, now), viewer.read(name, CachedLog)) for name in names}
+    number = _round([each for each in racers.values() if not each[0].loops] or [*racers.values()])
     totals = {
-        name: each.log.sheet.totals_after(last)
-        for name, each in racers.items()
-        if each.reached >= (last := min(number, each.log.state.rounds))
+        name: log.sheet.totals_after(last)
+        for name, (view, log) in racers.items()
+        if 0 < (last := min(number, log.state.rounds)) <= log.reached(view)
     }
     sums = {name: each.move.total + each.outcome.total for name, each in totals.items()}
     best_first = sorted(sums.values(), reverse=True)
@@ -52,31 +65,21 @@ def rank(viewer: Viewer, now: float) -> tuple[int, dict[str, dict[str, Any]]]:
             "place": 1 + best_first.index(sums[name]),
             "leader": sums[name] == best_first[0] > best_first[-1],
             "gap": sums[name] - best_first[0],
-            "running_sum": sums[name],
             "move_total": totals[name].move.total,
             "outcome_total": totals[name].outcome.total,
         }
-        for name in sorted(sums, key=sums.__getitem__, reverse=True)
+        for name in sorted(sums, key=lambda name: (-sums[name], name))
     }
-    return number, ranked | {name: {} for name in racers if name not in ranked}
+    return number, ranked | {name: {} for name in sorted(racers) if name not in ranked}
 
 
-def _round(racers: list[Racer]) -> int:
-    moved_at = max((each.view.moved_at for each in racers), default=0)
-    awaited = [each.reached for each in racers if each.is_awaited(moved_at)]
-    return min(awaited) if awaited else max((each.reached for each in racers), default=0)
-
-
-def _racing(tournaments: Mapping[str, TournamentView]) -> dict[str, TournamentView]:
-    """The live tournaments, and each finished one that played while another racer did."""
-    racing = {name: view for name, view in tournaments.items() if view.live}
-    finished = [name for name, view in tournaments.items() if view.result and not view.live]
-    for name in heapq.nlargest(MAX_FINISHED, finished, lambda name: tournaments[name].moved_at):
-        if any(_overlaps(tournaments[name], rival) for rival in racing.values() if not rival.loops):
-            racing[name] = tournaments[name]
-    return racing
-
-
-def _overlaps(finished: TournamentView, rival: TournamentView) -> bool:
-    rival_last_active_at = max(rival.began_at, rival.moved_at)
-    return rival.began_at <= finished.moved_at and finished.began_at <= rival_last_active_at
+def _round(racers: list[tuple[TournamentView, CachedLog]]) -> int:
+    """The round of the slowest racer that can go on, and that moves or has moved lately."""
+    lately = max((view.moved_at for view, _ in racers), default=0) - WAITS_FOR
+    awaited = [
+        log.reached(view)
+        for view, log in racers
+        if log.reached(view) < log.state.rounds and not log.cursor.fetcher.exhausted
+        if (view.phase in ("playing", "finished") and not view.away) or view.moved_at >= lately
+    ]
+    return min(awaited, default=max((log.reached(view) for view, log in racers), default=0))

@@ -3,6 +3,8 @@
 import asyncio
 import json
 import math
+from collections.abc import AsyncIterator
+from typing import Any
 
 from aiohttp import web
 
@@ -15,6 +17,7 @@ from rps_web.cached_log import Scoresheet
 from rps_web.tournaments import Tournaments, wants_last_result
 
 ENTRIES_PER_TURN = 200  # of the event loop
+STANDINGS_HEADER = "rank,name,phase,move_total,outcome_total,sum,rounds\n"
 
 
 class ReadRoutes:
@@ -23,20 +26,28 @@ class ReadRoutes:
             web.get("/api/tournaments", self._list),
             web.get("/api/tournaments/{name}", self._one),
             web.get("/api/tournaments/{name}/rounds.csv", self._csv),
+            web.get("/standings.csv", self._standings),
             web.get("/round/{name}/{round}", self._round),
         ]
         self._tournaments = tournaments
 
     async def _list(self, request: web.Request) -> web.Response:
+        texts = [json.dumps(entry) async for entry in self._entries()]
+        gaps = self._tournaments.viewer.gaps
+        headers = {"X-Limit-Notice": gaps} if gaps else {}
+        return web.json_response(text=f"[{', '.join(texts)}]", headers=headers)
+
+    async def _standings(self, request: web.Request) -> web.Response:
+        lines = [_standings_line(entry) async for entry in self._entries()]
+        return web.Response(text=STANDINGS_HEADER + "".join(lines), content_type="text/csv")
+
+    async def _entries(self) -> AsyncIterator[dict[str, Any]]:
         viewer = self._tournaments.viewer
         await self._tournaments.wait_for_whole_list()
-        headers = {"X-Limit-Notice": viewer.gaps} if viewer.gaps else {}
-        texts = []
-        for entry in entries(viewer):
-            texts.append(json.dumps(entry))
-            if len(texts) % ENTRIES_PER_TURN == 0:
+        for number, entry in enumerate(entries(viewer), 1):
+            yield entry
+            if number % ENTRIES_PER_TURN == 0:
                 await asyncio.sleep(0)  # a long list must not delay the producers' heartbeats
-        return web.json_response(text=f"[{', '.join(texts)}]", headers=headers)
 
     async def _one(self, request: web.Request) -> web.Response:
         name = self._tournaments.name_in(request)
@@ -78,3 +89,12 @@ class ReadRoutes:
         if sheet := self._tournaments.last_sheet(name, view):
             return sheet
         raise web.HTTPNotFound(text=f"this server has no guide for a finished run of '{name}'")
+
+
+def _standings_line(entry: dict[str, Any]) -> str:
+    """A name's last result. The apostrophe keeps a spreadsheet from reading `-A1` as a formula."""
+    name, numbers = f"'{entry['name']}" if entry["name"][0] == "-" else entry["name"], ",,,"
+    if last := entry["last_result"]:
+        move, outcome = last["move"]["total"], last["outcome"]["total"]
+        numbers = f"{move},{outcome},{move + outcome},{last['rounds']}"
+    return f"{entry['last_rank'] or ''},{name},{entry['phase']},{numbers}\n"

@@ -28,25 +28,21 @@ def details(view: TournamentView) -> dict[str, Any]:
 
 
 def board(name: str, view: TournamentView, cached: CachedLog) -> dict[str, Any]:
-    shown = min(view.progress, len(cached.codes))
+    shown = cached.reached(view)
     is_level = shown >= min(view.progress, logged_rounds(view))
     log = "level" if is_level else "missing" if cached.missing else "reading"
-    facts = {"facts": status_line(view)}
-    return (
-        unranked_entry(name, view) | details(view) | facts | _rounds(name, cached.sheet, shown, log)
-    )
+    totals = {each: (own := view.totals(each)) and own.model_dump() for each in INTERPRETATIONS}
+    entry = unranked_entry(name, view) | details(view)
+    return entry | _rounds(name, cached.sheet, shown, log) | totals | {"facts": status_line(view)}
 
 
-def last_result_board(name: str, result: Result, sheet: Scoresheet) -> dict[str, Any]:
+def last_result_board(name: str, result: Result, sheet: Scoresheet | None) -> dict[str, Any]:
     """The board of a run that a later one has replaced. The broker no longer has its state."""
-    return _rounds(name, sheet, result.rounds, "level") | {
-        "name": name,
-        "phase": "finished",
-        "rounds": result.rounds,
-        "scored": result.rounds,
-        "result": result.model_dump(),
-        "facts": [f"Round {result.rounds:,} of {result.rounds:,}"],
-    }
+    sheet = sheet or Scoresheet(result.run, result.rounds, b"")
+    rounds = _rounds(name, sheet, len(sheet.codes), "level" if sheet.codes else "not kept")
+    facts = [f"Round {result.rounds:,} of {result.rounds:,}"]
+    entry = {"name": name, "phase": "finished", "scored": result.rounds, "facts": facts}
+    return result.model_dump() | entry | rounds | {"result": result.model_dump()}
 
 
 def _rounds(name: str, sheet: Scoresheet, shown: int, log: str) -> dict[str, Any]:
@@ -73,9 +69,9 @@ def logged_rounds(view: TournamentView) -> int:
     return view.beats[0].scored if view.live else view.state.sent
 
 
-def standings(leaderboard: Leaderboard, viewer: Viewer) -> dict[str, Any]:
+def standings(leaderboard: Leaderboard, viewer: Viewer, racing: set[str]) -> dict[str, Any]:
     """The racers in their order, and then the best of the rest."""
-    number, racers = race.rank(viewer, time.monotonic())
+    number, racers = race.rank(viewer, racing, time.monotonic())
     rows = [
         _row(leaderboard, name, view) | {"racing": name in racers} | racers.get(name, {})
         for name in dict.fromkeys([*racers, *leaderboard.names[:SHOWN]])

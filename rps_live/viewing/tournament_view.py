@@ -50,7 +50,6 @@ class TournamentView:
         self.state: State | None = None
         self.presence: Presence = "unheard"  # of the producer
         self.heard_at = now  # its last sign of life, or when we began to listen
-        self.began_at = now  # when we first heard of the current run
         self.moved_at = -math.inf  # when we last heard that run score a new round
         self.beats: list[State] = []  # the last few heartbeats at the current pace
         self.fetched_by_name = False  # whether a fetch has begun on this connection
@@ -135,7 +134,7 @@ class TournamentView:
             # Its producer moves this result to `previous`, unless the broker has lost it.
             self._keep_as_previous_if_later(self.result)
         if state.run != self._current.run:
-            self.began_at, self.moved_at = now, -math.inf
+            self.moved_at = -math.inf
         self.state, self._current = state, self._find(state.run)
 
     def _gives_way_to(self, new: State, current: State, stored: bool, is_advancing: bool) -> bool:

@@ -14,19 +14,9 @@ export function navigate(address) {
   dispatchEvent(new PopStateEvent("popstate"));
 }
 
-let arrival = null; // what existed when `/` was opened; null once the address is settled
-
-// The address that `/` should become, or null to stay. `/` becomes the board that the server chose, or
-// the standings if several are playing. Guides that start together arrive one by one, so a board
-// that was chosen while nothing was playing still gives way to the standings until it is touched.
-export function automaticAddress(view, isFormInUse) {
-  const { standings, name, lastResult } = currentAddress();
-  if (lastResult && view.board?.state && view.board.result) return `?name=${name}`; // they are the same run now
-  const isBare = !standings && !name;
-  if (isBare && view.known) arrival ??= { wasEmpty: !view.tournaments.length, wasIdle: !view.live.length };
-  const several = (arrival?.wasEmpty ? view.tournaments : view.live).length > 1;
-  if (isBare && view.name) return several || isFormInUse ? "?standings" : `?name=${view.name}`;
-  return name && several && arrival?.wasIdle ? "?standings" : null;
+// `/` shows whatever is live until a field or a button is used. Then what is on the screen gets its
+// own address, as a new entry in the history, so that Back returns to `/`.
+export function stopFollowing(view) {
+  const { standings, name } = currentAddress();
+  if (!standings && !name) history.pushState(null, "", view.name ? `?name=${view.name}` : "?standings");
 }
-
-for (const event of ["pointerdown", "keydown", "popstate"]) addEventListener(event, () => (arrival = null));

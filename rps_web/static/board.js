@@ -1,12 +1,13 @@
 // Draws one tournament: its progress, and a card with the totals and last rounds of each interpretation.
 
+import { currentAddress } from "./address.js";
 import { showChart } from "./chart.js";
-import { $, cloneTemplate, element, setText, setTextOrHide } from "./dom.js";
+import { $, cloneTemplate, element, setText } from "./dom.js";
 import { count, number, versus } from "./format.js";
 import { INTERPRETATIONS, isLooping, playIn, showsLastResult } from "./game.js";
 
 const HANDS = { rock: "✊", paper: "✋", scissors: "✌️" };
-const NO_SCORE = { round: 0, total: 0, opponent_total: 0, wins: 0, draws: 0, losses: 0 };
+const NO_SCORE = { total: 0, opponent_total: 0, wins: 0, draws: 0, losses: 0 };
 const TILES = 5;
 
 for (const interpretation of INTERPRETATIONS) $(`#${interpretation}`).append(cloneTemplate("#card"));
@@ -22,7 +23,7 @@ export function showBoard(board) {
   for (const interpretation of INTERPRETATIONS) showCard(board, interpretation);
   // A loop keeps its last report on the screen, so that the controls do not move between runs.
   const reported = board.result ?? (isLooping(board) ? board.previous : null);
-  setTextOrHide($("#delivery"), reported ? deliveryReport(reported.delivery, !board.result) : "");
+  setText($("#delivery"), reported ? deliveryReport(reported.delivery, !board.result) : "");
   fitTotals({ reset: board.run !== runOnScreen });
   runOnScreen = board.run;
   showChart(board);
@@ -30,8 +31,9 @@ export function showBoard(board) {
 
 // The link between a run that did not finish and the last one under its name that did.
 function showOtherRun(board) {
-  $("#to-last-result").hidden = !board.last_result_chart || Boolean(board.result) || isLooping(board);
+  $("#to-last-result").hidden = !board.previous || Boolean(board.result) || isLooping(board);
   $("#to-last-result").href = `?name=${board.name}&result=last`;
+  $("#no-last-result").hidden = !currentAddress().lastResult || Boolean(board.result);
   $("#to-current-run").hidden = !showsLastResult(board);
   $("#to-current-run a").href = `?name=${board.name}`;
 }
@@ -39,10 +41,11 @@ function showOtherRun(board) {
 function showCard(board, interpretation) {
   const card = $(`#${interpretation}`);
   const final = board.result?.[interpretation];
-  const score = final ? { ...final, round: board.rounds } : (board.scores[interpretation] ?? NO_SCORE);
+  const score = board[interpretation] ?? NO_SCORE;
+  const round = score.wins + score.draws + score.losses;
   const lead = score.total - score.opponent_total;
-  const plays = recentPlays(board, interpretation, score.round);
-  const latest = plays[0]?.round === score.round ? plays[0] : null;
+  const plays = recentPlays(board, interpretation, round);
+  const latest = plays[0]?.round === round ? plays[0] : null;
   setText($(".player", card), board.player);
   setText($(".total", card), number(score.total));
   setText($(".opponent-total", card), number(score.opponent_total));
@@ -56,7 +59,7 @@ function showCard(board, interpretation) {
   const record = Object.entries({ won: score.wins, drawn: score.draws, lost: score.losses });
   setText($(".record", card), record.map(([word, rounds]) => `${number(rounds)}\u00a0${word}`).join(" · "));
   $(".recent", card).replaceChildren(...plays.map(tile));
-  setTextOrHide($(".previous", card), board.previous ? previousRun(board.previous, interpretation) : "");
+  setText($(".previous", card), board.previous ? previousRun(board.previous, interpretation) : "");
 }
 
 // The last rounds up to `round`, newest first. A card shows its own scorer's round, but the rows from

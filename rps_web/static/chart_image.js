@@ -1,7 +1,7 @@
 // Saves a board's chart as a PNG file, with the totals at its last round.
 
 import { download, element } from "./dom.js";
-import { number, signed, versus } from "./format.js";
+import { number, withLead } from "./format.js";
 import { INTERPRETATIONS, LABELS, playIn } from "./game.js";
 import { colour, plot, svgElement } from "./plot.js";
 
@@ -21,8 +21,7 @@ function drawing(board) {
   const text = (x, line, fill, words, weight = "normal") =>
     svgElement("text", { x, y: (0.4 + 1.5 * line) * REM, fill: colour(fill), "font-weight": weight }, words);
   const totals = INTERPRETATIONS.map((interpretation, column) => {
-    const { total, opponent_total } = playIn(row, interpretation);
-    const words = `${LABELS[interpretation]}: ${versus(total, opponent_total)}, lead ${signed(total - opponent_total)}`;
+    const words = `${LABELS[interpretation]}: ${withLead(playIn(row, interpretation))}`;
     return text(REM + (column * WIDTH) / 2, 3, interpretation, words, "bold");
   });
   const svg = svgElement("svg", { width: WIDTH, height: HEIGHT, "font-family": "sans-serif", "font-size": REM });

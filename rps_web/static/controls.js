@@ -1,6 +1,6 @@
 // The buttons that steer the tournament on the screen.
 
-import { $, setTextOrHide } from "./dom.js";
+import { $, setText } from "./dom.js";
 import { hasEnded, isOver } from "./game.js";
 import { withReply } from "./reply.js";
 import { postJson } from "./server.js";
@@ -11,13 +11,13 @@ const VALID_FOR = 4;
 let board;
 
 export function showControls(view) {
-  // A value that was typed for one producer is not meant for the next.
-  if (view.board.state?.producer !== board?.state?.producer) {
+  // A value that was typed for one run is not meant for the next.
+  if (view.board.name !== board?.name || hasEnded(view.board)) {
     for (const form of $("#controls").querySelectorAll("form")) form.reset();
   }
   board = view.board;
   $("#controls").hidden = !view.controls || hasEnded(board) || board.phase === "resuming";
-  setTextOrHide($("#controls-notice"), view.controls_notice);
+  setText($("#controls-notice"), view.controls_notice);
   // Pause and Resume are two buttons, not a toggle, so that a second press by anyone changes nothing.
   $("#pause").classList.toggle("main", board.phase !== "paused");
   $("#resume").classList.toggle("main", board.phase === "paused");
@@ -48,7 +48,9 @@ for (const action of ["rate", "skip-to"]) {
   const form = $(`#${action}`);
   form.onsubmit = async (event) => {
     event.preventDefault();
-    if (await send($("button", form), action, form.elements.value.valueAsNumber)) form.reset();
+    const typed = $("input", form).valueAsNumber;
+    const isConfirmed = await send($("button", form), action, typed);
+    if (isConfirmed && $("input", form).valueAsNumber === typed) form.reset(); // newer typing is kept
   };
 }
 

@@ -3,14 +3,9 @@
 export const $ = (selector, within = document) => within.querySelector(selector);
 export const cloneTemplate = (selector) => $(selector).content.cloneNode(true);
 
-// Leaves unchanged text alone, so that screen readers do not repeat it.
+// Leaves unchanged text alone, so that screen readers do not repeat it. An empty paragraph is hidden.
 export function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
-}
-
-export function setTextOrHide(node, text) {
-  setText(node, text);
-  node.hidden = !text;
 }
 
 export function element(tag, ...children) {
@@ -27,18 +22,18 @@ export function download(fileName, blob) {
 
 // The `disabled` attribute is never used: it drops the focus, and Firefox keeps it across a reload.
 export const setDisabled = (node, disabled) => node.setAttribute("aria-disabled", disabled);
-export const isDisabled = (node) => node.getAttribute("aria-disabled") === "true";
+const isDisabled = (node) => node.getAttribute("aria-disabled") === "true";
 
-// Runs `job` with the buttons disabled. It does nothing if they are disabled already.
-export async function whileDisabled(buttons, job) {
-  if (buttons.some(isDisabled)) return;
-  for (const button of buttons) setDisabled(button, true);
-  try {
-    await job();
-  } finally {
-    for (const button of buttons) setDisabled(button, false);
-  }
+// A click does nothing if its target is disabled. Nor does the second half of a double click, if the
+// first half has brought something else under the pointer.
+let lastClicked;
+function filterClick(event) {
+  if (event.detail === 1) lastClicked = event.target;
+  if (!isDisabled(event.target) && (event.detail < 2 || event.target === lastClicked)) return;
+  event.preventDefault();
+  event.stopImmediatePropagation();
 }
+addEventListener("click", filterClick, { capture: true });
 
 // Runs `update` without losing the keyboard focus. If the focused element is hidden or removed, the
 // focus goes to the section around it. A button would be pressed by a key meant for the old one.

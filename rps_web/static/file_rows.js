@@ -1,12 +1,14 @@
 // The upload form's list of chosen files. Each row holds a file and the name to play it under.
 
-import { $, cloneTemplate, element, isDisabled, keepingFocus, setDisabled, setText, setTextOrHide } from "./dom.js";
+import { $, cloneTemplate, element, keepingFocus, setDisabled, setText } from "./dom.js";
+import { RequestError } from "./server.js";
 
 const SIZE_LIMIT = 8 * 2 ** 20; // the server's limit, checked here so that the file is not sent first
 
 export const fileRows = []; // in the order shown
 
-class FileRow {
+// Different people's guides often have the same file name, so a file always gets a row of its own.
+export class FileRow {
   constructor(file, name) {
     this.isNameFixed = Boolean(name); // until it is, the form may choose another name
     this.node = cloneTemplate("#file-row").firstElementChild;
@@ -17,21 +19,23 @@ class FileRow {
     this.setFile(file);
     this.input.oninput = () => {
       this.isNameFixed = true;
-      setTextOrHide(this.error, "");
+      setText(this.error, "");
     };
-    $(".remove", this.node).onclick = ({ target }) => isDisabled(target) || this.remove();
+    $(".remove", this.node).onclick = () => this.remove();
     const picker = Object.assign(element("input"), { type: "file" });
     picker.onchange = () => {
       this.setFile(picker.files[0]);
       picker.value = ""; // otherwise choosing the same file again is no change
     };
     $(".replace", this.node).onclick = () => picker.click();
+    fileRows.push(this);
+    $("#files").append(this.node);
   }
 
   setFile(file) {
     this.file = file;
     setText($("span", this.node), file.name);
-    setTextOrHide(this.error, "");
+    setText(this.error, "");
   }
 
   get name() {
@@ -42,20 +46,18 @@ class FileRow {
     return this.node.isConnected;
   }
 
-  // The row that is being sent cannot be changed. One that is still there afterwards was refused,
-  // and may need a corrected file.
+  // The row that is being sent cannot be changed.
   setSending(isSending) {
     this.input.readOnly = isSending;
     setDisabled($(".remove", this.node), isSending);
-    $(".replace", this.node).hidden = isSending;
   }
 
   // A browser refuses to read a file that changed after it was chosen. Inside `fetch`, that would
   // look like a network failure, so the file is read first.
   async read() {
-    if (this.file.size > SIZE_LIMIT) throw new Error("larger than the limit of 8 MiB");
+    if (this.file.size > SIZE_LIMIT) throw new RequestError("larger than the limit of 8 MiB", 413);
     return this.file.arrayBuffer().catch(() => {
-      throw new Error("this file has changed or moved since it was chosen, so replace it");
+      throw new RequestError("this file has changed or moved since it was chosen, so replace it", 400);
     });
   }
 
@@ -63,11 +65,4 @@ class FileRow {
     fileRows.splice(fileRows.indexOf(this), 1);
     keepingFocus(() => this.node.remove());
   }
-}
-
-// Different people's guides often have the same file name, so a file always gets a row of its own.
-export function addFileRow(file, name) {
-  const row = new FileRow(file, name);
-  fileRows.push(row);
-  $("#files").append(row.node);
 }

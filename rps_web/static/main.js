@@ -1,17 +1,18 @@
 // The scoreboard's entry point. It polls `/view` for whatever the address names, and hands each
 // answer to the modules that draw it: one tournament's board, or the standings and the upload form.
 
-import { automaticAddress, currentAddress, navigate } from "./address.js";
+import { currentAddress, navigate, stopFollowing } from "./address.js";
 import { showBoard } from "./board.js";
 import { showControls } from "./controls.js";
-import { $, keepingFocus, setText, setTextOrHide } from "./dom.js";
-import { withQuotes } from "./format.js";
+import { saveCsv } from "./csv_links.js";
+import { $, keepingFocus, setText } from "./dom.js";
+import { asLines } from "./format.js";
 import { isOver } from "./game.js";
-import { showReplay } from "./replay.js";
+import { NO_UPLOADS, showReplay } from "./replay.js";
 import { expireFailure, hideReply } from "./reply.js";
 import { request, RequestError } from "./server.js";
 import { showStandings } from "./standings.js";
-import { expireOutageErrors, focusUploadForm, isFormInUse, showUploadForm } from "./upload.js";
+import { expireOutageErrors, focusUploadForm, showUploadForm } from "./upload.js";
 
 const SERVER_AWAY = "The scoreboard's server is away. Reconnecting…";
 const POLL_MS = { board: 100, race: 200, idle: 400, retry: 1000 };
@@ -25,15 +26,13 @@ let formRequested = false;
 async function poll() {
   const thisVisit = ++visit;
   hideReply();
-  show({ ...view, known: false, board: null, standings: null, refusal: null });
+  show({ ...view, name: currentAddress().name, known: false, board: null, standings: null, refusal: null });
   while (thisVisit === visit) {
-    const fresh = await request(viewUrl()).then(markResuming).catch(viewAfterError);
-    if (thisVisit !== visit) return;
-    const address = !fresh.failed && automaticAddress(fresh, isFormInUse());
-    if (address) {
-      history.replaceState(null, "", address);
-      continue;
-    }
+    const { search } = location;
+    const fresh = await request(`view${search}`).then(markResuming).catch(viewAfterError);
+    if (thisVisit !== visit || search !== location.search) continue;
+    const isSameRun = currentAddress().lastResult && fresh.board?.state && fresh.board.result;
+    if (isSameRun) history.replaceState(null, "", `?name=${fresh.name}`); // so that Play again leads to the next
     show(fresh);
     await new Promise((resolve) => setTimeout(resolve, pollInterval()));
   }
@@ -41,15 +40,9 @@ async function poll() {
 
 function startPolling() {
   poll().catch((error) => {
-    setTextOrHide($("#notice"), `The scoreboard's script has failed, and nothing here is updated. Reload the page. (${error})`);
+    setText($("#notice"), `The scoreboard's script has failed, and nothing here is updated. Reload the page. (${error})`);
     throw error;
   });
-}
-
-function viewUrl() {
-  const { standings, name, lastResult } = currentAddress();
-  if (!name) return standings ? "view?standings" : "view";
-  return `view?name=${encodeURIComponent(name)}${lastResult ? "&result=last" : ""}`;
 }
 
 function pollInterval() {
@@ -88,11 +81,10 @@ function show(fresh) {
   if (run !== runOnScreen || hasRecovered) expireFailure();
   if (hasRecovered) expireOutageErrors();
   [view, runOnScreen] = [fresh, run];
-  const { name } = currentAddress();
+  const name = currentAddress().name ?? view.name;
   keepingFocus(() => {
     showHeader(name);
-    setTextOrHide($("#notice"), view.notice);
-    setTextOrHide($("#storage-alert"), view.storage_failing ? view.storage_notice : "");
+    setText($("#notice"), asLines(view.notice, view.storage_failing && view.storage_notice));
     $("#run-status").hidden = $("#board").hidden = !view.board;
     $("#lobby").hidden = Boolean(view.board);
     showReplay(view);
@@ -112,8 +104,8 @@ function show(fresh) {
 
 function showHeader(name) {
   document.title = `${name ?? "Standings"} · rps-live`;
-  $("#to-standings").hidden = !name;
-  $("#to-upload").hidden = !view.controls;
+  $("#to-standings").hidden = currentAddress().standings;
+  $("#to-upload").hidden = !view.controls || !view.uploads;
   $("#menu").hidden = !name || Boolean(view.refusal);
   if (name) showMenu(name);
 }
@@ -132,25 +124,30 @@ function showMenu(name) {
 }
 
 function showLobby(name) {
-  $("#refused").hidden = !view.refusal;
-  setText($("#refused p"), view.refusal ?? "");
-  $("#idle").hidden = !view.known || Boolean(view.standings?.length);
-  setText($("#idle-title"), name ? `There is no tournament named “${name}”` : "Waiting for a tournament");
-  setText($("#command"), `rps produce GUIDE --rate 25${name ? ` --name ${name}` : ""}`);
-  const notes = [!view.storage_failing && view.storage_notice, view.controls_notice, view.limit_notice];
-  setTextOrHide($("#server-notes"), withQuotes(notes.filter(Boolean).join("\n")));
+  const absence = name ? `There is no tournament named “${name}”` : "Waiting for a tournament";
+  $("#empty").hidden = !view.refusal && (!view.known || Boolean(view.standings?.length));
+  setText($("#empty h2"), view.refusal ? "This address cannot be shown" : absence);
+  setText($("#empty p"), view.refusal ?? "It appears here as soon as it starts. To start one from a terminal:");
+  setText($("#empty code"), view.refusal ? "" : `rps produce GUIDE --rate 25${name ? ` --name ${name}` : ""}`);
+  const whyNoForm = view.controls_notice || (view.uploads === false && NO_UPLOADS);
+  setText($("#server-notes"), asLines(!view.storage_failing && view.storage_notice, whyNoForm, view.limit_notice));
   showStandings(view);
   showUploadForm(view, name);
 }
 
 $("#tournaments").onchange = (event) => navigate(`?name=${event.target.value}`);
 addEventListener("click", (event) => {
-  const link = event.target.closest('a[href^="?"]');
+  const link = event.target.closest('a[href^="?"], a[download]');
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
+  if (link.download) return saveCsv(link);
   formRequested = link.hash === "#upload";
   if (link.search !== location.search) navigate(link.search);
 });
+for (const type of ["click", "focusin", "input", "drop"]) {
+  const isChoice = (target) => type === "drop" || target.closest("button, input, select, textarea, #plot");
+  addEventListener(type, ({ target }) => isChoice(target) && stopFollowing(view), { capture: true });
+}
 formRequested = location.hash === "#upload";
 addEventListener("popstate", startPolling);
 startPolling();

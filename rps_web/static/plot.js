@@ -20,7 +20,7 @@ function tickStep(span, parts) {
 }
 
 // `leads` maps each interpretation to its [round, lead] points. The labels go outside the box.
-export function plot({ leads, rounds }, { left, right, top, bottom }, rem) {
+export function plot({ leads, rounds }, { left, right, top, bottom }, rem, marked) {
   const values = Object.values(leads).flatMap((points) => points.map(([, lead]) => lead));
   const [least, most] = [Math.min(-5, ...values), Math.max(5, ...values)];
   const leadStep = tickStep(most - least, Math.max(3, (bottom - top) / (2 * rem)));
@@ -57,5 +57,6 @@ export function plot({ leads, rounds }, { left, right, top, bottom }, rem) {
       svgElement("circle", { cx: x(round), cy: y(lead), r: rem / 3.5, fill: colour(name) }),
     );
   }
+  if (marked) parts.push(svgElement("line", { id: "needle", x1: x(marked), x2: x(marked), y1: top, y2: bottom, stroke: colour("ink") }));
   return parts;
 }

@@ -1,12 +1,14 @@
 // What can be done with a run that is no longer playing: play its guide again, or remove it.
 
 import { currentAddress, navigate } from "./address.js";
-import { $, setTextOrHide, whileDisabled } from "./dom.js";
-import { withQuotes } from "./format.js";
+import { $, setDisabled, setText } from "./dom.js";
 import { hasEnded, showsLastResult } from "./game.js";
 import { paceFields, paceIn } from "./pace.js";
 import { showReply, withReply } from "./reply.js";
 import { request, startRun } from "./server.js";
+
+export const NO_UPLOADS = "This server plays only its own guide. To play guides in the browser, run “rps serve”.";
+const NO_GUIDE = "This server does not have the guide. To play it again, upload it or run “rps produce”.";
 
 const form = $("#replay");
 let board;
@@ -16,12 +18,15 @@ export function showReplay(view) {
   board = view.board;
   // The last result's board is for reading. The name's current run may have another guide.
   const mayChange = board && hasEnded(board) && view.controls && !showsLastResult(board);
-  const run = mayChange && board.can_replay ? board.run : null;
-  if (run !== offeredRun) $(".pace", form).replaceChildren(run ? paceFields(board.state.rate) : "");
+  const run = mayChange && view.uploads && board.can_replay ? board.run : null;
+  if (run !== offeredRun) {
+    $(".pace", form).replaceChildren(run ? paceFields(board.state.rate) : "");
+    setDisabled($("#again"), false);
+  }
   offeredRun = run;
   form.hidden = !run;
-  setTextOrHide($("#replay-hint"), mayChange && !run ? withQuotes(board.replay_hint) : "");
-  $("#remove").hidden = !mayChange;
+  setText($("#replay-hint"), run ? "" : view.uploads ? NO_GUIDE : NO_UPLOADS);
+  $("#ended").hidden = !mayChange;
 }
 
 // Asks first, and returns whether the tournament was removed. The server refuses if the name has
@@ -29,20 +34,18 @@ export function showReplay(view) {
 export async function removeTournament(name, run) {
   if (!confirm(`Remove “${name}”? Its result, rounds and guide are deleted for good.`)) return false;
   return withReply(`Remove “${name}”`, `Removing “${name}”…`, async () => {
-    await request(`api/tournaments/${name}?run=${run}`, { method: "DELETE", seconds: 30 });
+    await request(`api/tournaments/${name}?run=${run}`, { method: "DELETE" });
     return `Removed “${name}”`;
   });
 }
 
-form.onsubmit = (event) => {
+// After a success, the button stays disabled until the new run is on the screen.
+form.onsubmit = async (event) => {
   event.preventDefault();
   const { name, run } = board;
-  whileDisabled([$("#again")], () =>
-    withReply(`Play “${name}” again`, "Starting…", async () => {
-      await startRun("again", name, { ...paceIn(form), run }, { replace: true });
-      return "Started";
-    }),
-  );
+  setDisabled($("#again"), true);
+  const start = () => startRun("again", name, { ...paceIn(form), run }).then(() => "Started");
+  if (!(await withReply(`Play “${name}” again`, "Starting…", start))) setDisabled($("#again"), false);
 };
 
 $("#remove").onclick = async () => {

@@ -2,7 +2,7 @@
 // It belongs to the address at which the request was made, and a failure ends with its run.
 // A failure that comes after the user has gone elsewhere is shown there, with its subject.
 
-import { $, setTextOrHide } from "./dom.js";
+import { $, setText } from "./dom.js";
 import { RequestError } from "./server.js";
 
 const FAILURE_MS = 7000;
@@ -13,16 +13,14 @@ let timer;
 let shownAt = 0;
 
 export function showReply(text, kind) {
-  setTextOrHide(box, text);
+  setText(box, text);
   box.className = kind;
   shownAt = performance.now();
   clearTimeout(timer);
   if (kind !== "pending") timer = setTimeout(hideReply, kind === "done" ? 1000 + 60 * text.length : FAILURE_MS);
 }
 
-export function hideReply() {
-  box.hidden = true;
-}
+export const hideReply = () => setText(box, "");
 
 // Called when the run that a failure was about has ended, or the trouble behind it is over.
 export function expireFailure() {

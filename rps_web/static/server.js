@@ -6,9 +6,12 @@ const PROXY_REFUSALS = {
   413: "too large for the proxy (nginx: client_max_body_size 8m)",
 };
 
+const ANSWER_SECONDS = 6; // the server answers within five, once it has the whole request
+const SLOW_LINK = 20_000; // bytes a second
+
 export class RequestError extends Error {
   // `status` is null if our server did not answer. Then the request may still have taken effect,
-  // as may one that the server had already recorded or published.
+  // as may one that the server had already published.
   constructor(message, status = null, wasSent = false) {
     super(message);
     this.status = status;
@@ -16,7 +19,7 @@ export class RequestError extends Error {
   }
 }
 
-export async function request(path, { seconds = 5, ...options } = {}) {
+export async function request(path, { seconds = ANSWER_SECONDS, ...options } = {}) {
   // `fetch` refuses a relative URL if the document's own has a user name and password.
   const url = new URL(path, location.origin + location.pathname);
   const { ok, status, headers, text } = await exchange(url, options, seconds);
@@ -34,7 +37,7 @@ function exchange(url, options, seconds) {
   const response = fetch(new Request(url, { ...options, signal: options.method ? null : controller.signal }));
   return new Promise((resolve, reject) => {
     const timer = setTimeout(() => {
-      reject(new RequestError(`no answer in ${seconds} s${options.method ? "; if you were asked for a password, try again" : ""}`));
+      reject(new RequestError(`no answer in ${seconds} s`));
       controller.abort();
     }, 1000 * seconds);
     response
@@ -48,10 +51,10 @@ export function postJson(path, value) {
   return request(path, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(value) });
 }
 
-// Starts a run. `query` is { rate, paused }, and perhaps the `run` that the name must still have.
-// Unless `replace` is set, a taken name fails with 412.
-export function startRun(route, name, query, { body, replace }) {
-  const headers = { "Content-Type": "application/octet-stream", ...(!replace && { "If-None-Match": "*" }) };
-  const path = `${route}/${encodeURIComponent(name)}?${new URLSearchParams(query)}`;
-  return request(path, { method: "POST", headers, body, seconds: 90 });
+// Starts a run. `query` is { rate, paused }, and perhaps `replace` and the `run` that the name must
+// still have. With neither of those, a taken name fails with 412.
+export function startRun(route, name, query, body) {
+  const headers = { "Content-Type": "application/octet-stream", ...(!query.run && !query.replace && { "If-None-Match": "*" }) };
+  const seconds = ANSWER_SECONDS + Math.min(60, Math.floor((body?.byteLength ?? 0) / SLOW_LINK));
+  return request(`${route}/${name}?${new URLSearchParams(query)}`, { method: "POST", headers, body, seconds });
 }

@@ -1,7 +1,7 @@
 // Draws two tables: the race, as the server has ranked it, and the ranking of finished results.
 // A name that is playing again is in both, because it keeps its rank until the new run finishes.
 
-import { $, cloneTemplate, setText, setTextOrHide } from "./dom.js";
+import { $, cloneTemplate, setDisabled, setText } from "./dom.js";
 import { count, number, signed } from "./format.js";
 import { removeTournament } from "./replay.js";
 import { withReply } from "./reply.js";
@@ -9,45 +9,51 @@ import { postJson } from "./server.js";
 
 const MOVE_MS = 350; // for a row to slide to its new place
 const reducedMotion = matchMedia("(prefers-reduced-motion: reduce)");
+const sumOf = (totals) => totals.move_total + totals.outcome_total;
+const bestFirst = (a, b) => sumOf(b.last) - sumOf(a.last) || (a.name < b.name ? -1 : 1);
 
 export function showStandings(view) {
   const entries = view.standings ?? [];
   const racing = entries.filter((entry) => entry.racing);
-  const ranked = entries.filter((entry) => entry.last).sort((a, b) => a.last_rank - b.last_rank);
+  const ranked = entries.filter((entry) => entry.last).sort(bestFirst);
   const unranked = entries.filter((entry) => !entry.racing && !entry.last);
   $("#standings").hidden = !entries.length;
   // The server compares the lengths of all the results, shown or not. The live guides count too.
   const lengths = new Set([...racing, ...ranked.map((entry) => entry.last)].map((run) => run.rounds));
-  const lengthsDiffer = entries.length > 0 && (view.mixed_lengths || lengths.size > 1);
-  $("#standings").classList.toggle("mixed-lengths", lengthsDiffer);
-  $("#lengths-note").hidden = !lengthsDiffer;
+  $("#standings").classList.toggle("mixed-lengths", view.mixed_lengths || lengths.size > 1);
   $("#race-controls").hidden = !view.controls;
   $("#resume-all").classList.toggle("main", racing.some((entry) => entry.phase === "paused"));
+  const isOver = racing.every((entry) => entry.phase === "finished" && !entry.loops);
+  for (const button of $("#race-controls").children) setDisabled(button, isOver);
+  setText($("#race-title"), !isOver ? "Playing now" : racing.length ? "Last race" : "Nothing is playing");
   setText($("#race-round"), view.race_round ? `by the sum after round ${number(view.race_round)}` : "");
   const hasRivals = racing.filter((entry) => entry.place).length > 1;
-  showTable($("#race"), "#race-row", racing, (row, entry) => showRacer(row, entry, view.race_round, hasRivals));
-  showTable($("#results"), "#result-row", [...ranked, ...unranked], (row, entry) => showResult(row, entry, view));
+  const hasRanks = ranked.every((entry) => entry.last_rank); // there are none while names may be missing
+  showTable("race", racing, (row, entry) => showRacer(row, entry, view.race_round, { hasRivals, hasRanks }));
+  $("#results").hidden = !ranked.length && !unranked.length;
+  showTable("results", [...ranked, ...unranked], (row, entry) => showResult(row, entry, view));
   const shown = view.total > entries.length && `${number(entries.length)} of ${number(view.total)}`;
-  setTextOrHide($("#omitted"), shown ? `Showing ${shown} tournaments. “rps standings” lists the rest.` : "");
+  setText($("#omitted"), shown ? `Showing ${shown} tournaments. The CSV has them all.` : "");
 }
 
 // Rows are reused and moved only when they must be, so that a click on one is not lost.
-function showTable(section, template, entries, showRow) {
-  const body = $("tbody", section);
+function showTable(section, entries, showRow) {
+  const body = $(`#${section} tbody`);
   const unused = new Map([...body.rows].map((row) => [row.dataset.name, row]));
   const rows = entries.map((entry) => {
-    const row = unused.get(entry.name) ?? newRow(template, entry.name);
+    const row = unused.get(entry.name) ?? newRow(section, entry.name);
     unused.delete(entry.name);
     showRow(row, entry);
     return row;
   });
-  section.hidden = !rows.length;
+  body.parentElement.hidden = !rows.length;
   for (const row of unused.values()) row.remove();
   if (rows.some((row, index) => row !== body.rows[index])) reorder(body, rows);
 }
 
-function newRow(template, name) {
-  const row = cloneTemplate(template).firstElementChild;
+function newRow(section, name) {
+  const row = cloneTemplate("#row").firstElementChild;
+  for (const cell of row.querySelectorAll(`[data-only]:not([data-only=${section}])`)) cell.remove();
   row.dataset.name = name;
   setText($("a", row), name);
   $("a", row).href = `?name=${name}`;
@@ -70,17 +76,17 @@ function reorder(body, rows) {
 }
 
 // A racer has no place, and no totals to compare, until it has reached the race's round.
-function showRacer(row, entry, round, hasRivals) {
-  const { place, leader, gap, scored, rounds, last } = entry;
-  const hasFinished = entry.phase === "finished";
-  row.className = leader ? "first" : "";
-  setText($(".place", row), place && round ? `${place}` : "");
-  const standing = leader ? "leader" : gap ? signed(gap) : round && hasRivals ? "level" : "";
-  setText($(".gap", row), place ? standing : "not ranked");
+function showRacer(row, entry, round, { hasRivals, hasRanks }) {
+  const { place, gap, scored, rounds, last } = entry;
+  const [hasFinished, leads] = [entry.phase === "finished", entry.leader && hasRanks];
+  row.className = leads ? "first" : "";
+  setText($(".rank", row), place && hasRanks ? `${place}` : "");
+  const standing = leads ? "leader" : gap ? signed(gap) : hasRivals && !entry.leader ? "level" : "";
+  setText($(".gap", row), place || !round ? standing : "not ranked");
   showBadge(row, hasFinished && entry.loops ? "loops" : entry.phase);
   $("progress", row).value = scored / rounds;
   showTotals(row, place ? entry : {}, place && Math.min(round, rounds));
-  const finalSum = hasFinished && last && `final sum ${number(last.move_total + last.outcome_total)}`;
+  const finalSum = hasFinished && last && `final sum ${number(sumOf(last))}`;
   setText($(".rounds", row), finalSum || `${number(scored)} of ${number(rounds)}`);
 }
 
@@ -101,7 +107,7 @@ function showResult(row, entry, view) {
 }
 
 function showBadge(row, text) {
-  setTextOrHide($(".badge", row), text);
+  setText($(".badge", row), text);
   $(".badge", row).className = `badge ${text.split(" ").at(-1)}`;
 }
 

@@ -1,12 +1,12 @@
 // The form that plays guides: pasted, from files, or generated. A guide that fails stays in the form
-// with its error. Each guide is a "source" with a name, a body to read and a place for that error.
+// with its error. Each guide is a "source" with a name, a place for that error, and a body unless generated.
 
 import { currentAddress, navigate } from "./address.js";
-import { $, setText, setTextOrHide, whileDisabled } from "./dom.js";
-import { addFileRow, fileRows } from "./file_rows.js";
+import { $, setDisabled, setText } from "./dom.js";
+import { FileRow, fileRows } from "./file_rows.js";
 import { paceFields, paceIn } from "./pace.js";
 import { showReply } from "./reply.js";
-import { startRun } from "./server.js";
+import { request, startRun } from "./server.js";
 
 const DEFAULT_RATE = 25;
 const form = $("#upload");
@@ -20,11 +20,9 @@ $(".pace", form).append(paceFields(DEFAULT_RATE));
 const hasPaste = () => Boolean(textField.value.trim());
 const pasteName = () => nameField.value || nameField.placeholder;
 
-export const isFormInUse = () => hasPaste() || fileRows.length > 0 || form.contains(document.activeElement);
-
 export function showUploadForm(view, name) {
   [takenNames, liveNames, addressName] = [view.tournaments, view.live, view.only ?? name];
-  form.hidden = !view.controls || Boolean(name && !view.known);
+  form.hidden = !view.controls || !view.uploads || Boolean(name && !view.known);
   showNames();
 }
 
@@ -43,9 +41,10 @@ export function expireOutageErrors() {
 // Unless it belongs to a pasted guide, a name that was typed moves to the first of these files.
 function addFiles(files) {
   for (const file of files) {
-    addFileRow(file, hasPaste() ? "" : nameField.value);
+    new FileRow(file, hasPaste() ? "" : nameField.value);
     if (!hasPaste()) nameField.value = "";
   }
+  if (!hasPaste()) setText($("#fault"), "");
   showNames();
 }
 
@@ -62,11 +61,11 @@ function showNames() {
       if (row.name !== name) row.input.value = name;
     }
     setText(row.hint, used.includes(row.name) ? "Another guide in this form has this name." : takenHint(row.name));
-    used.push(row.name);
+    if (row.name) used.push(row.name);
   }
   // Each file has a name field of its own.
   $("#name").hidden = fileRows.length > 0 && !hasPaste() && !nameField.value && document.activeElement !== nameField;
-  setTextOrHide($("#name-hint"), takenHint(nameField.value));
+  setText($("#name-hint"), takenHint(nameField.value));
 }
 
 function takenHint(name) {
@@ -75,34 +74,36 @@ function takenHint(name) {
 }
 
 // The text without its accents, reduced to what a name allows, and numbered if it is among `names`.
+// If that would drop a letter, as in "Łukasz", it is empty.
 function unusedName(text, names) {
-  const allowed = text.normalize("NFKD").replace(/\p{M}/gu, "").replace(/[^\w-]+/g, "-").replace(/^-+|-+$/g, "");
-  const stem = allowed.slice(0, 60) || "guide"; // this leaves room for the number
+  const plain = text.normalize("NFKD").replace(/\p{M}/gu, "");
+  if (/(?!\w)[\p{L}\p{N}]/u.test(plain)) return "";
+  const stem = plain.replace(/[^\w-]+/g, "-").replace(/^-+|-+$/g, "").slice(0, 60) || "guide"; // with room for a number
   let name = stem;
   for (let number = 2; names.includes(name); number++) name = `${stem}-${number}`;
   return name;
 }
 
+const namedByField = { input: nameField, error: $("#fault"), isWanted: true };
+
 function pastedSource() {
   const text = textField.value;
   const remove = () => textField.value === text && (textField.value = ""); // newer typing is kept
-  return { name: pasteName(), input: nameField, isWanted: true, error: $("#fault"), read: () => text, remove };
+  return { ...namedByField, name: pasteName(), read: () => new TextEncoder().encode(text), remove };
 }
 
-function generatedSource() {
-  const name = nameField.value || (addressName ?? unusedName("random", takenNames));
-  return { route: "generated", name, input: nameField, isWanted: true, error: $("#fault") };
-}
+const generatedSource = () => ({ ...namedByField, name: nameField.value || addressName || unusedName("random", takenNames) });
+const sourcesInForm = () => [...(hasPaste() || !fileRows.length ? [pastedSource()] : []), ...fileRows];
 
 // Starts the guides one after another. Each row is read when its turn comes, so until then it can
 // be renamed or removed.
 async function playAll(sources) {
-  const { standings, name: shownName } = currentAddress();
+  for (const button of $("#start").children) setDisabled(button, true);
   const [address, pace, started, notes] = [location.search, paceIn(form), [], []];
   for (const source of sources) {
     if (!source.isWanted) continue;
     const { name } = source;
-    setTextOrHide(source.error, "");
+    setText(source.error, "");
     source.setSending?.(true);
     try {
       if (started.includes(name)) throw new Error("another guide in this form has just started under this name");
@@ -111,50 +112,58 @@ async function playAll(sources) {
       if (nameField.value === name) nameField.value = "";
       source.remove?.();
     } catch (error) {
-      setTextOrHide(source.error, `${error.isUnconfirmed ? "Not confirmed: " : ""}${error.message}`);
+      setText(source.error, `${error.isUnconfirmed ? "Not confirmed: " : ""}${error.message}`);
       source.error.classList.toggle("outage", [null, 503].includes(error.status));
+      source.error.classList.toggle("bad-guide", [400, 413].includes(error.status));
     }
     source.setSending?.(false);
   }
-  // A single guide opens its board, unless the user has gone elsewhere. `/` changes by itself.
-  const hasStayed = location.search === address || (!standings && !shownName);
-  if (started.length && hasStayed) {
-    const next = sources.length === 1 ? `?name=${started[0]}` : "?standings";
-    if (next !== location.search) navigate(next);
-  }
+  for (const button of $("#start").children) setDisabled(button, false);
+  // A single guide opens its board, unless it waits with others for Resume all.
+  const joinsRace = pace.paused && currentAddress().standings && liveNames.some((each) => each !== started[0]);
+  const next = sources.length > 1 || joinsRace ? "?standings" : `?name=${started[0]}`;
+  if (started.length && location.search === address && next !== address) navigate(next);
   if (notes.length) showReply(notes.join("\n"), "done");
 }
 
 // The server decides whether a name is taken, since the list on the screen may be old or partial.
 async function play(source, name, pace) {
   if (!/^[\w-]{1,64}$/.test(name)) {
-    source.input.value = unusedName(name, [...takenNames, ...fileRows.map((row) => row.name)]);
-    throw new Error(`a name has only letters from A to Z, digits, - and _. To use “${source.input.value}”, try again.`);
+    const suggestion = name && unusedName(name, [...takenNames, ...fileRows.map((row) => row.name)]);
+    source.input.value = suggestion || name;
+    const advice = suggestion ? `To use “${suggestion}”, try again.` : "Type one, and try again.";
+    throw new Error(`a name has only letters from A to Z, digits, - and _. ${advice}`);
   }
   const body = await source.read?.();
-  const start = (replace) => startRun(source.route ?? "api/tournaments", name, pace, { body, replace });
+  const start = (query) => startRun(body ? "api/tournaments" : "generated", name, query, body);
   try {
-    return await start(false);
+    return await start(pace);
   } catch (error) {
     if (error.status !== 412) throw error;
   }
-  if (liveNames.includes(name)) throw new Error(`“${name}” is still playing: stop it, or choose another name`);
+  const { live, state } = await request(`api/tournaments/${name}`);
+  if (live) throw new Error(`“${name}” is still playing: stop it, or choose another name`);
   const question = `Replace “${name}”? Its guide is replaced now, and its result when the new run finishes.`;
   if (!confirm(question)) throw new Error(`not played: “${name}” was kept, so choose another name`);
-  return start(true);
+  return start({ ...pace, replace: true, run: state.run });
 }
-
-const submit = (sources) => whileDisabled([$("#play"), $("#generate")], () => playAll(sources));
 
 form.onsubmit = (event) => {
   event.preventDefault();
   for (const row of fileRows) row.isNameFixed = true;
-  submit(hasPaste() || !fileRows.length ? [pastedSource(), ...fileRows] : [...fileRows]);
+  playAll(sourcesInForm());
 };
-$("#generate").onclick = () => submit([generatedSource()]);
+$("#generate").onclick = () => playAll([generatedSource()]);
+// With several guides, Enter in one's name goes on to the next name, and from the last to Play.
+form.onkeydown = (event) => {
+  const fields = sourcesInForm().map((source) => source.input);
+  if (event.key !== "Enter" || fields.length < 2 || !fields.includes(event.target)) return;
+  event.preventDefault();
+  (fields[fields.indexOf(event.target) + 1] ?? $("#play")).focus();
+};
 
 form.oninput = ({ target }) => {
-  if (target === textField || target === nameField) setTextOrHide($("#fault"), "");
+  if (target === textField || target === nameField) setText($("#fault"), "");
   showNames();
 };
 $("#choose").onclick = () => filePicker.click();

@@ -1,8 +1,9 @@
 """What each address shows, the menu of tournaments, and a reverse proxy."""
 
 import json
+import signal
 
-from browsing import PAUSED, behind_nginx, finish
+from browsing import PAUSED, behind_nginx, button, finish
 from oracle import EXAMPLE, random_lines
 from playwright.sync_api import expect
 from web_client import Web
@@ -36,11 +37,10 @@ def test_a_name_that_cannot_be_shown_is_explained_with_a_way_back(mosquitto, pag
     web, bad_name = Web(mosquitto, "--name", "east"), "a name has 1 to 64 letters"
     for name, words in [("a b", bad_name), ("cup.", bad_name), ("west", "shows only 'east'")]:
         page.goto(f"{web.url}?name={name}")
-        expect(page.locator("#refused")).to_contain_text(words)
+        expect(page.locator("#empty")).to_contain_text(words)
         expect(page.locator("#notice")).to_be_hidden()
-        page.get_by_role("link", name="Go to the standings").click()
+        page.get_by_role("link", name="Standings").click()
         expect(page.get_by_text("Waiting for a tournament")).to_be_visible()
-        expect(page.locator("#refused")).to_be_hidden()
 
 
 def test_eight_tabs_work_behind_a_plain_nginx_on_another_port(rig, page):
@@ -61,26 +61,52 @@ def test_eight_tabs_work_behind_a_plain_nginx_on_another_port(rig, page):
     expect(page.locator("#notice")).to_contain_text("server is away")
 
 
-def test_the_bare_address_shows_one_tournament_as_a_board_and_several_as_a_race(served, page):
-    page.goto(f"{served.url}?utm_source=x")
+def test_the_bare_address_keeps_following_what_is_live(served, page):
+    player, racers = page.locator("#move .player:visible"), page.locator("#race tbody a")
+    page.goto(address := f"{served.url}?utm_source=x&name=")
     expect(page.get_by_text("Waiting for a tournament")).to_be_visible()
+    finish(served, "yesterday", EXAMPLE)
+    expect(player).to_have_text("yesterday")
+    page.reload()
+    page.locator("#move .total").click()  # which chooses nothing
+    served.submit("ann", LINES, "rate=1")
+    expect(player).to_have_text("ann")
+    served.submit("bob", LINES, "rate=1")
+    expect(racers).to_have_text(["ann", "bob"])
+    for name in ("ann", "bob"):
+        served.steer(name, "rate", "max")
+    expect(page.locator("#race h2")).to_have_text("Last race by the sum after round 1,000")
+    served.submit("cy", LINES, PAUSED)
+    expect(player).to_have_text("cy")
+    assert page.url == address
+
+
+def test_the_bare_address_finds_the_run_that_a_restart_resumes(rig, page):
+    web = Web(rig, command="serve")
+    web.submit("ann", LINES, PAUSED)
+    finish(web, "newer", EXAMPLE)
+    web.restart(signal.SIGTERM)
+    page.goto(web.url)
+    expect(page.locator("#phase")).to_have_text("paused")
+    expect(page.locator("#move .player")).to_have_text("ann")
+
+
+def test_using_the_page_ends_the_following_and_back_returns_to_it(served, page):
+    page.goto(served.url)
+    page.locator("textarea").fill("A Y")
     served.submit("ann", LINES, PAUSED)
-    expect(page).to_have_url(f"{served.url}?name=ann")
-    watcher = page.context.new_page()  # it arrives while ann is playing, so it stays with her
-    watcher.goto(f"{served.url}?utm_source=x&name=")
-    expect(watcher.get_by_label("Tournament")).to_have_value("ann")
-
+    expect(page.locator("#race tbody a")).to_have_text(["ann"])
+    expect(page.locator("textarea")).to_be_focused()
+    assert page.url == f"{served.url}?standings"
+    page.go_back()
+    button(page, "Step").click()
     served.submit("bob", LINES, PAUSED)
-    expect(page).to_have_url(f"{served.url}?standings")
-    finish(served, "cy", EXAMPLE)
-    expect(watcher.locator("#tournaments option")).to_have_text(["ann ● live", "bob ● live", "cy"])
-    assert watcher.url == f"{served.url}?name=ann"
-    watcher.goto(served.url)
-    expect(watcher.locator("#race tbody a")).to_have_text(["ann", "bob"])
-
-    page.get_by_role("link", name="bob").click()
-    expect(page.locator("#move .player")).to_have_text("bob")
-    assert page.url == f"{served.url}?name=bob"
+    expect(page.locator("#tournaments option")).to_have_text(["ann ● live", "bob ● live"])
+    expect(page.locator("#facts")).to_contain_text("Round 1 of")
+    assert page.url == f"{served.url}?name=ann"
+    page.go_back()
+    expect(page.locator("#race tbody a")).to_have_text(["ann", "bob"])
+    assert page.url == served.url
 
 
 def test_without_controls_none_are_offered_and_the_reason_is_given(mosquitto, page):

@@ -45,7 +45,7 @@ def test_a_control_is_not_aborted_while_the_browser_may_be_asking_for_a_password
     held, failed = hold(page, "**/control?*"), []
     page.on("requestfailed", lambda request: failed.append(request.url))
     button(page, "Step").click()
-    expect(page.locator("#reply")).to_contain_text("if you were asked for a password, try again")
+    expect(page.locator("#reply")).to_have_text("Not confirmed: no answer in 6 s")
     with page.expect_response("**/control?*") as late:
         held[0].continue_()
     assert [url for url in failed if "control" in url] == []
@@ -79,7 +79,7 @@ def test_an_error_in_the_script_is_not_called_an_outage(served, browser, lacking
         expect(page.locator("#notice")).to_contain_text("script has failed")
 
 
-def test_a_request_that_the_server_recorded_is_not_confirmed_and_never_not_done(served, page):
+def test_a_request_that_the_server_sent_on_is_not_confirmed_and_never_not_done(served, page):
     def unconfirmed(route):
         headers = {"Content-Type": "text/plain", "X-Control-Sent": "true"}
         route.fulfill(status=503, headers=headers, body="the broker does not answer")
@@ -141,6 +141,6 @@ def test_a_look_up_or_a_download_that_fails_says_why(mosquitto, page):
     web.process.kill()
     page.keyboard.press("ArrowRight")
     expect(reply).to_have_text("Round 2 cannot be shown: the server did not answer")
-    expect(page.locator("#probe")).to_be_hidden()
+    expect(page.locator("#probe")).not_to_contain_text("Round 1:")
     page.get_by_role("link", name="Rounds as CSV").click()
     expect(reply).to_have_text("No CSV: the server did not answer")

@@ -30,13 +30,13 @@ def test_a_million_rounds_fit_at_any_width_in_any_font(served, page):
         largest = {"rounds": 10**6, "move_total": 8_888_888, "outcome_total": 8_888_888}
         view["mixed_lengths"] = True
         for entry in view["standings"] or []:
-            entry |= largest | {"scored": 10**6, "running_sum": 17_777_776}
+            entry |= largest | {"scored": 10**6}
             entry["last"] = entry["last"] and entry["last"] | largest | {"sum": 17_777_776}
         if board := view["board"]:
             board |= largest | {"scored": 10**6}
             for name in ("move", "outcome"):
                 totals = {"total": 8_888_888, "opponent_total": 2_000_000, "wins": 888_888}
-                board["result"][name] |= totals
+                board[name] |= totals | {"draws": 111_112, "losses": 0}
             for row in board["last"]:
                 row["round"] += 999_000
 
@@ -87,8 +87,7 @@ def test_turning_a_phone_upright_fits_without_waiting_for_a_poll(served, page):
     wait(page, lambda: held)
     page.set_viewport_size({"width": 360, "height": 740})
     assert page.evaluate("document.documentElement.scrollWidth") == 360
-    end_of_line, needle = page.locator("#chart circle").first, page.locator("#needle")
-    until(lambda: abs(end_of_line.bounding_box()["x"] - needle.bounding_box()["x"]) < 10)
+    until(lambda: 300 < page.evaluate("needle.getBoundingClientRect().x") < 360)
 
 
 def test_on_a_phone_the_link_lands_on_the_form_below_long_standings(served, page):
@@ -105,3 +104,14 @@ def test_on_a_phone_the_link_lands_on_the_form_below_long_standings(served, page
         expect(page.locator("#results tbody tr")).to_have_count(50)
         expect(page.locator("textarea")).to_be_in_viewport(ratio=0.99)
         expect(page.locator("textarea")).to_be_focused()
+
+
+def test_a_guide_of_another_length_leaves_the_racers_names_whole(served, page):
+    for name, lines in {"Alexandra_2026": LINES, "bob": LINES[:900]}.items():
+        served.submit(name, lines, "rate=25")
+    page.goto(f"{served.url}?standings")
+    expect(page.locator("#race td.per-round").first).to_be_visible()
+    name = page.get_by_role("link", name="Alexandra_2026")
+    for width, height in [(961, 768), (1024, 768), (1230, 720), (1280, 800), (1920, 1080)]:
+        page.set_viewport_size({"width": width, "height": height})
+        assert name.evaluate("link => link.getClientRects().length") == 1, width

@@ -2,8 +2,8 @@
 
 import signal
 
-from browsing import PAUSED, button, finish, wait
-from oracle import EXAMPLE, random_lines, true_rows
+from browsing import PAUSED, button, edit_views, finish, wait
+from oracle import EXAMPLE, random_lines, running, true_rows
 from playwright.sync_api import expect
 from web_client import Web
 
@@ -52,3 +52,28 @@ def test_after_a_restart_a_kept_run_is_resuming_and_cannot_be_removed(rig, page)
     visible = page.locator("#standings .badge:visible, #standings td button:visible")
     wait(page, lambda: seen.update(visible.all_text_contents()) or "paused" in seen)
     assert seen <= {"resuming", "paused"}
+
+
+def test_the_last_result_is_shown_without_its_guide_and_its_absence_is_named(mosquitto, page):
+    mosquitto.play(EXAMPLE).ends()
+    for name in ("default", "new"):
+        mosquitto.produce(EXAMPLE, "--paused", "--name", name)
+    web = Web(mosquitto)
+    page.goto(f"{web.url}?name=default")
+    page.get_by_role("link", name="See the last finished result").click()
+    expect(page.locator("#outcome .verdict")).to_have_text("Opponent wins by 3")
+    expect(page.locator("#log")).to_have_text("this server does not have the guide of this run")
+    expect(page.get_by_role("link", name="Rounds as CSV")).to_be_disabled()
+    page.goto(f"{web.url}?name=new&result=last")
+    expect(page.get_by_text("There is no finished result")).to_be_visible()
+
+
+def test_a_stopped_run_shows_the_totals_that_were_checked(served, page):
+    served.submit("ann", LINES, PAUSED)
+    served.steer("ann", "skip-to", 10)
+    served.entry("ann", lambda entry: entry["state"]["scored"] == 10)
+    served.steer("ann", "stop")
+    edit_views(page, lambda view: view["board"].update(scores={"move": None, "outcome": None}))
+    page.goto(f"{served.url}?name=ann")
+    for name in ("move", "outcome"):
+        expect(page.locator(f"#{name} .total")).to_have_text(str(running(LINES, name)[10][0]))

@@ -3,14 +3,12 @@
 import re
 import signal
 
-from browsing import answer, button, edit_views, finish, hold, overlap, wait
+from browsing import PAUSED, answer, button, edit_views, finish, hold, overlap, wait
 from oracle import EXAMPLE, random_lines, running
 from playwright.sync_api import expect
 from web_client import Web
 
 LINES = random_lines(1000)
-# The reply may have timed out already.
-BOX_WHEN_SHOWN = "node => { node.hidden = false; return node.getBoundingClientRect().toJSON() }"
 
 
 def test_a_race_runs_above_the_results_and_is_steered_as_one(served, page):
@@ -20,15 +18,15 @@ def test_a_race_runs_above_the_results_and_is_steered_as_one(served, page):
     page.goto(f"{served.url}?standings")
     expect(page.locator("#standings tbody a")).to_have_text(["ann", "bob", "done"])
     expect(page.locator("#race td.gap")).to_have_text(["", ""])
+    expect(page.locator("#race td.sum")).to_have_text(["\N{EN DASH}"] * 2)
     expect(page.locator("#lengths-note")).to_be_hidden()
     expect(page.locator("#omitted")).to_be_hidden()
-    expect(page.locator("#server-notes")).to_contain_text("“rps serve --data DIR”")
 
     page.set_viewport_size({"width": 1280, "height": 800})
     button(page, "Resume all").click()
     expect(page.locator("#reply")).to_have_text("Resumed 2 tournaments")
-    reply = page.locator("#reply").evaluate(BOX_WHEN_SHOWN)
-    assert not overlap(reply, page.locator("#race-controls").bounding_box())
+    if reply := page.locator("#reply").bounding_box():  # unless it has timed out already
+        assert not overlap(reply, page.locator("#race-controls").bounding_box())
     expect(page.locator("#standings tbody a")).to_have_text(["bob", "ann", "done"])
     button(page, "Pause all").click()
     expect(page.locator("#race .badge")).to_have_text(["paused", "paused"])
@@ -127,3 +125,63 @@ def test_a_stopped_run_whose_guide_is_unknown_says_how_to_play_it_again(mosquitt
     answer(page, button(page, "Stop"), accept=True)
     expect(page.locator("#replay-hint")).to_contain_text("run “rps produce”.")
     expect(button(page, "Play again")).to_be_hidden()
+
+
+def test_a_race_keeps_its_members_over_a_restart_and_ends_on_its_final_round(rig, page):
+    web, guides = Web(rig, command="serve"), {"best": "B Z", "next": "C Z", "last": "B X"}
+    for name, line in guides.items():
+        web.submit(name, [line] * 1000, "rate=5&paused=true")
+    finish(web, "trial", ["B Z"] * 2000)
+    page.goto(f"{web.url}?standings")
+    button(page, "Resume all").click()
+    racers = page.locator("#race tbody a")
+    expect(racers).to_have_text(list(guides))
+    web.steer("best", "rate", "max")
+    web.result("best")
+
+    web.restart(signal.SIGTERM)
+    page.reload()
+    seen = set()
+    cells = page.locator("#race td.sum, #race .first a")
+    wait(page, lambda: seen.update(cells.all_text_contents()) or "best" in seen)
+    assert not seen & {"0", "next", "last", "trial"}
+    for name in ("next", "last"):
+        web.steer(name, "rate", "max")
+    expect(page.locator("#race h2")).to_have_text("Last race by the sum after round 1,000")
+    expect(page.locator("#race td.sum")).to_have_text(["18,000", "13,000", "2,000"])
+
+
+def test_without_ranks_the_order_stays_and_nobody_is_marked_as_the_best(served, page):
+    def unrank(view):
+        view["limit_notice"] = "The list may be short."
+        for entry in view["standings"]:
+            entry["rank"] = entry["last_rank"] = None
+
+    finish(served, "best", ["B Z"] * 1000)
+    for name, line in {"low": "B X", "middle": "C Z"}.items():
+        served.submit(name, [line] * 1000, "rate=1")
+    for name in ("low", "middle"):
+        served.steer(name, "rate", "max")
+    edit_views(page, unrank)
+    page.goto(f"{served.url}?standings")
+    expect(page.locator("#results td.sum")).to_have_text(["18,000", "13,000", "2,000"])
+    expect(page.locator("#race td.gap")).to_have_text(["", "\N{MINUS SIGN}11,000"])
+    expect(page.locator("#server-notes")).to_contain_text("The list may be short.")
+    expect(page.locator("td.rank")).to_have_text([""] * 5)
+    expect(page.locator(".first")).to_have_count(0)
+
+
+def test_the_standings_are_saved_as_csv_in_which_names_stay_text(served, page):
+    finish(served, "-A1", EXAMPLE)
+    finish(served, "a-b", ["B Z"] * 2)
+    served.submit("cy", LINES, PAUSED)
+    page.goto(f"{served.url}?standings")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Standings as CSV").click()
+    assert download.value.suggested_filename == "standings.csv"
+    assert download.value.path().read_text().splitlines() == [
+        "rank,name,phase,move_total,outcome_total,sum,rounds",
+        "1,a-b,finished,18,18,36,2",
+        "2,'-A1,finished,15,12,27,3",
+        ",cy,paused,,,,",
+    ]

@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from browsing import PAUSED, button, edit_views, hold, wait
+from browsing import PAUSED, button, edit_views, finish, hold, wait
 from oracle import EXAMPLE, random_lines, running
 from playwright.sync_api import expect
 from rig import until
@@ -227,3 +227,37 @@ def test_the_focus_stays_among_the_actions_when_the_run_ends(served, page):
     expect(page.get_by_role("group", name="Actions")).to_be_focused()
     page.keyboard.press("Tab")
     expect(page.locator("#replay").get_by_label("Speed")).to_be_focused()
+
+
+def test_a_second_press_of_play_again_starts_nothing_and_fails_nothing(served, page):
+    finish(served, "ann", EXAMPLE)
+    page.goto(f"{served.url}?name=ann")
+    page.locator("#replay").get_by_label("Start paused").check()
+    views, changes = hold(page, "**/view*"), []
+    wait(page, lambda: views)  # so the old run stays on the screen
+    page.on("request", lambda request: request.method == "POST" and changes.append(request.url))
+    button(page, "Play again").click()
+    expect(page.locator("#reply")).to_have_text("Started")
+    button(page, "Play again").click(force=True)
+    page.unroute_all()
+    expect(page.locator("#phase")).to_have_text("paused")
+    assert len(changes) == 1
+
+
+def test_a_confirmation_keeps_what_was_typed_meanwhile(served, page):
+    served.submit("ann", LINES, PAUSED)
+    page.goto(f"{served.url}?name=ann")
+    field, held = (
+        page.get_by_role("spinbutton", name="Round", exact=True),
+        hold(page, "**/control?*"),
+    )
+    field.fill("10")
+    field.press("Enter")
+    wait(page, lambda: held)
+    field.fill("20")
+    held[0].continue_()
+    expect(page.locator("#reply")).to_have_text("Confirmed")
+    expect(field).to_have_value("20")
+    page.unroute_all()
+    field.press("Enter")
+    expect(field).to_have_value("")

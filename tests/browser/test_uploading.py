@@ -183,10 +183,78 @@ def test_the_form_stops_saying_that_the_server_is_away_when_it_is_back(mosquitto
     web = Web(mosquitto)
     page.goto(f"{web.url}?standings")
     page.locator("textarea").fill("A Y")
+    choose(page, in_memory("ann.txt"))
     web.process.kill()
     expect(page.locator("#notice")).to_contain_text("server is away")
     button(page, "Play").click()
-    expect(page.locator("#fault")).to_have_text("Not confirmed: the server did not answer")
+    expect(page.locator(".fault")).to_have_text(["Not confirmed: the server did not answer"] * 2)
+    expect(button(page, "Replace this file…")).to_be_hidden()
     web.start()
     expect(page.locator("#fault")).to_contain_text("The connection is back")
     expect(page.locator("textarea")).to_have_value("A Y")
+
+
+def test_no_name_is_suggested_that_lacks_a_letter(served, page):
+    page.goto(f"{served.url}?standings")
+    page.locator("textarea").fill("A Y")
+    page.get_by_label("Name", exact=True).fill("Søren")
+    choose(page, *(in_memory(f"{name}.txt") for name in ("Łukasz", "李", "Straße")))
+    assert row_names(page) == ["", "", ""]
+    button(page, "Play").click()
+    expect(page.locator(".fault:visible")).to_contain_text(["Type one, and try again."] * 4)
+    expect(page.get_by_label("Name", exact=True)).to_have_value("Søren")
+    expect(button(page, "Replace this file…")).to_have_count(0)
+    assert served.get("/api/tournaments") == []
+
+
+def test_enter_goes_from_name_to_name_and_only_then_plays(served, page):
+    page.goto(f"{served.url}?standings")
+    choose(page, in_memory("input.txt"), in_memory("input.txt"))
+    page.locator("#files input").first.fill("ann")
+    page.keyboard.press("Enter")
+    page.keyboard.press("ControlOrMeta+A")
+    page.keyboard.type("bob\n")
+    expect(button(page, "Play")).to_be_focused()
+    assert (row_names(page), served.get("/api/tournaments")) == (["ann", "bob"], [])
+    page.keyboard.press("Enter")
+    expect(page.locator("#results tbody a")).to_have_text(["ann", "bob"])
+
+
+def test_a_double_click_removes_one_file_although_the_next_takes_its_place(served, page):
+    page.goto(f"{served.url}?standings")
+    choose(page, *(in_memory(f"{name}.txt") for name in ("ann", "bob", "cy")))
+    button(page, "Remove").first.dblclick()
+    assert row_names(page) == ["bob", "cy"]
+
+
+def test_a_paused_race_is_mended_without_leaving_the_standings(served, page):
+    page.goto(f"{served.url}?standings")
+    page.get_by_label("Start paused").check()
+    button(page, "Play").click()
+    expect(page.locator("#fault")).to_contain_text("empty")
+    choose(page, in_memory("ann.txt"), in_memory("bob.txt") | {"buffer": b"A W"})
+    expect(page.locator("#fault")).to_be_hidden()
+    button(page, "Play").click()
+    with page.expect_file_chooser() as chooser:
+        button(page, "Replace this file…").click()
+    chooser.value.set_files(in_memory("bob.txt"))
+    expect(button(page, "Replace this file…")).to_be_hidden()
+    button(page, "Play").click()
+    expect(page.locator("#race tbody a")).to_have_text(["ann", "bob"])
+    button(page, "Resume all").click()
+    expect(page.locator("#results td.sum")).to_have_text(["12", "12"])
+
+
+def test_only_the_run_that_the_user_was_asked_about_is_replaced(served, page):
+    def play_again_and_accept(question):
+        finish(served, "ann", EXAMPLE)
+        question.accept()
+
+    finish(served, "ann", EXAMPLE)
+    page.goto(f"{served.url}?standings")
+    choose(page, in_memory("ann.txt"))
+    page.once("dialog", play_again_and_accept)
+    button(page, "Play").click()
+    expect(page.locator("#files .fault")).to_contain_text("no longer the current run")
+    expect(button(page, "Replace this file…")).to_be_hidden()
+    assert served.result("ann")["rounds"] == 3

@@ -1,12 +1,11 @@
 """The race, with racers that are held apart on purpose."""
 
 import pytest
-from oracle import random_lines, running
+from oracle import EXAMPLE, random_lines, running
 from simulation import Simulation
 
 from rps_core.protocol.messages import Control
 from rps_core.protocol.topics import Envelope
-from rps_live.viewing.leaderboard import Leaderboard
 from rps_live.viewing.viewer import Viewer
 from rps_web import race
 
@@ -22,12 +21,20 @@ class Track(Simulation):
     def steer(self, name, action, value=None):
         self.publish(Envelope(name, "control", Control(action=action, value=value)))
 
+    def restart_server(self):
+        self.kill(self.watcher)
+        self.watcher = self.start(Viewer(None))
+
     def watch(self, seconds):
         """Poll as a scoreboard does. Return each view's round and standings."""
         views = []
         for _ in range(round(seconds / 0.2)):
             self.run(0.2)
-            views.append(race.rank(self.watcher, self.now))
+            racing = race.members(self.watcher.tournaments)
+            number, standings = race.rank(self.watcher, racing, self.now)
+            for each in filter(None, standings.values()):
+                each["running_sum"] = each["move_total"] + each["outcome_total"]
+            views.append((number, standings))
         return views
 
     def after_watching(self, seconds, field="running_sum"):
@@ -43,7 +50,7 @@ def test_copies_are_level_in_every_view_however_they_drift_pause_or_finish():
     sim = Track()
     for name, rate in {"slow": 50.0, "fast": 250.0, "fastest": "max"}.items():
         sim.producer(LINES, rate=rate, name=name)
-    views = sim.watch(2)
+    views = [each for each in sim.watch(2) if each[0]]
     sim.steer("slow", "pause")
     views += sim.watch(5)
     sim.steer("slow", "resume")
@@ -54,7 +61,8 @@ def test_copies_are_level_in_every_view_however_they_drift_pause_or_finish():
         ] * 3
     rounds = [number for number, _ in views]
     assert (rounds == sorted(rounds), rounds[-1] > 900) == (True, True)
-    assert sim.after_watching(2) == (0, {})
+    final = dict.fromkeys(["fast", "fastest", "slow"], true_sum(LINES, 1000))
+    assert sim.after_watching(2) == (1000, final)
 
 
 def test_the_better_guide_leads_although_the_other_is_far_ahead():
@@ -150,7 +158,87 @@ def test_a_scoreboard_that_is_opened_late_shows_the_winner_but_no_earlier_result
     sim = Track()
     sim.finish(sim.producer(HIGH, name="earlier"), HIGH)
     sim.producer(LOW, rate=25.0, name="low")
+    sim.run(1)
     sim.finish(sim.producer(HIGH, name="winner"), HIGH)
     sim.run(5)
     assert sim.after_watching(1, "leader")[1] == {"winner": True, "low": False}
-    assert Leaderboard(sim.watcher.tournaments).newest == "low"  # which `/` shows
+
+
+def test_a_run_that_waits_for_its_scorers_is_left_behind_like_a_paused_one():
+    sim = Track()
+    for name in ("ann", "bob"):
+        sim.producer(LINES, rate=25.0, name=name)
+    sim.watch(2)
+    scorers = [sim.roles["move"], sim.roles["outcome"]]
+    sim.lose(lambda each, to: to in scorers and each.name == "bob")
+    number, places = sim.after_watching(race.WAITS_FOR + 2, "place")
+    bob = sim.watcher.tournaments["bob"]
+    assert (bob.phase, bob.away) == ("playing", ["the move scorer", "the outcome scorer"])
+    assert (number > 300, places) == (True, {"ann": 1, "bob": None})
+
+
+@pytest.mark.parametrize("paused", [False, True])
+def test_a_finished_leader_stays_over_a_restart_and_no_sum_is_ever_wrong(paused):
+    sim, guides = Track(), {"high": HIGH, "low": LOW, "middle": LINES}
+    for name, lines in guides.items():
+        sim.producer(lines, rate=500.0 if name == "high" else 25.0, name=name)
+    sim.watch(4)
+    for name in ("low", "middle") * paused:
+        sim.steer(name, "pause")
+    sim.run(1)
+    sim.restart_server()
+    views = sim.watch(3)
+    for number, standings in views:
+        assert set(standings) == set(guides)
+        for name, each in standings.items():
+            if each:
+                assert each["running_sum"] == true_sum(guides[name], number) > 0
+                assert each["leader"] == (name == "high")
+    assert all(views[-1][1].values())
+
+
+@pytest.mark.parametrize("earlier", [["trial"], ["one", "two"]], ids=str)
+def test_what_finished_while_the_guides_waited_does_not_join_their_race(earlier):
+    sim = Track()
+    for name in ("ann", "bob"):
+        sim.producer(LOW, rate=25.0, paused=True, name=name)
+    sim.watch(1)
+    for name in earlier:
+        sim.producer(HIGH[:50], rate=25.0, name=name)
+    sim.watch(4)
+    for name in ("ann", "bob"):
+        sim.steer(name, "resume")
+    assert sim.after_watching(1, "place")[1] == {"ann": 1, "bob": 1}
+
+
+def test_the_final_round_stays_over_a_restart_until_the_next_guide_is_added():
+    sim = Track()
+    sim.producer(HIGH[:50], rate=50.0, name="high")
+    sim.producer(LOW[:50], rate=25.0, name="low")
+    assert sim.after_watching(60) == (50, {"high": 900, "low": 100})
+    sim.restart_server()
+    assert sim.after_watching(2) == (50, {"high": 900, "low": 100})
+    sim.producer(LOW, paused=True, name="next")
+    assert sim.after_watching(2) == (0, {"next": None})
+
+
+def test_a_run_that_is_forgotten_half_way_does_not_join_one_heat_to_the_next():
+    sim = Track()
+    sim.producer(LOW, rate=25.0, name="forgotten")
+    sim.watch(2)
+    sim.steer("forgotten", "pause")
+    sim.watch(race.WAITS_FOR)
+    for heat in (["ann", "bob"], ["cy", "dee"]):
+        for name in heat:
+            sim.producer(HIGH[:100], rate=25.0, name=name)
+        for seconds in (3, 4):  # while it plays, and when it is over
+            assert list(sim.after_watching(seconds)[1]) == [*heat, "forgotten"]
+
+
+def test_only_so_many_finished_runs_stay(monkeypatch):
+    monkeypatch.setattr(race, "MAX_FINISHED", 2)
+    sim = Track()
+    sim.producer(LOW, rate=5.0, name="long")
+    for name in ("ann", "bob", "cy"):
+        sim.finish(sim.producer(EXAMPLE, rate=5.0, name=name), EXAMPLE)
+    assert set(sim.after_watching(1)[1]) == {"long", "bob", "cy"}

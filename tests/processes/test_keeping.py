@@ -101,11 +101,7 @@ def test_a_result_keeps_its_place_chart_and_rounds_until_it_is_removed(rig, mosq
         assert web.entry("ann")["last_result"] == first
         assert web.rows("ann", "result=last") == true_rows(LINES)
     board = web.board("ann")
-    assert (board["phase"], board["can_replay"], board["last_result_chart"]) == (
-        "stopped",
-        True,
-        True,
-    )
+    assert (board["phase"], board["can_replay"]) == ("stopped", True)
     board, move = web.board("ann", query="result=last"), running(LINES, "move")[-1]
     assert (board["result"], board["leads"]["move"][-1]) == (first, [1200, move[0] - move[1]])
     assert brief(web.get("/round/ann/7?result=last")) == true_rows(LINES)[6]

@@ -46,6 +46,7 @@ def test_250_tournaments_have_the_same_ranks_everywhere(mosquitto):
     view = web.get("/view?standings")
     assert [each["last_rank"] for each in view["standings"]] == list(range(1, 201))
     assert (view["total"], view["limit_notice"], view["mixed_lengths"]) == (250, "", False)
+    assert len(web.request("GET", "/standings.csv")[1].splitlines()) == 1 + 250
     view = web.get("/view")
     assert view["name"] == "cup-249" in view["tournaments"]
     status, text = web.request("GET", "/api/tournaments/cup-0/rounds.csv")

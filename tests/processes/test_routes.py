@@ -2,19 +2,18 @@
 
 import asyncio
 import gzip
-import http.client
 import json
 import signal
 import socket
 import zlib
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from functools import partial
 
 import pytest
 from aiohttp.web import HTTPForbidden, StreamResponse, get
 from oracle import EXAMPLE, assert_exact, brief, random_lines, true_rows
-from rig import PATIENCE, Mosquitto, free_port, until
+from rig import Mosquitto, free_port, until
 from web_client import Web
 
 from rps_web import bodies, server
@@ -157,17 +156,9 @@ def test_stalled_viewers_hold_up_nobody(rig, mosquitto):
             stalled = stack.enter_context(socket.socket())
             stalled.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
             stalled.connect(("127.0.0.1", web.port))
-            stalled.sendall(b"GET /events HTTP/1.1\r\nHost: localhost\r\n\r\n")
-        viewer = stack.enter_context(
-            closing(http.client.HTTPConnection("127.0.0.1", web.port, PATIENCE))
-        )
-        viewer.request("GET", "/events")
+            stalled.sendall(b"GET /view HTTP/1.1\r\nHost: localhost\r\n\r\n" * 20)
         mosquitto.rps("play", rig.guide(lines))
-        events = (json.loads(line[5:]) for line in viewer.getresponse() if line.strip())
-        assert_exact(
-            next(result for each in events if (result := (each["board"] or {}).get("result"))),
-            lines,
-        )
+        assert_exact(web.board("default", lambda board: board["result"])["result"], lines)
         web.process.popen.terminate()
         web.process.ends(0)
 
@@ -311,7 +302,7 @@ def test_a_run_whose_producer_died_shows_the_rounds_that_its_log_holds(mosquitto
     sent = board["state"]["sent"]
     assert (board["log"], board["last"][0]["round"]) == ("level", sent)
     assert web.rows("default") == true_rows(LINES)[:sent]
-    assert (board["can_replay"], "upload it" in board["replay_hint"]) == (False, True)
+    assert not board["can_replay"]
 
 
 def test_a_frozen_broker_is_not_blamed_on_the_login(mosquitto):

@@ -69,5 +69,5 @@ def overlap(one, other):
 
 
 def finish(web, name, lines):
-    assert web.submit(name, lines)[0] == 202
+    assert web.submit(name, lines, "rate=max&replace=true")[0] == 202
     return web.result(name)
