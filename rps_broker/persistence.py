@@ -15,10 +15,8 @@ from rps_core.protocol.messages import ROLES, SavingProblem
 from rps_core.protocol.topics import SAVING_PROBLEM
 from rps_core.storage import Database, FileFormat, Saver
 
-BROKER_FILE = FileFormat(
-    "broker.sqlite3",
-    "CREATE TABLE retained (topic TEXT PRIMARY KEY, payload BLOB NOT NULL, qos INTEGER NOT NULL);",
-)
+COLUMNS = "topic TEXT PRIMARY KEY, payload BLOB NOT NULL, qos INTEGER NOT NULL"
+BROKER_FILE = FileFormat("broker.sqlite3", (f"CREATE TABLE retained ({COLUMNS});",))
 STATUS_TOPICS = tuple(f"/status/{role}" for role in ROLES)
 SEAL_AND_TIME = re.compile(rb'^\{"seal":"\w+"(,"run":.*)"sent_at":[^,]*')  # of a `state` message
 

@@ -178,7 +178,7 @@ def make_web_options(
     ] = None,
     allow_host: Annotated[
         list[str] | None,
-        option("--allow-host", "NAME", "Also allow controls at this host name. Can be repeated."),
+        option("--allow-host", "NAME", "Also answer at this host name. Can be repeated."),
     ] = None,
     allow_origin: Annotated[
         list[str] | None,

@@ -112,7 +112,6 @@ async def _play_runs(
             if producer.loop:
                 producer.play_again(time.monotonic())
             write(summary(result, as_json, with_delivery))
-            producer.warn_of_own_roles()
             if producer.done:
                 return
 

@@ -129,7 +129,7 @@ def scoreboard(settings: Settings, web_options: WebOptions) -> AbstractAsyncCont
 def _subfolder(settings: Settings, web_options: WebOptions) -> str | None:
     """An outside broker's subfolder. It keeps its own results, so only uploads need one."""
     address = min(f"{node.host}-{node.port}" for node in settings.broker.nodes)
-    return quote(address, safe="") if web_options.has_controls else None
+    return None if web_options.controls_notice else quote(address, safe="")
 
 
 def _data_folder(context: Context, subfolder: str | None, *files: FileFormat) -> Path | None:

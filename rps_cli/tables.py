@@ -21,12 +21,7 @@ from rps_core.protocol.topics import Envelope
 from rps_live.arguments import parse_round
 from rps_live.reading import RowReader, batches
 from rps_live.rows import Table
-from rps_live.viewing.leaderboard import (
-    Leaderboard,
-    entries,
-    points_per_round,
-    result_sum,
-)
+from rps_live.viewing.leaderboard import Leaderboard, entries, points_per_round, result_sum
 from rps_live.viewing.tournament_view import TournamentView
 from rps_live.viewing.viewer import VIEWED, Viewer
 

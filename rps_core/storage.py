@@ -46,13 +46,7 @@ class FileFormat(NamedTuple):
     """One kind of file in a data folder. Each SQL statement here ends in a semicolon."""
 
     file_name: str
-    schema: str  # creates format 1
-    migrations: tuple[str, ...] = ()  # the first turns format 1 into 2, and so on
-
-    @property
-    def scripts(self) -> tuple[str, ...]:
-        """A file has run as many of these as its `PRAGMA user_version` says."""
-        return (self.schema, *self.migrations)
+    scripts: tuple[str, ...]  # a file has run as many of these as its `PRAGMA user_version` says
 
 
 class Database:

@@ -105,9 +105,7 @@ async def play(
             for role in consumers:
                 await stack.enter_async_context(running(role, settings))
             await drive(producer, await stack.enter_async_context(link_for(producer, settings)))
-    result = producer.result()
-    producer.warn_of_own_roles()
-    return result
+    return producer.result()
 
 
 async def run_role(

@@ -84,22 +84,17 @@ class Subscriber:
     ) -> None:
         self._viewer = Follower(name, new, check_timeout(timeout))
         self._link = link_for(self._viewer, parse_settings(broker, name, prefix))
-        self.name = name
-        self._new = new
+        self._name, self._new = name, new
         self._is_open = False
         self._sends: set[asyncio.Task[None]] = set()
         self._send_error: NoConnection | None = None
-
-    @property
-    def connection(self) -> Connection:
-        return self._viewer.connection
 
     async def __aenter__(self) -> Self:
         await self._link.__aenter__()
         self._is_open = True
         try:
             if self._new:  # connect first, or a run that is started next could count as old
-                await drive(self._viewer, self._link, until=lambda: self.connection.up)
+                await drive(self._viewer, self._link, until=lambda: self._viewer.connection.up)
         except BaseException:
             await self.__aexit__()
             raise
@@ -136,7 +131,7 @@ class Subscriber:
         """
         if not self._is_open:
             raise BadInput("a Subscriber can send only inside its `async with` block")
-        link, envelope = self._link, Envelope(self.name, "control", control)
+        link, envelope = self._link, Envelope(self._name, "control", control)
         sent_at_once = link.up.is_set() and not self._sends  # it must not overtake an earlier one
         if sent_at_once:
             link.send([envelope])

@@ -63,3 +63,15 @@ def scoresheet_of(run: str, guide: Guide) -> Scoresheet:
 
 def _lead(totals: Totals) -> int:
     return totals.total - totals.opponent_total
+
+
+def logged_rounds(view: TournamentView) -> int:
+    """How many rounds a reader of the log should have by now.
+
+    Scores run ahead of the log, which is written with each heartbeat. If the producer dies, the
+    rounds since its last heartbeat are never logged.
+    """
+    if view.result:
+        return view.result.rounds
+    assert view.state is not None
+    return view.beats[0].scored if view.live else view.state.sent

@@ -10,17 +10,15 @@ from rps_core.errors import BadInput, NoConnection
 from rps_core.protocol.messages import Control
 from rps_core.protocol.topics import explain
 from rps_live.viewing.pending_control import PendingControl
-from rps_web.access import Access
 from rps_web.bodies import Uploads, decompress
 from rps_web.server import error_response
 from rps_web.tournaments import Tournaments
 
 
 class ControlRoutes:
-    def __init__(self, tournaments: Tournaments, access: Access) -> None:
+    def __init__(self, tournaments: Tournaments) -> None:
         self.routes = [web.post("/control", self._one), web.post("/control/all", self._all)]
         self._tournaments, self._viewer = tournaments, tournaments.viewer
-        self._access = access
         self._uploads = Uploads()  # not shared with guides, which must not crowd out a Stop
 
     async def _one(self, request: web.Request) -> web.Response:
@@ -48,7 +46,6 @@ class ControlRoutes:
         return web.json_response({"confirmed": confirmed, "failed": failed})
 
     async def _control_in(self, request: web.Request) -> Control:
-        self._access.check(request, "application/json")
         try:
             async with self._uploads.receive(request) as body:
                 control = Control.model_validate_json(decompress(request, body))

@@ -50,4 +50,4 @@ FORMAT_3 = """
     DROP TABLE requests;
     DROP TABLE guides;
 """
-GUIDES_FILE = FileFormat("guides.sqlite3", FORMAT_1, (FORMAT_2, FORMAT_3))
+GUIDES_FILE = FileFormat("guides.sqlite3", (FORMAT_1, FORMAT_2, FORMAT_3))

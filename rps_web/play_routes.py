@@ -1,10 +1,9 @@
-"""The routes that play a guide (uploaded, generated or played before) and remove a tournament."""
+"""The routes that play a guide (uploaded, or played before) and remove a tournament."""
 
 import asyncio
 import io
-import secrets
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
@@ -15,46 +14,38 @@ from rps_core.errors import BadInput, NoConnection, Unseen
 from rps_core.text import printable
 from rps_live.arguments import parse_rate
 from rps_live.viewing.tournament_view import TournamentView
-from rps_simulator import generator
 from rps_simulator.guide import Guide
 from rps_simulator.pace import Pace
 from rps_simulator.parser import guide_file
-from rps_web.access import Access
 from rps_web.bodies import Uploads, check_size, decompress
 from rps_web.records import guide_id
 from rps_web.requests import ANSWER_WITHIN, NO_ANSWER, Request
 from rps_web.tournaments import Tournaments, no_such_tournament
 
 AT_ONCE = 16  # tournaments that this server plays
-GENERATED_ROUNDS = 2500
-
-Parsed = tuple[Guide, list[str]]  # with the parser's notes
-Source = Callable[[web.Request, str], Awaitable[Parsed]]  # gets a request's guide
 
 
 class PlayRoutes:
-    def __init__(self, tournaments: Tournaments, access: Access, takes_uploads: bool) -> None:
+    def __init__(self, tournaments: Tournaments, takes_uploads: bool) -> None:
         self.routes = [
-            web.post("/api/tournaments/{name}", partial(self._play, self._uploaded)),
-            web.post("/generated/{name}", partial(self._play, _generated)),
-            web.post("/again/{name}", partial(self._play, None)),
+            web.post("/api/tournaments/{name}", self._play),
+            web.post("/again/{name}", partial(self._play, again=True)),
             web.delete("/api/tournaments/{name}", self._remove),
         ]
         self._tournaments, self._keeper = tournaments, tournaments.viewer
-        self._access, self._takes_uploads = access, takes_uploads
-        self._uploads = Uploads()
+        self._takes_uploads, self._uploads = takes_uploads, Uploads()
         self._parsing = asyncio.Lock()  # guides are decompressed and parsed one at a time
 
-    async def _play(self, source: Source | None, request: web.Request) -> web.Response:
-        """With no source, it plays the name's own guide again."""
-        self._access.check(request, "application/octet-stream")
+    async def _play(self, request: web.Request, again: bool = False) -> web.Response:
+        """Play the guide in the body, or `again` the name's own."""
         if not self._takes_uploads:
             raise web.HTTPForbidden(text="`rps play --web` takes no guides: use `rps serve`")
         name = self._tournaments.name_in(request)
         pace = Pace(parse_rate(request.query.get("rate", "max")), _flag(request, "paused"))
-        replace = _flag(request, "replace") or source is None
+        replace = _flag(request, "replace") or again
+        notes: list[str] = []
         # The name is taken only once its guide is here, so a stalled upload blocks nobody.
-        guide, notes = await source(request, name) if source else (None, [])
+        guide = None if again else await self._uploaded(request, name, notes)
         async with _deadline() as deadline:
             view = await self._tournaments.open(name)
             action = self._request_for(request, name, view, deadline)
@@ -69,7 +60,6 @@ class PlayRoutes:
         return web.json_response({"run": run, "notes": notes}, status=202)
 
     async def _remove(self, request: web.Request) -> web.Response:
-        self._access.check(request, None)
         name = self._tournaments.name_in(request)
         async with _deadline() as deadline:
             view = await self._tournaments.open(name)
@@ -85,10 +75,11 @@ class PlayRoutes:
         seen = request.query.get("run", view.state.run if view.state else None)
         return Request(self._keeper, self._tournaments.link.wait_until, name, seen, deadline)
 
-    async def _uploaded(self, request: web.Request, name: str) -> Parsed:
+    async def _uploaded(self, request: web.Request, name: str, notes: list[str]) -> Guide:
         check_size(request.content_length or 0)
         async with self._uploads.receive(request) as body, self._parsing:
-            return await asyncio.to_thread(lambda: _parse(decompress(request, body), name))
+            text = io.BytesIO(await asyncio.to_thread(decompress, request, body))
+            return await asyncio.to_thread(guide_file.read, text, name, notes.append)
 
     async def _played_before(self, name: str, view: TournamentView) -> Guide:
         if view.state is None:
@@ -111,16 +102,6 @@ async def _deadline() -> AsyncIterator[float]:
             yield time.monotonic() + ANSWER_WITHIN
     except TimeoutError:
         raise NoConnection(NO_ANSWER) from None
-
-
-async def _generated(request: web.Request, name: str) -> Parsed:
-    text = "".join(generator.generate(GENERATED_ROUNDS, secrets.randbits(32)))
-    return _parse(text.encode(), name)
-
-
-def _parse(text: bytes, name: str) -> Parsed:
-    notes: list[str] = []
-    return guide_file.read(io.BytesIO(text), name, notes.append), notes
 
 
 def _flag(request: web.Request, key: str) -> bool:

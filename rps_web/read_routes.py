@@ -11,10 +11,10 @@ from aiohttp import web
 from rps_live.arguments import parse_round
 from rps_live.rows import Table
 from rps_live.viewing.leaderboard import entries
-from rps_web import views
 from rps_web.bodies import send
 from rps_web.cached_log import Scoresheet
 from rps_web.tournaments import Tournaments, wants_last_result
+from rps_web.view_routes import details
 
 ENTRIES_PER_TURN = 200  # of the event loop
 STANDINGS_HEADER = "rank,name,phase,move_total,outcome_total,sum,rounds\n"
@@ -55,7 +55,7 @@ class ReadRoutes:
         leaderboard = self._tournaments.leaderboard()
         if not leaderboard.is_current(name, view):
             leaderboard = self._tournaments.leaderboard(fresh=True)
-        return web.json_response(leaderboard.entry(name, view) | views.details(view))
+        return web.json_response(leaderboard.entry(name, view) | details(view))
 
     async def _csv(self, request: web.Request) -> web.StreamResponse:
         name = self._tournaments.name_in(request)

@@ -15,7 +15,6 @@ from rps_core.protocol.role import Role
 from rps_core.storage import Database, StorageError
 from rps_core.tasks import side_tasks
 from rps_web import server
-from rps_web.access import Access
 from rps_web.control_routes import ControlRoutes
 from rps_web.keeper import Keeper
 from rps_web.migrations import GUIDES_FILE
@@ -59,13 +58,13 @@ async def scoreboard(settings: Settings, options: WebOptions) -> AsyncIterator[L
         keeper = Keeper(settings.name, store, run_role, start_task, stop_reason)
         link = await stack.enter_async_context(running(keeper, settings))
 
-        tournaments, access = Tournaments(keeper, link), Access(options)
-        viewing = ViewRoutes(tournaments, access, options)
+        tournaments = Tournaments(keeper, link)
+        viewing = ViewRoutes(tournaments, options)
         routes = [
             *viewing.routes,
             *ReadRoutes(tournaments).routes,
-            *ControlRoutes(tournaments, access).routes,
-            *PlayRoutes(tournaments, access, options.uploads).routes,
+            *ControlRoutes(tournaments).routes,
+            *PlayRoutes(tournaments, options.uploads).routes,
         ]
         url = await stack.enter_async_context(server.serve(routes, options, before_response))
         # These run in reverse: the runs end first, so that open scoreboards can show how they did.

@@ -22,8 +22,8 @@ from rps_core.errors import (
 )
 from rps_core.storage import StorageError
 from rps_core.text import printable
-from rps_web.access import Access, ip_address
-from rps_web.options import WebOptions
+from rps_web.access import check_access
+from rps_web.options import WebOptions, ip_address
 
 STATIC = Path(__file__).parent / "static"
 KEEP_ALIVE = 3.0  # seconds that a connection may wait for its next request
@@ -53,11 +53,10 @@ async def serve(
     before_response: Callable[[web.Request], Awaitable[None]],
 ) -> AsyncIterator[str]:
     """Serve until the block ends, and yield the URL."""
-    access, origins = Access(options), options.allow_origins
 
     @web.middleware
     async def answer(request: web.Request, handler: Handler) -> web.StreamResponse:
-        access.check_address(f"//{request.host}")
+        check_access(request, options)
         try:
             return await handler(request)
         except RpsError as error:
@@ -67,7 +66,8 @@ async def serve(
         await before_response(request)
         response.headers.extend(HEADERS)
         origin = request.headers.get("Origin", "")
-        if origin in origins and request.method == "GET" and request.path.startswith("/api/"):
+        is_shared = request.method == "GET" and request.path.startswith("/api/")
+        if is_shared and origin in options.allow_origins:
             response.headers["Access-Control-Allow-Origin"] = origin
             response.headers["Access-Control-Expose-Headers"] = "*"
 

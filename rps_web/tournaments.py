@@ -11,9 +11,8 @@ from rps_core.mqtt.link import Link
 from rps_core.protocol.topics import NAME
 from rps_live.viewing.leaderboard import Leaderboard
 from rps_live.viewing.tournament_view import TournamentView
-from rps_web.cached_log import CachedLog, Scoresheet, scoresheet_of
+from rps_web.cached_log import CachedLog, Scoresheet, logged_rounds, scoresheet_of
 from rps_web.keeper import Keeper
-from rps_web.views import logged_rounds
 
 RECONNECT_TIMEOUT = 3.0  # seconds that a request waits for a broker that is away
 BUSY_TIMEOUT = 60.0  # seconds that it waits for one that is connected, as for a whole log

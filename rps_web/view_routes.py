@@ -1,4 +1,4 @@
-"""The routes that serve the scoreboard: its HTML, and the view that it polls for."""
+"""The scoreboard's HTML, and the JSON view that it polls for: a board, or the standings."""
 
 import asyncio
 import json
@@ -9,11 +9,15 @@ from typing import Any
 from aiohttp import web
 
 from rps_core.errors import BadInput
-from rps_live.viewing.status_line import notice
+from rps_core.protocol.messages import Result
+from rps_core.protocol.rules import INTERPRETATIONS
+from rps_live.viewing.leaderboard import Leaderboard, unranked_entry
+from rps_live.viewing.run_view import RECENT
+from rps_live.viewing.status_line import clock, notice, player, status_line
 from rps_live.viewing.tournament_view import TournamentView
-from rps_web import race, views
-from rps_web.access import Access
-from rps_web.cached_log import CachedLog
+from rps_live.viewing.viewer import Viewer
+from rps_web import race
+from rps_web.cached_log import CachedLog, Scoresheet, logged_rounds
 from rps_web.options import WebOptions
 from rps_web.records import guide_id
 from rps_web.server import STATIC
@@ -22,12 +26,13 @@ from rps_web.tournaments import Tournaments, wants_last_result
 FRAME = 0.1  # seconds for which one view serves everyone who asks for it
 LINGER = 0.5  # seconds at shutdown, for open scoreboards to get their last view
 MAX_OPEN = 1000  # tournaments whose log is in memory at once; a poll for one more gets 429
+SHOWN = 200  # tournaments in the standings and the menu, besides those in the race
 
 
 class ViewRoutes:
-    def __init__(self, tournaments: Tournaments, access: Access, options: WebOptions) -> None:
+    def __init__(self, tournaments: Tournaments, options: WebOptions) -> None:
         self.routes = [web.get("/", self._html), web.get("/view", self._view)]
-        self._tournaments, self._viewer, self._access = tournaments, tournaments.viewer, access
+        self._tournaments, self._viewer = tournaments, tournaments.viewer
         self._store, self._options = tournaments.store, options
         self._frames: dict[tuple[str | None, bool, bool], str] = {}
         self._framed_at = -math.inf
@@ -76,7 +81,7 @@ class ViewRoutes:
             name = next(iter(racing), leaderboard.newest)
         view = self._tournaments.track(name) if name else TournamentView()
         own_name = [name] if name and view.state else []
-        listed = leaderboard.live.union(leaderboard.names[: views.SHOWN], own_name)
+        listed = leaderboard.live.union(leaderboard.names[:SHOWN], own_name)
         board = self._board(name, view, last_result) if name and view.state else None
         is_about_run = board and "state" in board and name not in resuming
         problem = viewer.broker_problem or self._store.saver.problem
@@ -84,9 +89,9 @@ class ViewRoutes:
         return {
             "name": name,
             "only": self._tournaments.only,
-            "controls": not self._access.notice,
+            "controls": not self._options.controls_notice,
             "uploads": self._options.uploads,
-            "controls_notice": self._access.notice,
+            "controls_notice": self._options.controls_notice,
             "storage_notice": f"Saving is failing: {problem}" if problem else not_kept,
             "storage_failing": bool(problem),
             "limit_notice": viewer.gaps and f"No ranks: {viewer.gaps}.",
@@ -98,7 +103,7 @@ class ViewRoutes:
             "mixed_lengths": leaderboard.mixed_lengths,
             "resuming": resuming,
             "board": board,
-            **({"standings": None} if name else views.standings(leaderboard, viewer, racing)),
+            **({"standings": None} if name else _standings(leaderboard, viewer, racing)),
         }
 
     def _board(self, name: str, view: TournamentView, last_result: bool) -> dict[str, Any]:
@@ -107,8 +112,74 @@ class ViewRoutes:
             raise web.HTTPTooManyRequests(text=f"{MAX_OPEN:,} tournaments are open: try again")
         if last_result and view.previous and not view.result:
             sheet = self._tournaments.last_sheet(name, view)
-            return views.last_result_board(name, view.previous, sheet)
+            return _last_result_board(name, view.previous, sheet)
         current, cached = guide_id(view.state), self._viewer.read(name, CachedLog)
-        whole_in_log = views.logged_rounds(view) == current.rounds and not cached.missing
+        whole_in_log = logged_rounds(view) == current.rounds and not cached.missing
         can_replay = whole_in_log or bool(self._store.find_guide(name, current))
-        return views.board(name, view, cached) | {"can_replay": can_replay}
+        return current_board(name, view, cached) | {"can_replay": can_replay}
+
+
+def details(view: TournamentView) -> dict[str, Any]:
+    """What the board and `GET /api/tournaments/NAME` add to a tournament's entry."""
+    assert view.state is not None
+    scores = {each: view.score(each) for each in INTERPRETATIONS}
+    return {
+        "state": view.state.model_dump(),
+        "scores": {each: score and score.model_dump() for each, score in scores.items()},
+        "previous": view.previous and view.previous.model_dump(),
+    }
+
+
+def current_board(name: str, view: TournamentView, cached: CachedLog) -> dict[str, Any]:
+    shown = cached.reached(view)
+    is_level = shown >= min(view.progress, logged_rounds(view))
+    log = "level" if is_level else "missing" if cached.missing else "reading"
+    totals = {each: (own := view.totals(each)) and own.model_dump() for each in INTERPRETATIONS}
+    entry = unranked_entry(name, view) | details(view)
+    return entry | _rounds(name, cached.sheet, shown, log) | totals | {"facts": status_line(view)}
+
+
+def _last_result_board(name: str, result: Result, sheet: Scoresheet | None) -> dict[str, Any]:
+    """The board of a run that a later one has replaced. The broker no longer has its state."""
+    sheet = sheet or Scoresheet(result.run, result.rounds, b"")
+    rounds = _rounds(name, sheet, len(sheet.codes), "level" if sheet.codes else "not kept")
+    facts = [f"Round {result.rounds:,} of {result.rounds:,}"]
+    entry = {"name": name, "phase": "finished", "scored": result.rounds, "facts": facts}
+    return result.model_dump() | entry | rounds | {"result": result.model_dump()}
+
+
+def _rounds(name: str, sheet: Scoresheet, shown: int, log: str) -> dict[str, Any]:
+    # Until the reader has caught up, the rounds that it has reached are not the last ones.
+    last = [] if log == "reading" else sheet.rows(max(1, shown - RECENT + 1), shown)
+    return {
+        "run": sheet.run,
+        "player": player(name),
+        "last": [row._asdict() for row in reversed(last)],
+        "leads": sheet.leads(shown),
+        "log": log,
+    }
+
+
+def _standings(leaderboard: Leaderboard, viewer: Viewer, racing: set[str]) -> dict[str, Any]:
+    """The racers in their order, and then the best of the rest."""
+    number, racers = race.rank(viewer, racing, time.monotonic())
+    rows = [
+        _row(leaderboard, name, view) | {"racing": name in racers} | racers.get(name, {})
+        for name in dict.fromkeys([*racers, *leaderboard.names[:SHOWN]])
+        # The leaderboard may be a moment old, so a name in it may have been removed since.
+        if (view := viewer.tournaments.get(name)) and view.state
+    ]
+    return {"standings": rows, "race_round": number}
+
+
+def _row(leaderboard: Leaderboard, name: str, view: TournamentView) -> dict[str, Any]:
+    entry, last = leaderboard.entry(name, view), view.last_result
+    del entry["result"], entry["last_result"]  # the scoreboard needs only their totals
+    totals = last and {f"{each}_total": getattr(last, each).total for each in INTERPRETATIONS}
+    return entry | {
+        "run": view.state and view.state.run,
+        "loops": view.loops,
+        "leader": False,
+        "last": last and totals and totals | {"rounds": last.rounds},
+        "played": clock(last.delivery.seconds if last else entry["seconds"]),
+    }

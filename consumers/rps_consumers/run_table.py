@@ -13,9 +13,7 @@ MAX_RUNS = 1000  # beyond this, the runs that have been silent for longest are f
 class RunRecord:
     def __init__(self) -> None:
         self.last_message_at = 0.0
-        self.state: State | None = (
-            None  # the last live heartbeat, unless the run is not ours to play
-        )
+        self.state: State | None = None  # the last live heartbeat that was for this role
         self.ended_by: str | None = None  # the producer that published a final state
 
     def update(self, state: State, stored: bool, role: RoleName) -> bool:

@@ -11,7 +11,7 @@ import signal
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
-from typing import TextIO
+from typing import Any, TextIO
 
 from rich.console import Console, RenderableType
 from rich.live import Live
@@ -65,8 +65,8 @@ class Screen:
             self._interruption = number
 
         # The shell takes the terminal without waiting for us if our parent, say make, stops.
-        ignored = dict.fromkeys([signal.SIGTTIN, signal.SIGTTOU], signal.SIG_IGN)
-        handlers = {signal.SIGTSTP: note, signal.SIGCONT: note, **ignored}
+        handlers: dict[int, Any] = dict.fromkeys([signal.SIGTTIN, signal.SIGTTOU], signal.SIG_IGN)
+        handlers |= {signal.SIGTSTP: note, signal.SIGCONT: note}
         self._interruption = None
         usual = {number: signal.signal(number, handler) for number, handler in handlers.items()}
         try:

@@ -263,9 +263,7 @@ class Link:
                     ) from None
 
     def _new_client(self, node: Node, will: bool = True) -> "Client":
-        from rps_core.mqtt.client import (
-            Client,  # a command without a broker need not import aiomqtt
-        )
+        from rps_core.mqtt.client import Client  # only a command with a broker imports aiomqtt
 
         wills = [encode(self._settings.prefix, own) for own in self._status(online=False) if will]
         identifier = f"rps-{self._title or 'viewer'}-{secrets.token_hex(5)}"

@@ -17,15 +17,7 @@ from typing import TypeVar
 
 from rps_core.errors import RpsError
 from rps_core.protocol.messages import Control, Page, Round, Score, State, Status
-from rps_core.protocol.role import (
-    Connection,
-    Effect,
-    Event,
-    Fetch,
-    Fetched,
-    Listen,
-    Role,
-)
+from rps_core.protocol.role import Connection, Effect, Event, Fetch, Fetched, Listen, Role
 from rps_core.protocol.timing import Timeout
 from rps_core.protocol.topics import EVERY, SCORE_CHANNELS, Envelope
 from rps_live.viewing.listing import Listing

@@ -1,5 +1,5 @@
 // The form that plays guides: pasted, from files, or generated. A guide that fails stays in the form
-// with its error. Each guide is a "source" with a name, a place for that error, and a body unless generated.
+// with its error. Each guide is a "source" with a name, a place for that error, and a way to read it.
 
 import { currentAddress, navigate } from "./address.js";
 import { $, setDisabled, setText } from "./dom.js";
@@ -8,7 +8,7 @@ import { paceFields, paceIn } from "./pace.js";
 import { showReply } from "./reply.js";
 import { request, startRun } from "./server.js";
 
-const DEFAULT_RATE = 25;
+const [DEFAULT_RATE, GENERATED_ROUNDS] = [25, 2500];
 const form = $("#upload");
 const { text: textField, title: nameField, files: filePicker } = form.elements;
 let takenNames = [];
@@ -92,7 +92,9 @@ function pastedSource() {
   return { ...namedByField, name: pasteName(), read: () => new TextEncoder().encode(text), remove };
 }
 
-const generatedSource = () => ({ ...namedByField, name: nameField.value || addressName || unusedName("random", takenNames) });
+const randomRound = () => `${["ABC", "XYZ"].map((letters) => letters[Math.floor(3 * Math.random())]).join(" ")}\n`;
+const generate = () => Array.from({ length: GENERATED_ROUNDS }, randomRound).join("");
+const generatedSource = () => ({ ...namedByField, name: nameField.value || addressName || unusedName("random", takenNames), read: generate });
 const sourcesInForm = () => [...(hasPaste() || !fileRows.length ? [pastedSource()] : []), ...fileRows];
 
 // Starts the guides one after another. Each row is read when its turn comes, so until then it can
@@ -134,8 +136,8 @@ async function play(source, name, pace) {
     const advice = suggestion ? `To use “${suggestion}”, try again.` : "Type one, and try again.";
     throw new Error(`a name has only letters from A to Z, digits, - and _. ${advice}`);
   }
-  const body = await source.read?.();
-  const start = (query) => startRun(body ? "api/tournaments" : "generated", name, query, body);
+  const body = await source.read();
+  const start = (query) => startRun("api/tournaments", name, query, body);
   try {
     return await start(pace);
   } catch (error) {

@@ -9,10 +9,13 @@ of line. So someone else's scorer must give a score just before and just after t
 each kind, and a wrong rule fails at the first round that shows it.
 """
 
+import logging
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from rps_core.protocol.messages import ROLES, Result, RoleName, Score
 from rps_core.protocol.model import Model
+from rps_core.protocol.role import Connection, Event, Fetch, Fetched
 from rps_core.protocol.rules import (
     INTERPRETATIONS,
     LETTERS,
@@ -22,9 +25,11 @@ from rps_core.protocol.rules import (
     Totals,
     add_up,
 )
+from rps_core.protocol.topics import Envelope
 from rps_simulator.guide import Guide
 
 REPEATS = 3  # of one wrong answer, with no right answer between, before it counts as the role's
+log = logging.getLogger("rps")
 
 
 @dataclass(frozen=True)
@@ -117,3 +122,23 @@ def _compare(
         elif other != value:
             return Mismatch(role, number, path + key, other, value)
     return None
+
+
+class RetainCheck:
+    """Warns if an outside role's last messages were not retained, which only a fetch can show."""
+
+    def __init__(self, name: str, result: Result, channels: Collection[str]) -> None:
+        self.result, self.fetch = result, Fetch(name, tuple(channels))
+        self._missing = set(channels)
+
+    def is_over_after(self, event: Event) -> bool:
+        match event:
+            case Envelope(message=Score(run=run) | Result(run=run), stored=True):
+                if run == self.result.run:
+                    self._missing.discard(event.channel)
+            case Fetched(fetch) if fetch is self.fetch:
+                for channel in sorted(self._missing):
+                    advice = "publish with the retain flag, or late readers can get nothing"
+                    log.warning("this run's message on %s was not retained: %s", channel, advice)
+                return True
+        return isinstance(event, Connection) and event.up  # an outage has interrupted the fetch

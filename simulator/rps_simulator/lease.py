@@ -4,6 +4,10 @@ The name is free if the retained state is final, or after `SILENCE` without a he
 takes it counts one epoch higher than that state, so a producer that was only stalled gives way when
 it comes back. Two producers that start together can both take the name, with the same epoch. Each
 then hears the other, and the one that started later gives way.
+
+After a stall, a loser's old heartbeats can reach the broker late and overwrite the winner's state.
+A winner that is still playing repairs that itself. For one that has ended, the loser does, so it
+listens for a moment before it leaves.
 """
 
 import math
@@ -12,7 +16,7 @@ from typing import Literal
 
 from rps_core.errors import NameInUse, Unseen
 from rps_core.protocol.messages import State
-from rps_core.protocol.timing import SILENCE
+from rps_core.protocol.timing import HEARTBEAT, SILENCE
 from rps_simulator.checkpoint import Checkpoint
 
 MayTake = Callable[[State | None], bool]  # whether a role may act on a name with this state
@@ -27,11 +31,11 @@ class Lease:
         self.status: Literal["unconnected", "listening", "held", "lost"] = "unconnected"
         self.producer = producer
         self.epoch, self.started_at = 0, 0.0  # once it is held; the second is in Unix seconds
-        self.free_at = math.inf  # while listening: when the old lease expires
+        self.wake_at = math.inf  # when the old lease expires or, once ours is lost, when to leave
         self.old_state: State | None = None  # what the name's last producer left on the broker
         self.echoed = False  # whether the broker has ever delivered our own state back to us
         self.name, self._checkpoint = name, checkpoint
-        self.rival: State | None = None  # the last live state of another producer, once it is held
+        self._rival: State | None = None  # another producer's last live state, once it is held
 
     @property
     def error(self) -> NameInUse:
@@ -44,27 +48,32 @@ class Lease:
         if self.status in ("unconnected", "listening"):
             self.status = "listening"
             is_held = self.old_state and self._holds_name(self.old_state)
-            self.free_at = now + SILENCE if is_held else now
+            self.wake_at = now + SILENCE if is_held else now
 
     def acquire(self, now: float, wall_time: float) -> bool:
-        if self.status == "listening" and now >= self.free_at:
-            self.status, self.started_at = "held", wall_time
+        """Take the lease if it has become free, and return whether it did."""
+        if is_free := self.status == "listening" and now >= self.wake_at:
+            self.status, self.started_at, self.wake_at = "held", wall_time, math.inf
             found = self.old_state.epoch if self.old_state else 0
             self.epoch = 1 + max(found, self._checkpoint.least_epoch if self._checkpoint else 0)
-        return self.status == "held"
+        return is_free
 
-    def on_state(self, state: State, stored: bool, is_connected: bool) -> None:
+    def on_state(self, state: State, stored: bool, is_connected: bool, now: float) -> State | None:
+        """Return the winner's last state, if this one is ours and has overwritten it."""
         if state.producer == self.producer:
             self.echoed = True
-        elif self.epoch:
+            return self._rival if self._rival and self._rival.final else None
+        if self.epoch:
             # A retained state that comes before the link is up was left there during an outage.
             came_meanwhile = stored and not is_connected and self._began_later(state)
-            if came_meanwhile or (not stored and self._must_give_way_to(state)):
-                self.status = "lost"
+            is_lost = came_meanwhile or (not stored and self._must_give_way_to(state))
+            if is_lost and self.status != "lost":
+                self.status, self.wake_at = "lost", now + HEARTBEAT if is_connected else now
         elif stored or not self._holds_name(state):
             self.old_state = state
         elif not self._is_duplicate(state):
-            self.status = "lost"
+            self.status, self.wake_at = "lost", now
+        return None
 
     def _holds_name(self, state: State) -> bool:
         """A run that ours has displaced once cannot hold the name against it."""
@@ -80,7 +89,7 @@ class Lease:
         return not is_known and (state.epoch > self.epoch or state.started_at > self.started_at)
 
     def _must_give_way_to(self, state: State) -> bool:
-        before, self.rival = self.rival, state
+        before, self._rival = self._rival, state
         # A state from before we started is a late duplicate, or comes from a slow clock. Only in
         # the second case does a later one follow.
         is_alive = state.sent_at >= self.started_at - SILENCE or (

@@ -2,23 +2,19 @@
 
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from rps_core.errors import RpsError, Unfinished
 from rps_core.protocol.messages import PAGE, ROLES, Control, Phase, Result, RoleName, Score, State
-from rps_core.protocol.role import Connection, Effect, Event, Invalid, Junk
+from rps_core.protocol.role import Connection, Effect, Event, Invalid
 from rps_core.protocol.topics import Envelope
 from rps_core.text import count_of, printable
-from rps_simulator.checker import Checker, Mismatch
+from rps_simulator.checker import Checker, Mismatch, RetainCheck
 from rps_simulator.checkpoint import Checkpoint
-from rps_simulator.heartbeat import SOON, Heartbeat
-from rps_simulator.last_result import LastResult
+from rps_simulator.heartbeat import SOON, TotalsFeed
 from rps_simulator.log_writer import LogWriter
-from rps_simulator.retain_check import RetainCheck
-from rps_simulator.stage import STOPPED_BY_CONTROL, Stage
+from rps_simulator.stage import STOPPED_BY_CONTROL, Parts, Stage
 from rps_simulator.stream import Stream
-from rps_simulator.totals_feed import TotalsFeed
-from rps_simulator.watchdog import Watchdog
 
 NO_ECHO = "the broker does not pass our messages on; does its ACL allow them?"
 NO_LOG = "the broker does not keep the log; does it allow log/+, and packets of 1 KiB?"
@@ -29,22 +25,11 @@ log = logging.getLogger("rps")
 
 class Run(Stage):
     def __init__(
-        self,
-        stream: Stream,
-        heartbeat: Heartbeat,
-        watchdog: Watchdog,
-        last_result: LastResult,
-        junk: Junk,
-        window: Callable[[], int],
-        old_rounds: int,
-        checkpoint: Checkpoint | None,
+        self, parts: Parts, stream: Stream, old_rounds: int, checkpoint: Checkpoint | None = None
     ) -> None:
         """`old_rounds` is the length of the log that an earlier run left under the name."""
-        super().__init__(watchdog)
-        self.stream, self.totals = stream, TotalsFeed(stream, heartbeat)
-        self._heartbeat, self._last_result = heartbeat, last_result
-        self._junk, self._window = junk, window
-        self._name, self._pace = heartbeat.lease.name, heartbeat.controls.pace
+        super().__init__(parts)
+        self.stream, self.totals = stream, TotalsFeed(stream, self._heartbeat)
         self._log_writer = LogWriter(self._name, stream.run, stream.guide, stream.sent)
         self._checker = Checker(stream.guide, stream.sent)
         self._result = checkpoint and checkpoint.result  # once it is verified
@@ -52,9 +37,8 @@ class Run(Stage):
         self._retain_check: RetainCheck | None = None
         self._old_rounds: int | None = old_rounds  # None once the old run has been replaced
         self._warned_of_log = False
-        heartbeat.send_by(-math.inf)
-        watchdog.timeout.reset()
-        watchdog.faults.clear()
+        self._heartbeat.send_by(-math.inf)
+        self._watchdog.timeout.reset()
 
     @property
     def phase(self) -> Phase:
@@ -66,7 +50,7 @@ class Run(Stage):
         return "playing" if self.stream.started else "waiting"
 
     def advance_clock(self, now: float) -> None:
-        watchdog, paused = self.watchdog, self.phase == "paused"
+        watchdog, paused = self._watchdog, self.phase == "paused"
         held_up = not paused and (not watchdog.is_connected or bool(self._awaited()))
         seconds = watchdog.advance(now, held_up)
         if not paused or self.stream.scored < self._pace.skip_to:
@@ -90,7 +74,7 @@ class Run(Stage):
                 self._last_result.note(result)
                 return self._last_result.move()
             case Envelope(message=Control() as control, stored=False):
-                return self._on_control(control, now)
+                return self._on_control(control, self.stream, now)
             case Envelope(message=State(producer=self._heartbeat.lease.producer)):
                 pass
             case Envelope(channel="state", message=state):
@@ -104,7 +88,7 @@ class Run(Stage):
                     return self._last_result.move()
             case Invalid(topic, reason) if role := WRITERS.get(topic.rpartition("/")[2]):
                 fault = f"the messages of {ROLES[role]} are being refused: {printable(reason)}"
-                self.watchdog.note_fault(role, fault)
+                self._watchdog.note_problem(role, fault)
             case Connection(up=True):  # the broker may have lost, or restored, the last result
                 self.totals.repeat()
                 return self._last_result.move() + self._log_writer.receive(event, now)
@@ -131,7 +115,7 @@ class Run(Stage):
             self._warned_of_log = True
             log.warning("%s Without it, no round can be read back.", NO_LOG)
         if heartbeat.take_if_due(self.phase, stream.started, now):
-            blamed = self.watchdog.blame(() if self._lacks_log() else self._awaited())
+            blamed = self._watchdog.blame(() if self._lacks_log() else self._awaited())
             out += self._state(self.phase, *blamed)
         assert heartbeat.state is not None
         out += [*self.totals.update(heartbeat.state.phase, now), *log_writer.tick(now)]
@@ -147,7 +131,7 @@ class Run(Stage):
         fault = (
             NO_ECHO if not self._heartbeat.lease.echoed else NO_LOG if self._lacks_log() else None
         )
-        return self._end("failed", self.watchdog.error(fault, self._awaited()))
+        return self._end("failed", self._watchdog.error(fault, self._awaited()))
 
     def _replace_old_run(self, now: float) -> list[Envelope]:
         """The first messages. The state goes before the removals, so readers see their cause."""
@@ -159,7 +143,7 @@ class Run(Stage):
         return self._last_result.move() + state + self._log_writer.remove_old(old_rounds)
 
     def _on_score(self, score: Score, now: float) -> list[Envelope]:
-        stream, watchdog = self.stream, self.watchdog
+        stream, watchdog = self.stream, self._watchdog
         if mismatch := self._checker.check_score(score):
             return self._on_mismatch(mismatch, now)
         watchdog.note_problem(score.interpretation, _stall_of(score) if score.behind else None)
@@ -196,24 +180,15 @@ class Run(Stage):
 
     def _note_other_run(self, role: RoleName, run: str) -> None:
         fault = f"{ROLES[role]} answers for run {run}, but the state's run is {self.stream.run}"
-        self.watchdog.note_fault(role, fault)
+        self._watchdog.note_problem(role, fault)
 
     def _on_mismatch(self, mismatch: Mismatch, now: float) -> list[Envelope]:
         if self._checker.confirmed:
             return self._end("failed", Unfinished(str(self._checker.confirmed)))
         self._junk.note(self._name, str(mismatch), now)
-        self.watchdog.note_fault(mismatch.role, str(mismatch))
+        self._watchdog.note_problem(mismatch.role, str(mismatch))
         self._heartbeat.send_by(now + SOON)  # the role answers it, rightly or wrongly
         return []
-
-    def _on_control(self, control: Control, now: float) -> Sequence[Effect]:
-        heartbeat = self._heartbeat
-        if not heartbeat.controls.accept(control, self.stream, now, heartbeat.read_clock(now)):
-            return []
-        if control.action == "stop":
-            return self.stop(Unfinished(STOPPED_BY_CONTROL))
-        heartbeat.send_by(now)
-        return self.tick(now)  # a state confirms one control, so each needs its own
 
     def _next_probe(self) -> int | None:
         outside = [

@@ -1,7 +1,5 @@
 """One run's rounds on their way to the scorers, with a sliding window for backpressure."""
 
-from typing import Self
-
 from rps_core.protocol.messages import RoleName, Round, Score, State
 from rps_core.protocol.rules import INTERPRETATIONS, LETTERS, Interpretation
 from rps_simulator.checkpoint import Checkpoint
@@ -19,19 +17,13 @@ class Stream:
         self.first_round_at: float | None = None
         self.scores: dict[Interpretation, Score] = {}  # the latest of each scorer
 
-    @classmethod
-    def at(cls, guide: Guide, checkpoint: Checkpoint) -> Self:
-        stream = cls(guide, checkpoint.run)
-        stream.sent = stream.checked = checkpoint.scored
-        stream.elapsed, stream.first_round_at = checkpoint.elapsed, checkpoint.first_round_at
-        return stream
-
-    def continue_from(self, state: State) -> None:
+    def continue_from(self, earlier: State | Checkpoint) -> None:
         """Take over the progress that an earlier producer made with this run."""
-        self.sent = min(max(self.sent, state.sent), len(self.guide))
-        self.checked = min(max(self.checked, state.scored), self.sent)
-        self.elapsed = max(self.elapsed, state.elapsed)
-        self.first_round_at = self.first_round_at or state.first_round_at
+        sent = earlier.sent if isinstance(earlier, State) else earlier.scored
+        self.sent = min(max(self.sent, sent), len(self.guide))
+        self.checked = min(max(self.checked, earlier.scored), self.sent)
+        self.elapsed = max(self.elapsed, earlier.elapsed)
+        self.first_round_at = self.first_round_at or earlier.first_round_at
 
     @property
     def started(self) -> bool:

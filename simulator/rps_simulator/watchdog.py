@@ -17,7 +17,6 @@ class Watchdog:
     def __init__(self, timeout: float, own_roles: Collection[RoleName]) -> None:
         """`own_roles` are those that the user runs, so no built-in one is suggested for them."""
         self.timeout = Timeout(timeout)
-        self.faults: dict[RoleName, str] = {}  # each role's first wrong or refused message
         self._own_roles = own_roles
         self._now = math.inf
         self._problems: dict[RoleName, tuple[str, float]] = {}  # and when each was last seen
@@ -41,10 +40,6 @@ class Watchdog:
             self._problems[role] = problem, self._now
         else:
             self._problems.pop(role, None)
-
-    def note_fault(self, role: RoleName, fault: str) -> None:
-        self.faults.setdefault(role, fault)
-        self.note_problem(role, fault)
 
     def blame(self, awaited: tuple[RoleName, ...]) -> tuple[tuple[RoleName, ...], str | None]:
         """The roles to name once they are overdue, and what is wrong if it is more than absence."""

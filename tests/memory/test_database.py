@@ -10,8 +10,13 @@ import pytest
 from rps_core.errors import BadInput
 from rps_core.storage import Database, FileFormat, StorageError
 
-NOTES = FileFormat("notes.sqlite3", "CREATE TABLE notes (text TEXT);")
-SIGNED = NOTES._replace(migrations=("ALTER TABLE notes ADD author TEXT DEFAULT 'ann';",))
+NOTES = FileFormat("notes.sqlite3", ("CREATE TABLE notes (text TEXT);",))
+SIGNED = NOTES._replace(
+    scripts=(
+        *NOTES.scripts,
+        "ALTER TABLE notes ADD author TEXT DEFAULT 'ann';",
+    )
+)
 
 
 def add(text):
@@ -53,7 +58,7 @@ async def test_a_function_is_one_transaction_off_the_event_loop(folder):
 
 async def test_an_older_format_is_migrated_whole_or_not_at_all(folder):
     with pytest.raises(BadInput, match="no such table"):
-        Database(folder, SIGNED._replace(migrations=(*SIGNED.migrations, "DROP TABLE missing;")))
+        Database(folder, SIGNED._replace(scripts=(*SIGNED.scripts, "DROP TABLE missing;")))
     assert await stored(folder) == [("first",)]
     assert await stored(folder, SIGNED) == await stored(folder, SIGNED) == [("first", "ann")]
     assert await stored(None, SIGNED) == []

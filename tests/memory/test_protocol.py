@@ -364,7 +364,7 @@ def test_a_loop_whose_result_arrives_with_a_reconnection_plays_on():
     sim.run(1)
     sim.cut(producer)
     sim.connect(producer)  # the retained result comes before the link is up
-    assert producer.done
+    assert sim.run(0.1, until=lambda: producer.done)
     sim.lose(lambda envelope, to: False)
     producer.play_again(sim.now)
     sim.finish(sim.start(producer), EXAMPLE)

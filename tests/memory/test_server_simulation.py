@@ -1,7 +1,6 @@
-"""The web server's logic under seeded users and faults. RPS_TEST_SEEDS=10000 runs more seeds."""
+"""The web server's logic under seeded users and faults."""
 
 import math
-import os
 import random
 from collections import Counter
 
@@ -9,6 +8,7 @@ import pytest
 from fault_injection import random_replay
 from oracle import assert_exact, codes, random_lines
 from simulated_server import ServerSimulation
+from simulation import each_seed
 
 from rps_core.errors import RpsError, Unconfirmed
 from rps_core.protocol.messages import Control, State
@@ -18,7 +18,6 @@ from rps_simulator.guide import Guide
 from rps_web.records import guide_id
 
 pytestmark = pytest.mark.slow
-SEEDS = int(os.environ.get("RPS_TEST_SEEDS", 300))
 PARTS = 2
 NAMES = "ann", "bob"
 BUSY_UNTIL = 20.0  # simulated seconds
@@ -217,10 +216,6 @@ def check(sim):
 @pytest.mark.parametrize("part", range(PARTS))
 def test_no_accepted_guide_and_no_shown_result_is_lost(part):
     events = Counter()
-    for seed in range(part, SEEDS, PARTS):
-        try:
-            events += simulate(seed).events
-        except Exception as error:
-            error.add_note(f"rerun it with simulate({seed})")
-            raise
+    for sim in each_seed(simulate, part, PARTS):
+        events += sim.events
     assert events.keys() >= {*USERS, *FAULTS, "done", "unsure", "refused"}

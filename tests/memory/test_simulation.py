@@ -1,12 +1,12 @@
-"""The real roles under seeded faults. RPS_TEST_SEEDS=10000 runs more seeds."""
+"""The real roles under seeded faults."""
 
 import functools
-import os
 import re
 
 import pytest
 from fault_injection import FAULTS, FaultySimulation
 from oracle import assert_exact, codes, row, running, true_rows
+from simulation import each_seed
 
 from rps_core.errors import NameInUse, NoConnection, Unfinished
 from rps_core.protocol import cursor, topics
@@ -14,7 +14,6 @@ from rps_core.protocol.messages import CheckedTotals, Result, Round, Score, Stat
 from rps_simulator.log_writer import LogWriter
 
 pytestmark = pytest.mark.slow
-SEEDS = int(os.environ.get("RPS_TEST_SEEDS", 300))
 PARTS = 4
 
 
@@ -81,12 +80,7 @@ def simulate(seed):
 @pytest.mark.parametrize("part", range(PARTS))
 def test_every_score_and_row_is_true_and_every_run_finishes(part):
     fired, endings = set(), set()
-    for seed in range(part, SEEDS, PARTS):
-        try:
-            sim = simulate(seed)
-        except Exception as error:
-            error.add_note(f"rerun it with simulate({seed})")
-            raise
+    for sim in each_seed(simulate, part, PARTS):
         fired.update(sim.fired)
         endings.update(map(type, sim.endings))
     assert fired == set(FAULTS)
@@ -97,7 +91,7 @@ def assert_some_seed_fails(words):
     for seed in range(1000):
         try:
             simulate(seed)
-        except AssertionError as failure:
+        except (AssertionError, KeyError) as failure:  # a damaged run id is not among the guides
             if re.search(words, str(failure)):
                 return
     pytest.fail(f"no seed failed with {words!r}")

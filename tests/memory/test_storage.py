@@ -10,7 +10,7 @@ from rps_core import storage
 from rps_core.errors import BadInput
 from rps_core.storage import FileFormat, check_folder, open_database
 
-NOTES = FileFormat("notes.sqlite3", "CREATE TABLE notes (text TEXT);")
+NOTES = FileFormat("notes.sqlite3", ("CREATE TABLE notes (text TEXT);",))
 OTHER = NOTES._replace(file_name="other.sqlite3")
 
 

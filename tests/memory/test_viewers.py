@@ -15,8 +15,8 @@ from rps_live.viewing.status_line import clock, notice, status_line
 from rps_live.viewing.tournament_view import TournamentView
 from rps_live.viewing.view_table import IN_USE_FOR
 from rps_live.viewing.viewer import Viewer
-from rps_web import views
 from rps_web.cached_log import POINTS, CachedLog
+from rps_web.view_routes import current_board
 
 LINES = random_lines(3000)
 
@@ -70,7 +70,7 @@ def test_the_chart_and_the_last_rounds_are_whole_true_and_bounded(rate):
     assert sim.run(20, until=lambda: view.progress > 1000)
     history = viewer.read("default", CachedLog)
     sim.finish(producer, LINES)
-    board = views.board("default", view, history)
+    board = current_board("default", view, history)
     assert board["leads"]["outcome"] == [
         (number, truth[number][0] - truth[number][1]) for number in range(0, 3001, 3000 // POINTS)
     ]

@@ -1,4 +1,4 @@
-"""With `--data`, the embedded broker's retained messages outlive it."""
+"""The embedded broker's retained messages outlive it."""
 
 import resource
 import signal
@@ -46,6 +46,7 @@ def test_changes_survive_sigterm_and_a_kill(rig, broker):
 
     broker.start()
     second = rig.rps("broker", "--port", free_port(), "--data", broker.folder)
+    broker.file.touch()
     broker.publish("rps/deleted", "", "-r")
     broker.publish("rps/replaced", '"second"', "-r")
     broker.await_save('"second"')

@@ -40,7 +40,7 @@ def test_behind_nginx_anyone_may_read_and_only_members_may_change_anything(rig):
     assert_exact(result, EXAMPLE)
 
     changes = [("POST", entry), ("DELETE", entry), ("GET", "/rps/login")]
-    changes += [("POST", f"/rps/{path}") for path in ("again/ann", "generated/bob", "control/all")]
+    changes += [("POST", f"/rps/{path}") for path in ("again/ann", "control/all")]
     for method, path in [*changes, ("POST", "/rps/control?name=ann")]:
         for login in (None, MEMBER | {"password": "barley"}):
             answer = proxy.request(method, path, login=login)

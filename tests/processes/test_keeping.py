@@ -1,4 +1,4 @@
-"""What the web server keeps: guides, last results, and with `--data` its unfinished runs."""
+"""What the web server keeps: guides, last results, and its unfinished runs."""
 
 import json
 import resource
@@ -77,7 +77,7 @@ def test_a_run_is_resumed_only_if_it_is_still_unfinished_and_silent(rig, mosquit
     web.start()
     finish(web, "mine", LINES, runs["mine"])
     assert web.entry("replaced")["phase"] == "interrupted"
-    assert web.request("GET", "/api/tournaments/cleared")[0] == 404
+    finish(web, "cleared", LINES, runs["cleared"])  # the server did not see that, so it is a loss
     for name in ("replaced", "taken"):
         assert web.entry(name)["state"]["producer"] == before[f"rps/{name}/state"]["producer"]
     assert taking.popen.poll() is None
@@ -89,10 +89,10 @@ def test_a_result_keeps_its_place_chart_and_rounds_until_it_is_removed(rig, mosq
     start(web, "ann", LINES)
     start(web, "bob", EXAMPLE)
     first, _ = web.result("ann"), web.result("bob")
-    for route in ("api/tournaments", "generated", "again"):
+    for route in ("api/tournaments", "again"):
         assert web.play(f"/{route}/ann", "A Y", If_None_Match="*")[0] == 412
     for route in ("again", "again", "api/tournaments"):  # the last is with another guide
-        assert web.play(f"/{route}/ann?paused=true&rate=4", "A Y\nA Y")[0] == 202
+        assert web.play(f"/{route}/ann?paused=true&rate=4&replace=true", "A Y\nA Y")[0] == 202
         assert web.request("DELETE", "/api/tournaments/ann")[0] == 409
         web.steer("ann", "stop")
         assert [
@@ -124,15 +124,14 @@ def test_a_name_keeps_only_the_guides_that_it_needs(rig, mosquitto):
     web = Web(mosquitto, "--data", rig.folder)
     mosquitto.consumers()
     for rounds in (1, 2, 3):
-        start(web, "ann", LINES[:rounds])
+        start(web, "ann", LINES[:rounds], "replace=true")
         web.result("ann")
     for rounds in (4, 5):
-        start(web, "ann", LINES[:rounds], "paused=true")
+        start(web, "ann", LINES[:rounds], "paused=true&replace=true")
         web.steer("ann", "stop")
     web.process.signal(signal.SIGTERM).ends(0)
     path = rig.folder / "guides.sqlite3"
-    assert query(path, "SELECT rounds FROM guides ORDER BY rounds") == [(3,), (5,)]
-    assert query(path, "SELECT * FROM unfinished_runs") == []
+    assert query(path, "SELECT length(codes) FROM records ORDER BY 1") == [(3,), (5,)]
 
 
 @pytest.mark.skipif(
@@ -144,7 +143,7 @@ def test_a_full_disk_refuses_the_upload_and_loses_nothing(rig, mosquitto):
     run = start(web, "ann", LINES, "paused=true")
     web.steer("ann", "stop")
     resource.prlimit(web.process.popen.pid, resource.RLIMIT_FSIZE, (100_000, 100_000))
-    status, text = web.submit("ann", ["A Y"] * 200_000)
+    status, text = web.submit("ann", ["A Y"] * 200_000, "replace=true")
     assert (status, "cannot write to guides.sqlite3" in text) == (507, True)
     assert web.entry("ann")["state"]["run"] == run
     web.restart(signal.SIGKILL)
@@ -163,13 +162,16 @@ def test_a_bad_guides_file_is_refused_before_anything_is_written(rig):
     }
 
 
-@pytest.mark.parametrize("stored", sorted(ROOT.glob("tests/stored/*/")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "stored", sorted(ROOT.glob("tests/stored/[0-9]*/")), ids=lambda path: path.name
+)
 def test_the_data_folder_of_each_release_still_opens(rig, stored):
     """It holds the example three times: finished, played again and stopped, and paused."""
     for script in stored.glob("*.sql"):
         with closing(sqlite3.connect(rig.folder / f"{script.stem}.sqlite3")) as database:
             database.executescript(script.read_text())
-    [(state,)] = query(rig.folder / "guides.sqlite3", "SELECT state FROM unfinished_runs")
+    paused = "SELECT payload FROM retained WHERE topic = 'rps/paused/state'"
+    [(state,)] = query(rig.folder / "broker.sqlite3", paused)
     web = Web(rig, "--data", rig.folder, command="serve")
     assert_exact(web.result("finished"), EXAMPLE)
     assert web.rows("finished") == web.rows("stopped", "result=last") == true_rows(EXAMPLE)

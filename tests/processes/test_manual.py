@@ -1,5 +1,6 @@
-"""The payloads in docs/topics.md and the code in docs/python.md are true."""
+"""The payloads in docs/topics.md and the manual's Python code are true."""
 
+import ast
 import json
 import re
 import sys
@@ -61,3 +62,19 @@ def test_the_documented_script_and_pytest_fixture_work(rig):
     total, example, _, last_row = ran.ends().out.splitlines()
     assert example == "15 12"
     assert last_row.startswith(f"2500 {total} ")
+
+
+def test_the_documented_subscriber_follows_two_runs_and_a_removal(rig, broker):
+    [script] = code_blocks((ROOT / "docs/topics.md").read_text(), "python")
+    runs = [broker.play(EXAMPLE).result()["run"]]
+    subscriber = rig.start(sys.executable, "-uc", script.replace("1883", str(broker.port)))
+    subscriber.says("finished")
+    runs.append(broker.play(EXAMPLE, "--rate", 50).result()["run"])
+    broker.control("clear")
+    lines = subscriber.says("None").out.splitlines()
+    *totals, removed = (
+        ast.literal_eval(line.removeprefix("rps/default/totals ")) for line in lines
+    )
+    assert [each["run"] for each in totals if each["phase"] == "finished"] == runs
+    assert list(dict.fromkeys(each["move_total"] for each in totals[1:])) == [0, 8, 9, 15]
+    assert removed is None

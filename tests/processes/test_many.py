@@ -3,9 +3,10 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from oracle import EXAMPLE, true_rows
 from paho.mqtt import publish
-from rig import ROOT
+from rig import ROOT, Mosquitto
 from web_client import Web
 
 from rps_web.play_routes import AT_ONCE
@@ -63,3 +64,21 @@ def test_many_requests_at_once_all_succeed_with_the_broker_far_away(mosquitto):
         assert list(tables) == [true_rows(EXAMPLE)] * 60
         answers = pool.map(lambda number: web.submit(f"new-{number}", EXAMPLE), range(AT_ONCE + 2))
         assert sorted(status for status, _ in answers) == [202] * AT_ONCE + [429] * 2
+
+
+@pytest.mark.parametrize("queue", [100, 100_000])
+def test_a_long_list_over_a_narrow_link_is_whole_or_has_no_ranks(rig, queue):
+    mosquitto = Mosquitto(rig, f"allow_anonymous true\nmax_queued_messages {queue}")
+    store_copies(mosquitto, "0.1.0", 2002)
+    far = mosquitto.behind_a_line(width=2e6)
+    standings, web = far.rps("standings", "--json"), Web(far)
+    is_whole = queue > 2002
+    entries = [json.loads(line) for line in standings.ends(0 if is_whole else 4).out.splitlines()]
+    status, text = web.request("GET", "/api/tournaments")
+    if is_whole:
+        assert [each["rank"] for each in entries + json.loads(text)] == [1] * 2 * 2002
+    else:
+        assert {each["rank"] for each in entries} == {None}
+        assert status == 503
+        for notice in (standings.err, text, web.get("/view?standings")["limit_notice"]):
+            assert "max_queued_messages" in notice

@@ -85,7 +85,7 @@ def test_a_class_on_one_server_gets_0_for_a_right_scorer_and_4_for_a_wrong_or_ab
 def test_a_correct_scorer_of_your_own_gets_no_warning(mosquitto):
     start(mosquitto, SCORER)
     err = mosquitto.play(EXAMPLE, "--without", "move").ends().err
-    assert not any(words in err for words in ("retain", "although", "rps consume"))
+    assert not any(words in err for words in ("retain", "rps consume"))
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,14 @@
-"""A request to the web server is recorded, and then carried out whatever happens in between."""
+"""A request to the web server happens now or never, and what it accepted outlasts any crash."""
 
 import json
 import resource
 import signal
-from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
-from oracle import EXAMPLE, assert_exact, random_lines
+from oracle import EXAMPLE, assert_exact, random_lines, true_rows
 from proxy import Proxy
-from rig import until
+from rig import Port, free_port, until
 from web_client import Web
 
 LINES = random_lines(1200)
@@ -61,48 +61,89 @@ def test_what_was_confirmed_just_before_a_kill_holds(rig):
     assert is_gone(web, "ann")
 
 
-def test_a_kill_during_an_upload_leaves_a_run_that_plays(rig, mosquitto):
-    mosquitto.consumers()
-    with Proxy(mosquitto, stalls_after="rps/ann/state") as proxy, ThreadPoolExecutor() as pool:
-        web = Web(proxy, "--data", rig.folder / "data")
-        pool.submit(web.submit, "ann", LINES)
-        until(lambda: proxy.quirks.stalled)
-        web.process.kill()
-        proxy.quirks.stalled = False
-        web.start()
-        assert_exact(web.result("ann"), LINES)
-
-
-@pytest.mark.parametrize("is_cut", [False, True])
-@pytest.mark.parametrize("method", ["DELETE", "POST"])
-def test_a_request_that_is_not_confirmed_is_finished_later(mosquitto, method, is_cut):
+@pytest.mark.parametrize(
+    ("method", "path"),
+    [
+        ("DELETE", "/api/tournaments/team"),
+        ("POST", "/again/team"),
+        ("POST", "/api/tournaments/team"),
+    ],
+)
+def test_a_request_over_a_stalled_link_never_reaches_a_newer_run(mosquitto, method, path):
     mosquitto.consumers()
     with Proxy(mosquitto) as proxy:
         web = Web(proxy)
-        first = upload(web, "ann", LINES)
-        board_of_run(web, "ann", first, lambda board: board["result"] and not board["live"])
-        proxy.quirks.stalls_after = "rps/ann/state" if method == "DELETE" else "rps/ann/previous"
-        path = "/api/tournaments/ann" if method == "DELETE" else "/again/ann"
-        response, text = web.exchange(method, path, Content_Type="application/octet-stream")
-        assert (response.status, response.getheader("X-Control-Sent")) == (503, "true")
-        assert ("recorded" in text, "login" in text) == (True, False)
-        if is_cut:
-            proxy.cut()
+        old = upload(web, "team", EXAMPLE)
+        board_of_run(web, "team", old, lambda board: board["result"] and not board["live"])
+        proxy.quirks.stalled = True
+        theirs = mosquitto.produce(LINES, "--name", "team", "--replace").result()
+        query, octets = f"?run={old}&replace=true", "application/octet-stream"
+        response, _ = web.exchange(method, path + query, "A Y", Content_Type=octets)
+        assert (response.status, response.getheader("X-Control-Sent")) == (503, None)
         proxy.quirks.stalled = False
-        if method == "DELETE":
-            until(lambda: is_gone(web, "ann") and web.get("/api/tournaments") == [])
-            until(lambda: mosquitto.retained("rps/ann/#") == {})
-        else:
-            board = web.board("ann", lambda board: board["result"] and board["previous"])
-            assert_exact(board["result"], LINES)
-            assert board["previous"]["run"] == first
+        board_of_run(web, "team", theirs["run"], lambda board: board["result"])
+        assert web.request(method, path + query, "A Y", Content_Type=octets)[0] == 412
+        web.process.signal(signal.SIGTERM).ends()
+    assert mosquitto.retained("rps/team/result")["rps/team/result"]["run"] == theirs["run"]
+
+
+def test_a_stalled_producer_gives_way_to_the_upload_that_took_its_name(mosquitto):
+    mosquitto.consumers()
+    web = Web(mosquitto)
+    with Proxy(mosquitto) as proxy:
+        old = proxy.produce(EXAMPLE, "--name", "team", "--paused").says("paused")
+        proxy.quirks.stalled = True
+        web.entry("team", lambda entry: entry["phase"] == "interrupted")
+        run = upload(web, "team", LINES, "paused=true")
+        proxy.quirks.stalled = False
+        assert "has taken 'team'" in old.ends(5).err
+    web.steer("team", "resume")
+    assert web.result("team")["run"] == run
+
+
+@pytest.mark.parametrize("keeps_running", [True, False])
+def test_what_a_killed_broker_has_lost_comes_back_for_every_reader(mosquitto, keeps_running):
+    web = Web(mosquitto, command="serve")
+    first = upload(web, "ann", EXAMPLE)
+    web.result("ann")
+    second = upload(web, "ann", LINES, "replace=true")
+    result = board_of_run(web, "ann", second, lambda board: board["result"])["result"]
+    if not keeps_running:
+        web.process.signal(signal.SIGTERM).ends()
+    mosquitto.process.kill()
+    mosquitto.start()
+    tap = mosquitto.tap("rps/ann/#")
+    if not keeps_running:
+        web.start()
+    tap.sees("totals", lambda totals: totals["phase"] == "finished", "ann")
+    assert tap.sees("previous", name="ann")["run"] == first
+    assert mosquitto.rps("standings", "--json").result()["result"] | {"seal": 0} == result | {
+        "seal": 0
+    }
+    assert mosquitto.rps("rounds", "--name", "ann").rows() == web.rows("ann") == true_rows(LINES)
+    assert web.submit("ann", EXAMPLE)[0] == 412
+
+
+def test_a_result_survives_a_kill_just_after_it_was_replaced(rig):
+    web = Web(rig, command="serve")
+    upload(web, "ann", EXAMPLE)
+    result = web.result("ann")
+    run = upload(web, "ann", LINES, "paused=true&replace=true")
+    for process in [*psutil.Process(web.process.popen.pid).children(), web.process]:
+        process.kill()
+    web.start()
+    assert (
+        board_of_run(web, "ann", run, lambda board: board["live"])["previous"]["run"]
+        == result["run"]
+    )
+    assert web.rows("ann", "result=last") == true_rows(EXAMPLE)
 
 
 def test_remove_and_play_again_can_be_limited_to_one_run(rig):
     web = Web(rig, command="serve")
     old = upload(web, "ann", EXAMPLE)
     web.result("ann")
-    new = upload(web, "ann", LINES)
+    new = upload(web, "ann", LINES, "replace=true")
     result = board_of_run(web, "ann", new, lambda board: board["result"])["result"]
     assert web.request("DELETE", f"/api/tournaments/ann?run={old}")[0] == 412
     assert web.play(f"/again/ann?run={old}")[0] == 412
@@ -153,3 +194,32 @@ def test_a_result_that_a_full_disk_lost_is_recovered_by_playing_on(rig):
         web.post('{"action": "resume"}', "/control?name=ann")  # even that was not saved
     assert_exact(web.result("ann"), lines)
     assert is_gone(web, "bob")
+
+
+@limits_file_size
+def test_a_remove_on_a_full_disk_leaves_the_file_whole(rig):
+    web, guides = Web(rig, command="serve"), {name: random_lines(30_000) for name in "abc"}
+    for name, lines in guides.items():
+        upload(web, name, lines, "paused=true")
+        web.steer(name, "stop")
+    web.restart(signal.SIGTERM)
+    limit_files(web.process, 20_000)
+    assert web.request("DELETE", "/api/tournaments/b")[0] == 507
+    web.restart(signal.SIGKILL)
+    assert [each["name"] for each in web.get("/api/tournaments")] == list(guides)
+    assert web.play("/again/b")[0] == 202
+    assert_exact(web.result("b"), guides["b"])
+
+
+@limits_file_size
+def test_the_scoreboard_says_when_a_separate_broker_cannot_save(rig):
+    broker = Port(rig, free_port())
+    process = rig.rps("broker", "--port", broker.port).says("the broker is at")
+    web, everything = Web(broker), broker.tap("#")
+    limit_files(process, 20_000)
+    broker.publish("large", "x" * 100_000, "-r")
+    until(lambda: "broker.sqlite3" in web.get("/view")["storage_notice"])
+    assert web.submit("ann", EXAMPLE)[0] == 507
+    limit_files(process, resource.RLIM_INFINITY)
+    until(lambda: not web.get("/view")["storage_failing"])
+    assert [topic for _, topic, _ in everything.rows()] == ["large"]

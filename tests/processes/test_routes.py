@@ -11,13 +11,14 @@ from contextlib import ExitStack
 from functools import partial
 
 import pytest
+from aiohttp.test_utils import make_mocked_request
 from aiohttp.web import HTTPForbidden, StreamResponse, get
 from oracle import EXAMPLE, assert_exact, brief, random_lines, true_rows
 from rig import Mosquitto, free_port, until
 from web_client import Web
 
 from rps_web import bodies, server
-from rps_web.access import Access
+from rps_web.access import check_access
 from rps_web.options import WebOptions
 from rps_web.play_routes import AT_ONCE
 
@@ -265,10 +266,14 @@ def test_behind_a_proxy_that_rewrites_the_host_a_change_needs_an_allowed_origin(
 
 
 def test_the_name_given_as_host_is_allowed():
-    access = Access(WebOptions("Cup.lan", 0, None))
-    access.check_address("//cup.lan:8080")
+    def check(host):
+        check_access(
+            make_mocked_request("GET", "/", {"Host": host}), WebOptions("Cup.lan", 0, None)
+        )
+
+    check("cup.lan:8080")
     with pytest.raises(HTTPForbidden):
-        access.check_address("//other.lan:8080")
+        check("other.lan:8080")
 
 
 def test_as_many_cookies_as_a_browser_keeps_are_accepted(mosquitto):

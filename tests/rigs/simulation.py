@@ -1,7 +1,9 @@
 """The real roles on the in-memory network, with shorthands for scenarios."""
 
 import itertools
+import os
 
+import pytest
 from network import LATENCY, Network
 from oracle import assert_exact, brief, codes
 
@@ -121,3 +123,17 @@ class Simulation(Network):
         assert_exact(producer.ending.model_dump(), lines)
         self.run(0.1)
         return producer.ending
+
+
+def each_seed(simulate, part, parts):
+    """Yield the simulation of each seed in this part: of 300, of RPS_TEST_SEEDS, or only one."""
+    only = os.environ.get("RPS_TEST_SEED")
+    seeds = [int(only)] if only else range(int(os.environ.get("RPS_TEST_SEEDS", 300)))
+    for seed in seeds[part::parts]:
+        try:
+            yield simulate(seed)
+        except Exception as error:
+            error.add_note(f"replay it with RPS_TEST_SEED={seed}")
+            raise
+    if only:
+        pytest.skip("one seed cannot cover every kind of fault")

@@ -5,6 +5,7 @@ connection.
 """
 
 import asyncio
+import socket
 import sys
 import time
 from contextlib import suppress
@@ -36,7 +37,13 @@ async def forward(source, sink):
 
 
 async def connect(from_client, to_client):
-    from_broker, to_broker = await asyncio.open_connection("127.0.0.1", broker_port)
+    # With loopback's own large buffers and segments, the broker would never have to queue.
+    narrow = socket.socket()
+    narrow.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**16)
+    narrow.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 1460)
+    narrow.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    narrow.connect(("127.0.0.1", broker_port))
+    from_broker, to_broker = await asyncio.open_connection(sock=narrow)
     await asyncio.gather(forward(from_client, to_broker), forward(from_broker, to_client))
 
 

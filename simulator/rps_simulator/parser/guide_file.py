@@ -18,7 +18,7 @@ from rps_simulator.parser.guide_parser import FAULTS_COUNTED, GuideParser
 from rps_simulator.parser.lines import LINE_LIMIT
 
 SIZE_LIMIT = 256 * 2**20  # bytes
-BLOCK = 2**16  # bytes that are read at a time, and characters that are parsed at a time
+BLOCK = 2**16  # characters that are parsed at a time
 SLOW_PIPE = 2.0  # seconds before telling the user that we are waiting for the end of a pipe
 
 NOT_TEXT = {
@@ -56,8 +56,11 @@ def load(path: str) -> Guide:
 
 def read(stream: IO[bytes], label: str, note: Callable[[str], None] = log.warning) -> Guide:
     """Read a guide from a stream. If it is valid, `note` gets each thing skipped or assumed."""
+    # Measure the input first, or it could be parsed for a minute before it is refused.
+    if len(data := stream.read(SIZE_LIMIT + 1)) > SIZE_LIMIT:
+        raise BadInput(f"{label}: larger than the limit of {SIZE_LIMIT // 2**20} MiB")
     parser = GuideParser()
-    for block in _blocks(_read_bytes(stream, label), label):
+    for block in _blocks(data, label):
         parser.add(block)
         # Only the last line, or one that is over the limit, has no end.
         if parser.fault_count >= FAULTS_COUNTED or not block.endswith("\n"):
@@ -67,17 +70,6 @@ def read(stream: IO[bytes], label: str, note: Callable[[str], None] = log.warnin
     for remark in parser.notes():
         note(f"{label}: {remark}")
     return Guide(parser.codes)
-
-
-def _read_bytes(stream: IO[bytes], label: str) -> bytes:
-    """Measure the input first, or it could be parsed for a minute before it is refused."""
-    data = io.BytesIO()
-    while True:
-        size = data.write(stream.read(BLOCK))
-        if data.tell() > SIZE_LIMIT:
-            raise BadInput(f"{label}: larger than the limit of {SIZE_LIMIT // 2**20} MiB")
-        if size < BLOCK:  # the end; a terminal would wait for more if it were read again
-            return data.getvalue()
 
 
 def _blocks(data: bytes, label: str) -> Iterator[str]:
