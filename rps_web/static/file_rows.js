@@ -19,7 +19,7 @@ export class FileRow {
     this.setFile(file);
     this.input.oninput = () => {
       this.isNameFixed = true;
-      setText(this.error, "");
+      if (!this.error.matches(".bad-guide")) setText(this.error, "");
     };
     $(".remove", this.node).onclick = () => this.remove();
     const picker = Object.assign(element("input"), { type: "file" });

@@ -19,6 +19,7 @@ def test_the_menu_works_on_a_phone_and_markup_from_the_broker_stays_text(rig, mo
         "phase": "failed",
         "reason": markup,
         "started_at": 0,
+        "seal": None,
     }
     mosquitto.publish("rps/odd/state", json.dumps(state), "-r")
     page.set_viewport_size({"width": 320, "height": 700})

@@ -36,7 +36,7 @@ def test_a_visitor_watches_while_a_member_plays_steers_and_removes(rig, new_tab)
     assert web.entry("cup")["scored"] == 0
 
     member.goto(f"{url}login")
-    expect(member).to_have_url(f"{url}?name=cup")
+    expect(member).to_have_url(url)
     button(member, "Resume").click()
     expect(visitor.locator("#phase")).to_have_text("finished")
     with visitor.expect_download() as download:

@@ -43,9 +43,9 @@ def test_a_million_rounds_fit_at_any_width_in_any_font(served, page):
     finish(served, "W" * 64, ["C Z"] * 1000)  # "scissors" is the longest label
     finish(served, "again", EXAMPLE)
     for name in ("again", "M" * 64):
-        served.submit(name, LINES, PAUSED)
+        served.submit(name, LINES, f"{PAUSED}&replace=true")
     edit_views(page, enlarge)
-    for address, shown in [(f"?name={'W' * 64}", ".recent li"), ("?standings", "td.sum")]:
+    for address, shown in [(f"?name={'W' * 64}", ".recent li"), ("?standings", "#results td.sum")]:
         page.goto(served.url + address)
         expect(page.locator(shown).first).to_contain_text(re.compile("1,000,000|17,777,776"))
         for font in ("Inter", "DejaVu Sans", "monospace"):

@@ -12,7 +12,7 @@ LINES = random_lines(1000)
 
 def test_the_last_result_has_no_alert_of_a_later_run_and_gives_way_to_a_newer_result(served, page):
     finish(served, "ann", EXAMPLE)
-    served.submit("ann", LINES, PAUSED)
+    served.submit("ann", LINES, f"{PAUSED}&replace=true")
     served.steer("ann", "stop")
     page.goto(f"{served.url}?name=ann")
     expect(page.locator("#notice")).to_contain_text("No result: stopped by a control")

@@ -102,7 +102,7 @@ def test_a_control_that_cannot_arrive_is_reported_and_never_arrives_late(mosquit
     expect(page.locator("#reply")).to_contain_text("Waiting for the producer to confirm")
     expect(page.locator("#reply")).to_contain_text("Not confirmed")
     expect(page.locator("#facts")).to_have_text("Round 0 of 1,000")
-    expect(page.locator("#phase")).to_have_text("unknown" if hung == "server" else "interrupted")
+    expect(page.locator("#phase")).to_have_text("interrupted" if hung == "producer" else "unknown")
     process.signal(signal.SIGCONT)
     expect(page.locator("#notice")).to_be_hidden()
     expect(page.locator("#reply")).to_be_hidden()

@@ -60,7 +60,7 @@ def test_behind_nginx_a_csv_that_is_cut_short_is_an_error(rig):
             server.sendall(nginx.recv(2**16))
             nginx.sendall(server.makefile("rb").read(100_000))
 
-    web = Web(rig, command="serve")
+    web = Web(rig, "--allow-host", HOST, command="serve")
     web.submit("ann", random_lines(3000))
     web.result("ann")
     address = "127.0.0.1", web.port
@@ -77,7 +77,12 @@ def test_the_variables_take_several_names_and_origins(mosquitto):
         "RPS_ALLOW_ORIGIN": "HTTPS://Blog.test:443/,http://[::1]:3000, http://bücher.test",
     }
     web = Web(Started(mosquitto, env=variables))
-    assert [web.post(Host=f"{name}.test") for name in "abcd"] == [202, 202, 202, 403]
+    assert [web.request("GET", "/", Host=f"{name}.test")[0] for name in "abcd"] == [
+        200,
+        200,
+        200,
+        403,
+    ]
     for origin in ("https://blog.test", "http://[::1]:3000", "http://xn--bcher-kva.test"):
         response, _ = web.exchange("GET", "/api/tournaments", Origin=origin)
         assert response.headers[ALLOW_ORIGIN] == origin

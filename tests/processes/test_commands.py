@@ -12,10 +12,10 @@ import sys
 import pytest
 from oracle import EXAMPLE, assert_exact
 from rig import ROOT, free_port
-from rps_web.guide_store import GUIDES_FILE
 
 from rps_broker.persistence import BROKER_FILE
 from rps_cli.main import run_command
+from rps_web.migrations import GUIDES_FILE
 
 
 @pytest.fixture

@@ -34,7 +34,7 @@ def test_the_example_scorer_replaces_ours_and_catches_up_after_a_restart(mosquit
     result = play.result()
     assert_exact(result, LINES)
     assert [result["delivery"][each]["qos"] for each in ("move", "outcome")] == [None, 0]
-    assert_exact(mosquitto.play(EXAMPLE, "--without", "move").result(), EXAMPLE)
+    assert_exact(mosquitto.play(EXAMPLE, "--without", "move", "--replace").result(), EXAMPLE)
 
 
 # It gives one point too many for each win with scissors, which is the line B Z.
@@ -113,10 +113,10 @@ def test_the_derived_topic_survives_a_kill_and_a_second_guide(mosquitto):
     until(lambda: len(published(first)) >= 400)
     # The second guide is shorter than the checkpoint's round, and is over before the restart.
     consumer.kill()
-    second = mosquitto.play(second_guide).result()["run"]
+    second = mosquitto.play(second_guide, "--replace").result()["run"]
     start(mosquitto, source)
     until(lambda: len(published(second)) >= 150)
-    third = mosquitto.play(EXAMPLE).result()["run"]
+    third = mosquitto.play(EXAMPLE, "--replace").result()["run"]
     until(lambda: len(published(third)) >= 3)
     assert published(first) == streaks(first_guide)
     assert published(second) == streaks(second_guide)

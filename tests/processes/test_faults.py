@@ -203,7 +203,7 @@ def test_junk_on_every_topic(mosquitto):
         assert 1 <= process.err.count("ignored a message") <= 10
         assert "\x1b" not in process.err
     mosquitto.consumers()  # and the junk that was retained does not trouble new consumers
-    assert_exact(mosquitto.produce(EXAMPLE).result(), EXAMPLE)
+    assert_exact(mosquitto.produce(EXAMPLE, "--replace").result(), EXAMPLE)
 
 
 def test_two_copies_of_one_scorer(mosquitto):

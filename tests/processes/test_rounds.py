@@ -7,10 +7,11 @@ import shutil
 import signal
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 from oracle import EXAMPLE, assert_exact, brief, codes, random_lines, true_rows
-from proxy import PUBLISH, Connection, Proxy, split_string
+from proxy import PUBACK, PUBLISH, Connection, Proxy, split_string
 from rig import PATIENCE, ROOT, Mosquitto, until
 from web_client import Web
 
@@ -160,9 +161,13 @@ def test_a_broker_that_hangs_up_on_a_page_still_gives_the_totals(mosquitto, monk
 
     def refuse_pages(self, kind, head, body, pass_on=Connection._from_client):
         if kind == PUBLISH and "/log/" in split_string(body)[0]:
+            # Hanging up sooner would make the real broker discard what it has not read yet.
+            until(lambda: self._counts[PUBACK] >= published[self])
             raise ConnectionAbortedError
+        published[self] += kind == PUBLISH
         pass_on(self, kind, head, body)
 
+    published = Counter()
     monkeypatch.setattr(Connection, "_from_client", refuse_pages)
     with Proxy(mosquitto) as proxy:
         play = proxy.play(LINES[:500])

@@ -9,6 +9,7 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
+from unittest.mock import AsyncMock
 
 import pytest
 from aiohttp.test_utils import make_mocked_request
@@ -43,7 +44,8 @@ def test_serve_plays_ranks_and_gives_back_guides(rig):
         ("ann", 2),
     ]
     assert web.rows("bob") == true_rows(LINES)
-    assert web.submit("ann", LINES, "rate=5&paused=true")[0] == 202
+    assert web.submit("ann", LINES)[0] == 412
+    assert web.submit("ann", LINES, "rate=5&paused=true&replace=true")[0] == 202
     ann = web.get("/api/tournaments/ann")
     assert (ann["phase"], ann["state"]["rate"], ann["previous"]) == ("paused", 5, first)
     assert web.rows("ann") == []
@@ -95,7 +97,7 @@ def test_the_runs_of_a_server_that_stops_say_so_and_can_be_played_again(mosquitt
     web = Web(mosquitto, "--no-data")
     mosquitto.consumers()
     assert web.submit("ann", LINES, "rate=20")[0] == 202
-    assert "Uploaded guides are not kept" in web.process.err
+    assert "Uploaded guides and their runs are not kept" in web.process.err
     web.restart(number)
     ann = web.get("/api/tournaments/ann")
     assert (ann["phase"], ann["live"]) == (phase, False)
@@ -114,11 +116,12 @@ def test_a_read_only_server_says_that_it_can_neither_play_nor_steer(rig):
     control = json.dumps({"action": "resume", "producer": producer})
     answer = web.request("POST", "/control?name=default", control, Content_Type="application/json")
     assert answer == (409, "the producer did not confirm; may this login publish controls?")
-    assert "may this login publish?" in web.submit("ann", EXAMPLE)[1]
+    assert "its ACL may forbid this" in web.submit("ann", EXAMPLE)[1]
 
 
 def test_controls_refuse_other_sites(mosquitto):
     web, tap = Web(mosquitto), mosquitto.tap()
+    mosquitto.play(EXAMPLE, "--paused").says("paused")
     assert web.post(Origin="http://example.test") == 403
     assert web.post(Origin="null") == 403
     assert web.post(Sec_Fetch_Site="cross-site") == 403
@@ -126,9 +129,9 @@ def test_controls_refuse_other_sites(mosquitto):
     assert web.post(Host="example.test", Origin="http://example.test") == 403
     assert web.post('{"action": "rate", "value": -1}') == 400
     assert web.post(path="/control?name=a/%23") == 400
-    assert web.post('{"action": "pause"}', Origin=web.url.rstrip("/")) == 202
+    assert web.post('{"action": "pause"}', Origin=web.url.rstrip("/")) == 200
     tap.sees("control")
-    assert [each["action"] for each in tap.on("control")] == ["pause"]
+    assert {each["action"] for each in tap.on("control")} == {"pause"}
 
 
 def test_a_malformed_request_gets_400_and_no_traceback(mosquitto):
@@ -142,9 +145,9 @@ def test_a_malformed_request_gets_400_and_no_traceback(mosquitto):
 
 def test_controls_are_off_on_other_addresses_unless_asked_for(mosquitto):
     assert Web(mosquitto, "--host", "0.0.0.0").post() == 403
-    assert Web(mosquitto, "--host", "0.0.0.0", "--controls").post() == 202
+    assert Web(mosquitto, "--host", "0.0.0.0", "--controls").submit("ann", EXAMPLE)[0] == 202
     web = Web(mosquitto, "--no-controls")
-    assert web.post() == web.submit("ann", EXAMPLE)[0] == 403
+    assert web.post() == web.submit("bob", EXAMPLE)[0] == 403
     assert web.request("DELETE", "/api/tournaments/ann")[0] == 403
     view = web.get("/view")
     assert (view["controls"], "--controls" in view["controls_notice"]) == (False, True)
@@ -178,7 +181,7 @@ async def test_a_client_that_reads_nothing_is_dropped(monkeypatch):
 
     monkeypatch.setattr(bodies, "SEND_TIMEOUT", 0.05)
     port = free_port()
-    async with server.serve([get("/", endless)], WebOptions("127.0.0.1", port, None)):
+    async with server.serve([get("/", endless)], WebOptions("127.0.0.1", port, None), AsyncMock()):
         with pytest.raises(ConnectionError):
             await asyncio.to_thread(stall)
 
