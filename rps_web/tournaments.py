@@ -85,7 +85,7 @@ class Tournaments:
 
     async def wait_for_whole_list(self) -> None:
         """Raise if the broker may have left tournaments out."""
-        await self.wait_for_broker(self.viewer.knows_all)
+        await self.wait_for_broker(lambda: self.viewer.may_be_short or self.viewer.knows_all())
         if self.viewer.may_be_short:
             raise NoConnection(self.viewer.gaps)
 

@@ -3,10 +3,10 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
 from oracle import EXAMPLE, true_rows
 from paho.mqtt import publish
-from rig import ROOT, Mosquitto
+from proxy import PUBLISH, Proxy
+from rig import ROOT, until
 from web_client import Web
 
 from rps_web.play_routes import AT_ONCE
@@ -66,19 +66,22 @@ def test_many_requests_at_once_all_succeed_with_the_broker_far_away(mosquitto):
         assert sorted(status for status, _ in answers) == [202] * AT_ONCE + [429] * 2
 
 
-@pytest.mark.parametrize("queue", [100, 100_000])
-def test_a_long_list_over_a_narrow_link_is_whole_or_has_no_ranks(rig, queue):
-    mosquitto = Mosquitto(rig, f"allow_anonymous true\nmax_queued_messages {queue}")
+def test_a_replay_that_overflows_the_queue_of_stock_mosquitto_is_completed(mosquitto):
     store_copies(mosquitto, "0.1.0", 2002)
-    far = mosquitto.behind_a_line(width=2e6)
-    standings, web = far.rps("standings", "--json"), Web(far)
-    is_whole = queue > 2002
-    entries = [json.loads(line) for line in standings.ends(0 if is_whole else 4).out.splitlines()]
-    status, text = web.request("GET", "/api/tournaments")
-    if is_whole:
-        assert [each["rank"] for each in entries + json.loads(text)] == [1] * 2 * 2002
-    else:
-        assert {each["rank"] for each in entries} == {None}
-        assert status == 503
-        for notice in (standings.err, text, web.get("/view?standings")["limit_notice"]):
+    far = mosquitto.behind_a_line(width=50e6 / 8)
+    standings = far.rps("standings", "--json")
+    until(lambda: standings.popen.poll() is not None)
+    ranks = [json.loads(line)["rank"] for line in standings.out.splitlines()]
+    # Which of the two it is depends on the size of the system's socket buffers.
+    assert (standings.popen.returncode, ranks) in [(0, [1] * 2002), (4, [None] * len(ranks))]
+
+
+def test_a_list_that_may_be_short_has_no_ranks_anywhere(mosquitto):
+    store_copies(mosquitto, "0.1.0", 100)
+    with Proxy(mosquitto, drops=lambda kind, number: kind == PUBLISH and number > 60) as proxy:
+        standings, web = proxy.rps("standings", "--json"), Web(proxy)
+        assert {json.loads(line)["rank"] for line in standings.ends(4).out.splitlines()} == {None}
+        answers = [web.request("GET", path) for path in ("/api/tournaments", "/standings.csv")]
+        assert [status for status, _ in answers] == [503, 503]
+        for notice in (standings.err, answers[0][1], web.get("/view?standings")["limit_notice"]):
             assert "max_queued_messages" in notice
