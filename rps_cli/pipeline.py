@@ -33,8 +33,6 @@ def pipeline(
     Enter this before the event loop starts, because it forks. With `embed`, it also starts a
     broker. That stops last, so that it has every role's last messages for its last save.
     """
-    import rps_core.mqtt.client  # noqa: F401 (once here, and not again in each child)
-
     with ExitStack() as stack:
         blocks: list[Block] = []
         if embed:
@@ -45,6 +43,8 @@ def pipeline(
             broker = partial(embedded_broker, listener, data)
             timeout = None if data else STOP_TIMEOUT  # the last save is never cut short
             blocks.append(stack.enter_context(in_child_processes([broker], timeout)))
+        import rps_core.mqtt.client  # noqa: F401 (while the broker starts, and not in each scorer)
+
         scorers: list[Service] = []
         for role in consumers:
             if isinstance(role, Scorer):

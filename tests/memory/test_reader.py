@@ -35,11 +35,11 @@ def small_limits(monkeypatch):
 
 class Endless:
     def __init__(self, unit):
-        self._block, self.size = unit * (guide_file.BLOCK // len(unit)), 0
+        self._unit, self.size = unit, 0
 
     def read(self, size):
         self.size += size
-        return self._block
+        return (self._unit * size)[:size]
 
 
 FORMS = {
@@ -212,7 +212,7 @@ def test_endless_input_is_refused_before_any_of_it_is_parsed(small_limits, monke
     stream = Endless(unit)
     with pytest.raises(BadInput, match="larger than the limit of 1 MiB"):
         read(stream, "stdin")
-    assert stream.size == 2**20 + guide_file.BLOCK
+    assert stream.size == 2**20 + 1
 
 
 def test_parsing_stops_in_a_line_that_is_too_long_or_after_too_many_bad_lines():
