@@ -7,8 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
-from rps_broker.persistence import saving
-from rps_broker.retained import RetainedMessages
+from rps_broker.retained import RetainedMessages, saving
 from rps_core.errors import BadInput
 
 HOST = "127.0.0.1"

@@ -7,8 +7,9 @@ from typer import Argument
 
 from rps_cli import options
 from rps_cli.output import write
+from rps_core.mqtt.link import Link
 from rps_core.mqtt.settings import DEFAULT_NAME, Settings
-from rps_core.mqtt.shell import drive, link_for
+from rps_core.mqtt.shell import drive
 from rps_core.protocol.messages import Action
 from rps_core.text import count_of
 from rps_live import steering
@@ -36,7 +37,7 @@ async def control(
     if action == "clear":
         steering.refuse_value(action, value)
         cleaner = Cleaner(name, timeout)
-        async with link_for(cleaner, settings) as link:
+        async with Link(cleaner, settings) as link:
             await drive(cleaner, link)
         pages = len(cleaner.log_writer.removed)
         text = f"{name}: cleared {count_of(cleaner.cleared, 'retained message')}"

@@ -16,8 +16,9 @@ from rps_cli.output import can_draw_on, write
 from rps_cli.pipeline import pipeline, suggest_subscribing
 from rps_cli.summary import state_line, summary
 from rps_core.errors import Unfinished
+from rps_core.mqtt.link import Link
 from rps_core.mqtt.settings import Settings
-from rps_core.mqtt.shell import drive, link_for
+from rps_core.mqtt.shell import drive
 from rps_core.protocol.messages import State
 from rps_core.protocol.timing import HEARTBEAT
 from rps_core.tasks import plain_errors, side_tasks
@@ -101,7 +102,7 @@ async def _play_runs(
         from rps_cli.terminal import displays  # Rich is slow to import
 
         display = displays.producer_board if with_board else displays.producer_bar
-    async with link_for(producer, settings) as link:
+    async with Link(producer, settings) as link:
         await drive(producer, link, until=lambda: producer.state)
         if producer.state:
             on_start(producer.state)

@@ -13,8 +13,9 @@ from rps_cli import options
 from rps_cli.output import write_all
 from rps_cli.summary import table
 from rps_core.errors import RpsError, Unfinished
+from rps_core.mqtt.link import Link
 from rps_core.mqtt.settings import DEFAULT_NAME, Settings
-from rps_core.mqtt.shell import drive, link_for
+from rps_core.mqtt.shell import drive
 from rps_core.protocol.role import Event
 from rps_core.protocol.timing import DEFAULT_TIMEOUT, SILENCE
 from rps_core.protocol.topics import Envelope
@@ -76,7 +77,7 @@ async def standings(
     """Rank the tournaments on the broker by the sum of their totals."""
     channels = [channel for channel in VIEWED if channel != "status/+"]
     viewer = _Lister(name, channels, timeout=timeout)
-    async with link_for(viewer, settings) as link:
+    async with Link(viewer, settings) as link:
         await drive(viewer, link, until=viewer.knows_all)
     if not any(view.state for view in viewer.tournaments.values()):
         hint = "" if name else "; some brokers cannot list them, so try --name NAME"

@@ -15,8 +15,9 @@ from rps_cli import lifetime, options
 from rps_cli.output import can_draw_on, write_all
 from rps_cli.summary import score_line, state_line, summary
 from rps_core.errors import NoConnection
+from rps_core.mqtt.link import Link
 from rps_core.mqtt.settings import DEFAULT_NAME, Settings
-from rps_core.mqtt.shell import drive, link_for, running
+from rps_core.mqtt.shell import drive, running
 from rps_core.protocol.timing import DEFAULT_TIMEOUT, HEARTBEAT, SILENCE
 from rps_core.tasks import plain_errors, side_tasks
 from rps_core.text import printable
@@ -53,7 +54,7 @@ def watch(
 async def _follow(follower: Follower, settings: Settings, as_json: bool, exit_at_end: bool) -> None:
     from rps_cli.terminal.displays import live_board  # Rich is slow to import
 
-    link, on_terminal = link_for(follower, settings), can_draw_on(sys.stdout) and not as_json
+    link, on_terminal = Link(follower, settings), can_draw_on(sys.stdout) and not as_json
     board = live_board(follower, link, sys.stdout) if on_terminal else nullcontext()
     async with link, board, side_tasks() as start:
         if follower.name == DEFAULT_NAME:

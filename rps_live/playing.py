@@ -10,8 +10,9 @@ from typing import Literal
 
 from rps_broker.server import local_broker
 from rps_core.errors import BadInput
+from rps_core.mqtt.link import Link
 from rps_core.mqtt.settings import DEFAULT_BROKER, DEFAULT_NAME, DEFAULT_PREFIX, Broker, Settings
-from rps_core.mqtt.shell import drive, link_for, running
+from rps_core.mqtt.shell import drive, running
 from rps_core.protocol.messages import Result, Verdict
 from rps_core.protocol.role import Role
 from rps_core.protocol.timing import DEFAULT_TIMEOUT
@@ -104,7 +105,7 @@ async def play(
                 settings = Settings(Broker(url), name, prefix)
             for role in consumers:
                 await stack.enter_async_context(running(role, settings))
-            await drive(producer, await stack.enter_async_context(link_for(producer, settings)))
+            await drive(producer, await stack.enter_async_context(Link(producer, settings)))
     return producer.result()
 
 
@@ -122,7 +123,7 @@ async def run_role(
         NoConnection: The broker refused the login.
         RpsError: The role passed it to its `fail` method.
     """
-    async with link_for(role, parse_settings(broker, name, prefix)) as link:
+    async with Link(role, parse_settings(broker, name, prefix)) as link:
         await drive(role, link)
 
 

@@ -5,8 +5,9 @@ from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing
 
 from rps_core.errors import BadInput, RpsError
+from rps_core.mqtt.link import Link
 from rps_core.mqtt.settings import DEFAULT_BROKER, DEFAULT_NAME, DEFAULT_PREFIX, Broker, Settings
-from rps_core.mqtt.shell import drive, link_for
+from rps_core.mqtt.shell import drive
 from rps_core.protocol.role import Effect, Event
 from rps_core.protocol.rules import RunningTotals
 from rps_core.protocol.timing import DEFAULT_TIMEOUT
@@ -58,7 +59,7 @@ async def rounds(
 
 async def batches(reader: "RowReader", settings: Settings) -> AsyncGenerator[Iterator[Row], None]:
     """As `rounds`, but a batch of rows at a time."""
-    async with link_for(reader, settings) as link:
+    async with Link(reader, settings) as link:
         while True:
             await drive(reader, link, until=reader.has_news)
             if (batch := reader.take()) is None:

@@ -4,8 +4,9 @@ import time
 from typing import get_args
 
 from rps_core.errors import BadInput
+from rps_core.mqtt.link import Link
 from rps_core.mqtt.settings import DEFAULT_PREFIX, Broker
-from rps_core.mqtt.shell import drive, link_for
+from rps_core.mqtt.shell import drive
 from rps_core.protocol.messages import Action, Control, State
 from rps_core.text import printable
 from rps_live.arguments import check_timeout, parse_rate, parse_round, parse_settings
@@ -45,7 +46,7 @@ async def control(
     message, viewer = _parse_control(action, value), Viewer(name, ["state"])
     pending = PendingControl(name, message, time.monotonic(), check_timeout(timeout), patient=True)
     viewer.order(pending)
-    async with link_for(viewer, parse_settings(broker, name, prefix)) as link:
+    async with Link(viewer, parse_settings(broker, name, prefix)) as link:
         await drive(viewer, link, until=lambda: pending.done)
     if pending.error:
         raise pending.error

@@ -8,8 +8,9 @@ from contextlib import suppress
 from typing import Self
 
 from rps_core.errors import BadInput, NoConnection
+from rps_core.mqtt.link import Link
 from rps_core.mqtt.settings import DEFAULT_BROKER, DEFAULT_NAME, DEFAULT_PREFIX, Broker
-from rps_core.mqtt.shell import drive, link_for
+from rps_core.mqtt.shell import drive
 from rps_core.protocol.messages import Control, Result, Score, State
 from rps_core.protocol.role import CONNECTING, Connection
 from rps_core.protocol.rules import INTERPRETATIONS
@@ -83,7 +84,7 @@ class Subscriber:
         new: bool = False,
     ) -> None:
         self._viewer = Follower(name, new, check_timeout(timeout))
-        self._link = link_for(self._viewer, parse_settings(broker, name, prefix))
+        self._link = Link(self._viewer, parse_settings(broker, name, prefix))
         self._name, self._new = name, new
         self._is_open = False
         self._sends: set[asyncio.Task[None]] = set()

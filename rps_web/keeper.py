@@ -32,7 +32,7 @@ from rps_live.viewing.viewer import Viewer
 from rps_simulator.lease import MayTake
 from rps_simulator.pace import Pace
 from rps_simulator.producer import Producer, random_id
-from rps_web.record_store import Kept, RecordStore
+from rps_web.records import Kept, RecordStore
 
 MAX_JOBS = 32  # beyond this, runs wait for their turn to be restored
 

@@ -18,8 +18,7 @@ from rps_simulator.last_result import other_result
 from rps_simulator.lease import other_run
 from rps_simulator.pace import Pace
 from rps_web.keeper import Keeper
-from rps_web.record_store import Kept
-from rps_web.records import Record, guide_id
+from rps_web.records import Kept, Record, guide_id
 
 ANSWER_WITHIN = 4.5  # seconds
 NO_ANSWER = "the broker does not answer"

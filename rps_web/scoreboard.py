@@ -10,20 +10,19 @@ from aiohttp import web
 
 from rps_core.mqtt.link import Link
 from rps_core.mqtt.settings import Settings
-from rps_core.mqtt.shell import drive, link_for, running
+from rps_core.mqtt.shell import drive, running
 from rps_core.protocol.role import Role
 from rps_core.storage import Database, StorageError
 from rps_core.tasks import side_tasks
 from rps_web import server
-from rps_web.control_routes import ControlRoutes
 from rps_web.keeper import Keeper
 from rps_web.migrations import GUIDES_FILE
 from rps_web.options import WebOptions
-from rps_web.play_routes import PlayRoutes
 from rps_web.read_routes import ReadRoutes
-from rps_web.record_store import RecordStore
+from rps_web.records import RecordStore
 from rps_web.tournaments import Tournaments
 from rps_web.view_routes import ViewRoutes
+from rps_web.write_routes import ControlRoutes, PlayRoutes
 
 log = logging.getLogger("rps")
 
@@ -37,7 +36,7 @@ async def scoreboard(settings: Settings, options: WebOptions) -> AsyncIterator[L
     broker = "embedded" if options.embedded else ",".join(map(str, settings.broker.nodes))
 
     async def run_role(name: str, role: Role) -> None:
-        async with link_for(role, replace(settings, name=name)) as own_link:
+        async with Link(role, replace(settings, name=name)) as own_link:
             await drive(role, own_link)
 
     async def before_response(request: web.Request) -> None:

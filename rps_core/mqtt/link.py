@@ -23,8 +23,8 @@ from rps_core.errors import NoConnection, RpsError
 from rps_core.mqtt.diagnosis import HungUp, cause, refusal, waiting_for
 from rps_core.mqtt.settings import Node, Settings
 from rps_core.mqtt.subscriptions import END_OF_REPLAY, Output, Subscribe, Subscriptions, Unsubscribe
-from rps_core.protocol.messages import RoleName, Status
-from rps_core.protocol.role import Connection, Effect, Event, Invalid, Junk
+from rps_core.protocol.messages import Status
+from rps_core.protocol.role import Connection, Effect, Event, Invalid, Role
 from rps_core.protocol.topics import EVERY, Envelope, decode, encode, filters_for
 
 if TYPE_CHECKING:
@@ -42,21 +42,12 @@ log = logging.getLogger("rps")
 class Link:
     """Use as `async with`. It reconnects for ever, unless the broker refuses it."""
 
-    def __init__(
-        self,
-        settings: Settings,
-        channels: Sequence[str],
-        junk: Junk,
-        title: RoleName | None = None,
-        qos: int | None = 0,
-        last_messages: Callable[[], Sequence[Effect]] = list,
-    ) -> None:
+    def __init__(self, role: Role, settings: Settings) -> None:
         self.up = asyncio.Event()
         self.ticked = asyncio.Event()  # whoever drives the role sets it after each tick
         self.unread: deque[Event] = deque()  # events that its driver has received and not used yet
-        self._last_messages = last_messages
-        self._settings, self._junk, self._title, self._qos = settings, junk, title, qos
-        self._filters = filters_for(settings.prefix, settings.name, channels)
+        self._role, self._settings, self._title = role, settings, role.title
+        self._filters = filters_for(settings.prefix, settings.name, role.channels)
         self._filters += [encode(settings.prefix, own)[0] for own in self._status(online=True)]
         self._marker = f"{settings.prefix}/{settings.name or EVERY}/{END_OF_REPLAY}"
         self._client: Client | None = None  # while connected, which begins before `up`
@@ -79,7 +70,7 @@ class Link:
         try:
             self._take_inbox()  # the last acknowledgements must be read
             if self.up.is_set():
-                self.send(self._last_messages())
+                self.send(self._role.leave())
             self.send(self._status(online=False))  # a clean disconnect does not send the will
             await self.flush()
         finally:
@@ -182,7 +173,7 @@ class Link:
     def _choose_qos(self, round_trip: float) -> int:
         """At QoS 1 a broker sends only about 20 messages per round trip, and exact totals do not
         need it. So it is chosen only near the broker, where `delivery` then measures that path."""
-        return int(round_trip < NEAR) if self._qos is None else self._qos
+        return int(round_trip < NEAR) if self._role.qos is None else self._role.qos
 
     def _carry_out(self, outputs: Sequence[Output]) -> None:
         assert self._client is not None
@@ -220,7 +211,7 @@ class Link:
         try:
             envelope = decode(self._settings.prefix, topic, payload, retained)
         except ValueError as why:
-            self._junk.note(topic, str(why), time.monotonic())
+            self._role.junk.note(topic, str(why), time.monotonic())
             if not retained:
                 self._deliver(Invalid(topic, str(why)))
             return

@@ -1,4 +1,4 @@
-"""Runs a role on a broker: open its link with `link_for`, and `drive` it there."""
+"""Runs a role on a broker: open its `Link`, and `drive` it there."""
 
 import time
 from collections.abc import AsyncIterator, Callable
@@ -8,11 +8,6 @@ from rps_core.mqtt.link import Link
 from rps_core.mqtt.settings import Settings
 from rps_core.protocol.role import Role
 from rps_core.tasks import side_tasks
-
-
-def link_for(role: Role, settings: Settings) -> Link:
-    """The role's connection to the broker. Open it with `async with`."""
-    return Link(settings, role.channels, role.junk, role.title, role.qos, role.leave)
 
 
 async def drive(role: Role, link: Link, until: Callable[[], object] = lambda: False) -> None:
@@ -39,6 +34,6 @@ async def drive(role: Role, link: Link, until: Callable[[], object] = lambda: Fa
 @asynccontextmanager
 async def running(role: Role, settings: Settings) -> AsyncIterator[Link]:
     """Drive a role in the background while the block lasts."""
-    async with link_for(role, settings) as link, side_tasks() as start:
+    async with Link(role, settings) as link, side_tasks() as start:
         start(drive(role, link))
         yield link

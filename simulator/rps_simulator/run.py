@@ -32,7 +32,8 @@ class Run(Stage):
         self.stream, self.totals = stream, TotalsFeed(stream, self._heartbeat)
         self._log_writer = LogWriter(self._name, stream.run, stream.guide, stream.sent)
         self._checker = Checker(stream.guide, stream.sent)
-        self._result = checkpoint and checkpoint.result  # once it is verified
+        self._kept_result = checkpoint and checkpoint.result
+        self._result = self._kept_result  # once it is verified
         self._was_stopped = checkpoint is not None and checkpoint.stopped
         self._retain_check: RetainCheck | None = None
         self._old_rounds: int | None = old_rounds  # None once the old run has been replaced
@@ -171,7 +172,7 @@ class Run(Stage):
 
     def _check_retained_or_finish(self, result: Result) -> Sequence[Effect]:
         last = {f"score/{each}": score for each, score in self.stream.scores.items()}
-        last_messages = last | {"result": result}
+        last_messages = last | ({} if result is self._kept_result else {"result": result})
         channels = [key for key, each in last_messages.items() if not each.is_from_rps_live]
         if not channels:  # our own code always retains
             return self._finish(result)

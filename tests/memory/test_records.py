@@ -13,10 +13,9 @@ from rps_core.protocol.topics import Envelope
 from rps_core.storage import Database, StorageError
 from rps_live.viewing.tournament_view import TournamentView
 from rps_simulator.guide import Guide
-from rps_web import record_store
+from rps_web import records
 from rps_web.migrations import GUIDES_FILE
-from rps_web.record_store import Kept, RecordStore
-from rps_web.records import Record, guide_id
+from rps_web.records import Kept, Record, RecordStore, guide_id
 
 GUIDE = Guide(b"249")
 STATE = json.loads((ROOT / "tests/stored/0.2.0.json").read_text())["rps/killed/state"]
@@ -89,7 +88,7 @@ async def opened(database, prefix="rps", broker="here"):
 
 
 async def test_a_guide_past_the_limit_is_refused_until_another_is_removed(database, monkeypatch):
-    monkeypatch.setattr(record_store, "MAX_ROUNDS", 10)
+    monkeypatch.setattr(records, "MAX_ROUNDS", 10)
     store, long, short = await opened(database), Guide(b"123456789"), Guide(b"1")
 
     def upload(name, guide, run):

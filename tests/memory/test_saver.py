@@ -8,7 +8,7 @@ import threading
 import pytest
 from rig import until
 
-from rps_broker import persistence
+from rps_broker import retained
 from rps_broker.retained import Retained, RetainedMessages
 from rps_core import storage
 from rps_core.protocol.messages import State
@@ -27,7 +27,7 @@ def saving(folder, messages):
     def publish(topic, payload, qos, retain):
         messages.put(Retained(topic, payload, qos))
 
-    return persistence.saving(folder, messages, publish)
+    return retained.saving(folder, messages, publish)
 
 
 async def test_a_change_that_is_made_during_a_save_is_saved_next():
@@ -38,7 +38,7 @@ async def test_a_change_that_is_made_during_a_save_is_saved_next():
         may_finish.wait()
         written.append(changes)
 
-    with Database(None, persistence.BROKER_FILE) as database:
+    with Database(None, retained.BROKER_FILE) as database:
         saver = Saver(database, write)
         saver.note("key", "old")
         first_save = asyncio.create_task(saver.save())
@@ -53,14 +53,14 @@ async def test_a_change_that_is_made_during_a_save_is_saved_next():
 
 async def test_a_failing_save_is_reported_and_tried_again(tmp_path, monkeypatch):
     monkeypatch.setattr(storage, "RETRY_INTERVAL", 0.01)
-    save, is_failing = persistence._save, True
+    save, is_failing = retained._save, True
 
     def refuse(connection, changes):
         if is_failing:
             raise sqlite3.OperationalError("disk I/O error")
         save(connection, changes)
 
-    monkeypatch.setattr(persistence, "_save", refuse)
+    monkeypatch.setattr(retained, "_save", refuse)
     async with saving(tmp_path, messages := RetainedMessages()):
         messages.put(FIRST)
         [report] = await asyncio.to_thread(until, lambda: messages.matching(SAVING_PROBLEM))

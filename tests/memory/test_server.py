@@ -225,3 +225,13 @@ def test_an_idle_server_does_no_work_for_each_name(sim, monkeypatch):
     monkeypatch.setattr(keeper.tournaments["ann"], "check_silence", None)
     sim.run(60)
     assert (len(sim.published), len(sim.fetches)) == counts
+
+
+def test_restoring_a_result_of_an_earlier_release_blames_no_reporter(sim, caplog):
+    result, store = finish(sim, EXAMPLE).model_copy(update={"seal": 123}), sim.server.store
+    kept = store.current("ann")
+    store.put(kept._replace(record=kept.record.model_copy(update={"result": result})))
+    restart_broker(sim, {})
+    sim.run(8)
+    assert sim.stored("result", "ann").agrees_with(result)
+    assert "not retained" not in caplog.text

@@ -11,9 +11,9 @@ from rig import PATIENCE, Mosquitto, until
 
 from rps_core.mqtt.link import Link
 from rps_core.mqtt.settings import Broker, Settings
-from rps_core.mqtt.shell import drive, link_for
-from rps_core.protocol.role import Junk
+from rps_core.mqtt.shell import drive
 from rps_core.protocol.topics import CHANNELS, Envelope
+from rps_live.viewing.viewer import Viewer
 from rps_simulator.guide import Guide
 from rps_simulator.pace import Pace
 from rps_simulator.producer import Producer
@@ -222,7 +222,7 @@ async def test_50_tournaments_at_once_on_one_set_of_consumers(mosquitto):
     async def play(number):
         lines, name = random_lines(300, seed=number), f"cup-{number}"
         producer = Producer(Guide(codes(lines)), name, Pace(), timeout=60)
-        async with link_for(producer, Settings(Broker(mosquitto.url), name)) as link:
+        async with Link(producer, Settings(Broker(mosquitto.url), name)) as link:
             await drive(producer, link)
         assert_exact(producer.ending.model_dump(), lines)
 
@@ -285,7 +285,7 @@ def test_a_broker_that_hangs_up_on_our_will_is_named(rig, setting):
 @pytest.mark.parametrize("turns", range(8))
 async def test_a_link_that_is_closed_just_as_it_is_cut_does_close(mosquitto, turns):
     with Proxy(mosquitto) as proxy:
-        link = Link(Settings(Broker(proxy.url)), ["state"], Junk())
+        link = Link(Viewer("default", ["state"]), Settings(Broker(proxy.url)))
         async with asyncio.timeout(PATIENCE), link:
             await link.up.wait()
             proxy.cut()
@@ -296,7 +296,7 @@ async def test_a_link_that_is_closed_just_as_it_is_cut_does_close(mosquitto, tur
 
 async def test_a_full_inbox_pauses_reading_and_loses_nothing(mosquitto, monkeypatch):
     monkeypatch.setattr("rps_core.mqtt.link.INBOX_LIMIT", 10)
-    link, values = Link(Settings(Broker(mosquitto.url)), ["control"], Junk()), []
+    link, values = Link(Viewer("default", ["control"]), Settings(Broker(mosquitto.url))), []
     controls = [f'{{"action":"rate","value":{n}}}' for n in range(1, 501)]
     async with asyncio.timeout(PATIENCE), link:
         await link.up.wait()

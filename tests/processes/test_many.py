@@ -9,7 +9,7 @@ from proxy import PUBLISH, Proxy
 from rig import ROOT, until
 from web_client import Web
 
-from rps_web.play_routes import AT_ONCE
+from rps_web.write_routes import AT_ONCE
 
 
 def store_copies(broker, release, count, change=lambda number, channel, message: message):

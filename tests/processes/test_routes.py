@@ -21,7 +21,7 @@ from web_client import Web
 from rps_web import bodies, server
 from rps_web.access import check_access
 from rps_web.options import WebOptions
-from rps_web.play_routes import AT_ONCE
+from rps_web.write_routes import AT_ONCE
 
 LINES = random_lines(1200)
 

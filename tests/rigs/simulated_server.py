@@ -18,7 +18,7 @@ from rps_simulator.guide import Guide
 from rps_simulator.pace import Pace
 from rps_web.keeper import Keeper
 from rps_web.migrations import GUIDES_FILE
-from rps_web.record_store import RecordStore
+from rps_web.records import RecordStore
 from rps_web.requests import ANSWER_WITHIN, Request
 
 DISK_DELAY = 0.02  # seconds for each transaction

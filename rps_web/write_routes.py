@@ -1,9 +1,9 @@
-"""The routes that play a guide (uploaded, or played before) and remove a tournament."""
+"""The routes that change something: they play a guide, remove a tournament, or steer."""
 
 import asyncio
 import io
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
 
@@ -11,8 +11,11 @@ from aiohttp import web
 from pydantic import TypeAdapter, ValidationError
 
 from rps_core.errors import BadInput, NoConnection, Unseen
+from rps_core.protocol.messages import Control
+from rps_core.protocol.topics import explain
 from rps_core.text import printable
 from rps_live.arguments import parse_rate
+from rps_live.viewing.pending_control import PendingControl
 from rps_live.viewing.tournament_view import TournamentView
 from rps_simulator.guide import Guide
 from rps_simulator.pace import Pace
@@ -20,6 +23,7 @@ from rps_simulator.parser import guide_file
 from rps_web.bodies import Uploads, check_size, decompress
 from rps_web.records import guide_id
 from rps_web.requests import ANSWER_WITHIN, NO_ANSWER, Request
+from rps_web.server import error_response
 from rps_web.tournaments import Tournaments, no_such_tournament
 
 AT_ONCE = 16  # tournaments that this server plays
@@ -110,3 +114,52 @@ def _flag(request: web.Request, key: str) -> bool:
         return TypeAdapter(bool).validate_python(text)
     except ValidationError:
         raise BadInput(f"bad {key} '{printable(text)}': expected true or false") from None
+
+
+class ControlRoutes:
+    def __init__(self, tournaments: Tournaments) -> None:
+        self.routes = [web.post("/control", self._one), web.post("/control/all", self._all)]
+        self._tournaments, self._viewer = tournaments, tournaments.viewer
+        self._uploads = Uploads()  # not shared with guides, which must not crowd out a Stop
+
+    async def _one(self, request: web.Request) -> web.Response:
+        control, name = await self._control_in(request), self._tournaments.name_in(request)
+        if control.run:  # it is meant for that run, even if a restart has given it a new producer
+            control = control.model_copy(update={"producer": None})
+        [pending] = await self._send({name: control})
+        if pending.error is None:
+            return web.Response(text="confirmed")
+        return error_response(pending.error, pending.sent)
+
+    async def _all(self, request: web.Request) -> web.Response:
+        action = (await self._control_in(request)).action
+        if action not in ("pause", "resume"):
+            raise BadInput("only pause and resume can be sent to every tournament")
+        await self._tournaments.wait_for_broker(self._viewer.knows_all)
+        controls = {
+            name: Control(action=action, producer=view.state.producer)
+            for name, view in self._viewer.tournaments.items()
+            if view.live and view.state
+        }
+        outcomes = await self._send(controls)
+        confirmed = sorted(each.name for each in outcomes if each.error is None)
+        failed = {each.name: str(each.error) for each in outcomes if each.error}
+        return web.json_response({"confirmed": confirmed, "failed": failed})
+
+    async def _control_in(self, request: web.Request) -> Control:
+        try:
+            async with self._uploads.receive(request) as body:
+                control = Control.model_validate_json(decompress(request, body))
+        except ValidationError as error:
+            raise BadInput(explain(error)) from None
+        if not self._viewer.connection.up:
+            raise NoConnection("the broker was away")
+        return control
+
+    async def _send(self, controls: Mapping[str, Control]) -> list[PendingControl]:
+        """Publish these in one tick, and wait until each is confirmed or reaches its deadline."""
+        link, now = self._tournaments.link, time.monotonic()
+        pending = [self._viewer.order(PendingControl(*each, now)) for each in controls.items()]
+        link.wake()
+        await link.wait_until(lambda: all(each.done for each in pending))
+        return pending
