@@ -110,7 +110,8 @@ class Keeper(Viewer):
             case Connection(up=False):
                 self._is_outdated = True
             case Connection():
-                self._due = dict.fromkeys(self._names_to_restore())
+                # A request that fails may yet put its name's records back.
+                self._due = dict.fromkeys([*self._names_to_restore(), *self.requested])
                 if self._has_embedded_broker:  # another broker may hang up on a $SYS filter
                     return [*out, Listen(EVERY, SAVING_PROBLEM, on=True)]
         return out

@@ -121,7 +121,8 @@ class Request:
             job.task.cancel()
         if not has_begun():
             error = producer.error or producer.ending
-            raise self._failure(error, was_sent=producer.state is not None)
+            may_have_begun = producer.state is not None and not isinstance(error, NameInUse)
+            raise self._failure(error, was_sent=may_have_begun)
 
     async def _clear(self) -> None:
         cleaner = Cleaner(self._name, ANSWER_WITHIN, self._is_as_seen)
@@ -136,7 +137,7 @@ class Request:
             raise self._failure(cleaner.error, was_sent=cleaner.has_begun)
 
     def _failure(self, error: object, was_sent: bool) -> RpsError:
-        if was_sent and not isinstance(error, NameInUse):
+        if was_sent:
             return Unconfirmed(NOT_CONFIRMED)
         cause = self._keeper.connection.reason or NO_ANSWER
         return error if isinstance(error, RpsError) else NoConnection(cause)

@@ -204,7 +204,7 @@ class Link:
         subscriptions = self._subscriptions
         if topic != self._marker and not (retained and subscriptions.is_outdated(topic)):
             self._decode_and_deliver(topic, payload, retained)
-        if outputs := subscriptions.on_message(topic, retained, time.monotonic()):
+        if outputs := subscriptions.on_message(topic, payload, retained, time.monotonic()):
             self._carry_out(outputs)
 
     def _decode_and_deliver(self, topic: str, payload: bytes, retained: bool) -> None:

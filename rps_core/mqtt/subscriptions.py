@@ -62,7 +62,7 @@ class _Replay:
     unanswered: list[Subscribe]  # packets without a SUBACK
     deadline: float  # when to send those again or, if there are none, when the quiet period ends
     patience: float = RESEND_AFTER  # doubles with each resend, for a link that is only slow
-    live: set[str] = field(default_factory=set)  # topics with a live message since it began
+    overtaken: set[str] = field(default_factory=set)  # topics with newer news since it began
 
 
 class Subscriptions:
@@ -120,9 +120,9 @@ class Subscriptions:
 
     def is_outdated(self, topic: str) -> bool:
         """Whether a retained message on this topic is so late that a live one has overtaken it."""
-        return bool(self._replays) and topic in self._replays[0].live
+        return any(topic in replay.overtaken for replay in self._replays)
 
-    def on_message(self, topic: str, retained: bool, now: float) -> list[Output]:
+    def on_message(self, topic: str, payload: bytes, retained: bool, now: float) -> list[Output]:
         """Call it for every message, after the role has been given that message."""
         if topic == self._marker:
             self._broker_sends_marker = True
@@ -130,8 +130,9 @@ class Subscriptions:
         if not self._replays:
             return []
         if not retained:
-            if self._replays[0].fetch is None:
-                self._replays[0].live.add(topic)
+            for replay in self._replays:
+                if replay.fetch is None or not payload:  # a fetch wants what is stored, if anything
+                    replay.overtaken.add(topic)
             return []
         out: list[Output] = []
         in_progress = False

@@ -26,6 +26,7 @@ class Checkpoint(Model):
     def has_displaced(self, state: State) -> bool:
         """Whether this run has begun, and that state is of one that the name held before."""
         # Neither is proof by itself: clocks differ, and epochs begin again on an empty broker.
-        is_earlier = state.epoch < self.epoch and state.started_at < self.created_at
+        began_at = self.first_round_at or self.created_at
+        is_earlier = state.epoch < self.epoch and state.started_at < began_at
         is_other = self.epoch > 0 and state.run != self.run
         return is_other and (is_earlier or state.run == self.replaced)

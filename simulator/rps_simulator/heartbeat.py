@@ -123,18 +123,33 @@ class TotalsFeed:
         return out
 
     def _advance(self, number: int, phase: Phase) -> Envelope:
-        guide = self._stream.guide
-        totals = self._totals.after(guide.codes[self._totals.round : number])
-        self._totals, self._phase = totals, phase
-        message = CheckedTotals(
-            run=self._stream.run,
-            phase=phase,
-            round=number,
-            rounds=len(guide),
-            move_total=totals.move.total,
-            move_opponent_total=totals.move.opponent_total,
-            outcome_total=totals.outcome.total,
-            outcome_opponent_total=totals.outcome.opponent_total,
-            sent_at=self._heartbeat.wall_clock(),
-        )
-        return Envelope(self._heartbeat.lease.name, "totals", message)
+        stream, heartbeat = self._stream, self._heartbeat
+        self._totals = self._totals.after(stream.guide.codes[self._totals.round : number])
+        self._phase, sent_at = phase, heartbeat.wall_clock()
+        message = _flatten(stream.run, phase, len(stream.guide), self._totals, sent_at)
+        return Envelope(heartbeat.lease.name, "totals", message)
+
+
+def ending_of(name: str, state: State) -> list[Envelope]:
+    """The last `totals` and `state` of the run that ended with this state."""
+    totals = state.checked or RunningTotals()
+    if verdict := state.totals:
+        totals = RunningTotals(round=state.rounds, move=verdict.move, outcome=verdict.outcome)
+    message = _flatten(state.run, state.phase, state.rounds, totals, state.sent_at)
+    return [Envelope(name, "totals", message), Envelope(name, "state", state)]
+
+
+def _flatten(
+    run: str, phase: Phase, rounds: int, totals: RunningTotals, sent_at: float
+) -> CheckedTotals:
+    return CheckedTotals(
+        run=run,
+        phase=phase,
+        round=totals.round,
+        rounds=rounds,
+        move_total=totals.move.total,
+        move_opponent_total=totals.move.opponent_total,
+        outcome_total=totals.outcome.total,
+        outcome_opponent_total=totals.outcome.opponent_total,
+        sent_at=sent_at,
+    )

@@ -26,7 +26,7 @@ from rps_core.protocol.timing import HEARTBEAT, WINDOW
 from rps_core.protocol.topics import SCORE_CHANNELS, Envelope
 from rps_simulator.checkpoint import Checkpoint
 from rps_simulator.guide import Guide
-from rps_simulator.heartbeat import Heartbeat
+from rps_simulator.heartbeat import Heartbeat, ending_of
 from rps_simulator.last_result import LastResult, other_result
 from rps_simulator.lease import Lease, MayTake, other_run
 from rps_simulator.pace import Pace
@@ -110,7 +110,7 @@ class Producer(Role):
                 if self._lease.status == "lost":
                     self._stage = Stage(self._parts)
                     self._end_if_lost(now)
-                    return [Envelope(self.name, "state", winner)] if winner else []
+                    return ending_of(self.name, winner) if winner else []
             case Envelope(channel="state", message=None) if not self._lease.epoch:
                 self._lease.old_state = None  # it was cleared, so there is nothing to resume
             case Envelope(message=Result() | None as result) if not self._lease.epoch:

@@ -119,15 +119,24 @@ def test_a_long_replay_keeps_the_quiet_period_from_ending():
     subscriptions, packet = opened("rps/+/state")
     subscriptions.on_suback(packet, [0], now=0)
     for tenth in range(1, 20):
-        subscriptions.on_message(f"rps/{tenth}/state", True, tenth / 10)
+        subscriptions.on_message(f"rps/{tenth}/state", b"{}", True, tenth / 10)
         assert subscriptions.tick(tenth / 10) == []
 
 
 def test_a_retained_message_that_a_live_one_has_overtaken_is_dropped():
     subscriptions, _ = opened("rps/+/result")
-    subscriptions.on_message("rps/a/result", False, 0)
+    subscriptions.on_message("rps/a/result", b"{}", False, 0)
     assert subscriptions.is_outdated("rps/a/result")
     assert not subscriptions.is_outdated("rps/b/result")
+
+
+@pytest.mark.parametrize(("payload", "is_outdated"), [(b"", True), (b"{}", False)])
+def test_a_fetch_does_not_bring_back_what_was_cleared_meanwhile(payload, is_outdated):
+    subscriptions, _ = opened("rps/a/state")
+    subscriptions.on_message("rps/a/state", b"{}", True, 0)
+    subscriptions.request(Fetch("a", ("state",)), 0)
+    subscriptions.on_message("rps/a/state", payload, False, 0)
+    assert subscriptions.is_outdated("rps/a/state") == is_outdated
 
 
 def test_a_refused_filter_is_tried_at_qos_0_and_then_reported():
@@ -140,12 +149,12 @@ def test_a_refused_filter_is_tried_at_qos_0_and_then_reported():
 
 def test_a_fetch_leaves_the_subscriptions_that_others_still_use():
     subscriptions, _ = opened("rps/a/state")
-    subscriptions.on_message("rps/a/state", True, 0)
+    subscriptions.on_message("rps/a/state", b"{}", True, 0)
     short, long = Fetch("a", ("state", "log/0")), Fetch("a", ("log/0", "log/1"))
     subscriptions.request(short, 0), subscriptions.request(long, 0)
-    subscriptions.on_message("rps/a/log/0", True, 0)
-    assert subscriptions.on_message("rps/a/state", True, 0) == [Fetched(short)]
-    assert subscriptions.on_message("rps/a/log/1", True, 0) == [
+    subscriptions.on_message("rps/a/log/0", b"{}", True, 0)
+    assert subscriptions.on_message("rps/a/state", b"{}", True, 0) == [Fetched(short)]
+    assert subscriptions.on_message("rps/a/log/1", b"{}", True, 0) == [
         Unsubscribe(("rps/a/log/0", "rps/a/log/1")),
         Fetched(long),
     ]

@@ -6,6 +6,8 @@ from oracle import EXAMPLE, assert_exact, codes, random_lines
 from simulated_server import ServerSimulation
 
 from rps_core.errors import NameInUse, NoConnection, Unconfirmed, Unseen
+from rps_core.protocol.messages import Control
+from rps_core.protocol.topics import Envelope
 from rps_core.storage import StorageError
 from rps_simulator.cleaner import Cleaner
 
@@ -235,3 +237,45 @@ def test_restoring_a_result_of_an_earlier_release_blames_no_reporter(sim, caplog
     sim.run(8)
     assert sim.stored("result", "ann").agrees_with(result)
     assert "not retained" not in caplog.text
+
+
+def test_a_remove_that_meets_an_old_save_is_not_confirmed_and_loses_nothing(sim):
+    first = finish(sim, EXAMPLE)
+    sim.run(1)
+    save = dict(sim.retained)
+    result = finish(sim, LINES, first.run)
+    sim.run(1)
+    removal = sim.server.spawn(sim.remove("ann", result.run))
+    assert sim.run(1, until=lambda: not sim.stored("state", "ann"))
+    restart_broker(sim, save)
+    assert sim.run(5, until=removal.done)
+    assert type(removal.result()) is Unconfirmed
+    assert_everyone_has(sim, result, LINES)
+
+
+def test_a_producer_that_took_the_name_during_a_stall_does_not_wipe_a_later_upload(sim):
+    dead = sim.producer(OTHER, paused=True, name="ann")
+    sim.run(1)
+    sim.kill(dead)
+    sim.run(1)
+    stalled = sim.producer(EXAMPLE, name="ann")  # it waits for the lease to expire
+    sim.run(1)
+    sim.stall(stalled)
+    result = finish(sim, LINES, dead.state.run)
+    sim.run(2)
+    sim.release(stalled)
+    assert_everyone_has(sim, result, LINES)
+
+
+def test_a_stalled_producer_puts_back_the_totals_of_a_run_from_a_shell(sim):
+    stalled = sim.producer(LINES, rate=1.0, name="ann")
+    assert sim.run(3, until=lambda: sim.stored("score/move", "ann"))
+    sim.stall(stalled)
+    sim.publish(Envelope("ann", "control", Control(action="step")))
+    sim.run(2)
+    winner = sim.producer(EXAMPLE, name="ann")
+    assert sim.run(5, until=lambda: winner.done)
+    sim.release(stalled)
+    sim.run(2)
+    totals = sim.stored("totals", "ann")
+    assert (totals.run, totals.phase, totals.outcome_total) == (winner.state.run, "finished", 12)

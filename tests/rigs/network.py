@@ -228,7 +228,7 @@ class Network:
     def _on_message(self, client, topic, payload, retained):
         role, subscriptions = client.role, client.subscriptions
         is_wanted = topic != MARKER and not (retained and subscriptions.is_outdated(topic))
-        outputs = subscriptions.on_message(topic, retained, self.now)
+        outputs = subscriptions.on_message(topic, payload, retained, self.now)
         if is_wanted:
             try:
                 event = self._decode("rps", topic, payload, retained)

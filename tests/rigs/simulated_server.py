@@ -203,8 +203,9 @@ class ServerSimulation(Simulation):
         self._stalls.setdefault(link, [])
 
     def release(self, link):
-        """What was sent arrives now, even if its sender has gone."""
-        for action, *arguments in self._stalls.pop(link, ()):
+        """What was sent arrives now, even if its sender has gone, and ahead of any new answer."""
+        held = self._stalls.pop(link, ())
+        for action, *arguments in sorted(held, key=lambda call: call[0] == self._feed):
             action(*arguments)
 
     def stop_broker(self, retained):

@@ -136,4 +136,4 @@ def each_seed(simulate, part, parts):
             error.add_note(f"replay it with RPS_TEST_SEED={seed}")
             raise
     if only:
-        pytest.skip("one seed cannot cover every kind of fault")
+        pytest.skip(f"seed {only} passed, but one seed cannot cover every kind of fault")
