@@ -48,6 +48,7 @@ def record_broker(rig, target):
     tap = broker.tap()
     killed = broker.produce(EXAMPLE, "--name", "killed", "--paused", "--skip-to", 2)
     tap.sees("state", lambda state: state["scored"] == 2, "killed")
+    tap.sees("totals", lambda totals: totals["round"] == 2, "killed")
     killed.kill()
     tap.sees("status/producer", lambda status: status["status"] == "offline", "killed")
     lines = [
