@@ -33,8 +33,8 @@ def test_guides_can_be_pasted_chosen_dropped_and_generated(rig, served, page):
     expect(page.locator("#fault")).to_contain_text("line 2: found 'B W'")
     expect(page.locator("#reply")).to_contain_text("bob: line 1: skipped 'them,me'")
     expect(page.locator("textarea")).to_have_value("A Y\nB W")
-    expect(page.locator("#standings .rank")).to_have_text(["1", "2"])
-    expect(page.locator("#standings tbody a")).to_have_text(["Zoe-s-guide", "bob"])
+    expect(page.locator("#results .rank")).to_have_text(["1", "2"])
+    expect(page.locator("#results tbody a")).to_have_text(["Zoe-s-guide", "bob"])
 
     page.locator("textarea").fill("A Y\nB Z")
     page.get_by_label("Start paused").check()
