@@ -121,8 +121,8 @@ async function playAll(sources) {
     source.setSending?.(false);
   }
   for (const button of $("#start").children) setDisabled(button, false);
-  // A single guide opens its board, unless it waits with others for Resume all.
-  const joinsRace = pace.paused && currentAddress().standings && liveNames.some((each) => each !== started[0]);
+  // A single guide opens its board, unless it was added paused to the standings, where Resume all is.
+  const joinsRace = pace.paused && currentAddress().standings;
   const next = sources.length > 1 || joinsRace ? "?standings" : `?name=${started[0]}`;
   if (started.length && location.search === address && next !== address) navigate(next);
   if (notes.length) showReply(notes.join("\n"), "done");

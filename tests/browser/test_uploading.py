@@ -39,8 +39,8 @@ def test_guides_can_be_pasted_chosen_dropped_and_generated(rig, served, page):
     page.locator("textarea").fill("A Y\nB Z")
     page.get_by_label("Start paused").check()
     page.get_by_role("button", name="Play", exact=True).click()
-    expect(page).to_have_url(f"{web.url}?name=ann")
-    page.get_by_role("button", name="Resume").click()
+    page.locator("#race").get_by_role("link", name="ann").click()
+    page.get_by_role("button", name="Resume", exact=True).click()
     expect(page.locator("#move .verdict")).to_have_text("ann wins by 14")
     page.get_by_role("button", name="Play again").click()
     expect(page.locator("#move .previous")).to_have_text("Previous run: 17 to 3 in 2 rounds")
@@ -52,8 +52,9 @@ def test_guides_can_be_pasted_chosen_dropped_and_generated(rig, served, page):
     )
     page.dispatch_event("body", "drop", {"dataTransfer": dropped})
     expect(page.locator("#files input")).to_have_value("cy")
+    page.locator("#upload").get_by_label("Start paused").uncheck()
     page.get_by_role("button", name="Play a generated guide").click()
-    expect(page.locator("#facts")).to_contain_text("Round 0 of 2,500")
+    expect(page.locator("#facts")).to_contain_text("Round 2,500 of 2,500")
 
 
 def test_nothing_replaces_a_result_without_asking(rig, served, page):
