@@ -25,7 +25,7 @@ Measure = Callable[[], dict[str, float]]
 
 SUITES: dict[str, tuple[Measure, int]] = {  # with how many times each is run
     "everyday": (everyday.measure, 15),
-    "throughput": (throughput.measure, 5),
+    "throughput": (throughput.measure, 15),
     "distance": (distance.measure, 5),
     "readback": (readback.measure, 3),
     "latency": (latency.measure, 5),
