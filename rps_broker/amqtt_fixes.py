@@ -24,10 +24,13 @@ from rps_broker.retained import Retained, RetainedMessages
 from rps_broker.writer import Writer
 from rps_core.mqtt.stream import prepare_socket
 from rps_core.mqtt.subscriptions import END_OF_REPLAY
+from rps_core.protocol.topics import SAVE
+from rps_core.storage import Saver, StorageError
 
 MQTT_3_1_1 = b"\0\4MQTT\4"  # how the body of an MQTT 3.1.1 CONNECT starts
 OTHER_VERSIONS = {b"\0\4MQTT\5": "MQTT 5", b"\0\6MQIsd": "MQTT 3.1"}  # by as many bytes
 MAX_QOS = 1
+REFUSED = 0x80  # in a SUBACK, in place of the granted QoS
 SESSION_PRESENT = 1  # the flag in a CONNACK
 # What is raised when a client hangs up or breaks the protocol.
 CLIENT_FAULTS = (AMQTTError, MQTTError, NoDataError, EOFError, OSError, UnicodeError)
@@ -39,6 +42,7 @@ class FixedBroker(Broker):
     def __init__(self, retained: RetainedMessages) -> None:
         super().__init__({"listeners": {"default": {"type": "external"}}, "plugins": {}})
         self.logger = logging.Logger("amqtt")  # outside the hierarchy, so that it logs no chatter
+        self.saver: Saver[Retained] | None = None  # None without a data folder
         self._retained = retained
         self._wildcard_filters: set[str] = set()
         self._not_yet_refused = dict(OTHER_VERSIONS)  # clients retry, so each is logged once
@@ -69,13 +73,22 @@ class FixedBroker(Broker):
     async def add_subscription(self, subscription: tuple[str, int], session: Session) -> int:
         """amqtt grants QoS 2, and ignores the QoS of a repeated subscription."""
         topic_filter, qos = subscription[0], min(subscription[1], MAX_QOS)
-        if _is_replay_marker(topic_filter):
+        if topic_filter == SAVE or _is_replay_marker(topic_filter):
             return qos
         self.unsubscribe(topic_filter, session)
         code = await super().add_subscription((topic_filter, qos), session)
         if topic_filter in self.subscriptions and _has_wildcard(topic_filter):
             self._wildcard_filters.add(topic_filter)
         return code
+
+    async def save(self) -> bool:
+        """Commit the retained messages received so far, and return whether that worked."""
+        try:
+            if self.saver:
+                await self.saver.save()
+        except StorageError:  # the saver has published the cause
+            return False
+        return True
 
     def unsubscribe(self, topic_filter: str, session: Session) -> None:
         """amqtt keeps a filter that has no subscribers, and compares every message with it."""
@@ -216,12 +229,7 @@ class _Handler(BrokerProtocolHandler):
         broker, session = self._broker, self.session
         match header.packet_type:
             case kinds.SUBSCRIBE:
-                codes = [
-                    await broker.add_subscription(each, session) for each in packet.payload.topics
-                ]
-                await self.mqtt_acknowledge_subscription(packet.variable_header.packet_id, codes)
-                for topic_filter, qos in packet.payload.topics:
-                    broker.replay(topic_filter, qos, session)
+                await self._on_subscribe(packet.variable_header.packet_id, packet.payload.topics)
             case kinds.UNSUBSCRIBE:
                 for topic_filter in packet.payload.topics:
                     broker.unsubscribe(topic_filter, session)
@@ -237,6 +245,22 @@ class _Handler(BrokerProtocolHandler):
                 await self.stop()
             case _:
                 raise MQTTError("not a packet that a client may send now")
+
+    async def _on_subscribe(self, packet_id: int, requests: list[tuple[str, int]]) -> None:
+        """Subscribe, send the SUBACK, and replay. A request for `SAVE` first waits for the disk."""
+        broker, session = self._broker, self.session
+        save_failed = SAVE in dict(requests) and not await broker.save()
+        if self.writer.is_closed:  # another connection took the client id during the save
+            return
+        codes = [
+            REFUSED
+            if topic_filter == SAVE and save_failed
+            else await broker.add_subscription((topic_filter, qos), session)
+            for topic_filter, qos in requests
+        ]
+        await self.mqtt_acknowledge_subscription(packet_id, codes)
+        for topic_filter, qos in requests:
+            broker.replay(topic_filter, qos, session)
 
     def _acknowledge(self, kind: int, packet_id: int) -> None:
         self.writer.write(MQTTFixedHeader(kind, length=2).to_bytes() + packet_id.to_bytes(2))

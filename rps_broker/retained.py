@@ -83,7 +83,7 @@ def _size(message: Retained | None) -> int:
 @asynccontextmanager
 async def saving(
     folder: Path, messages: RetainedMessages, publish: Callable[[str, bytes, int, bool], None]
-) -> AsyncIterator[None]:
+) -> AsyncIterator[Saver[Retained]]:
     """Load the saved messages, then save every change. While that fails, publish why."""
 
     def note(old: Retained | None, new: Retained) -> None:
@@ -100,7 +100,7 @@ async def saving(
             messages.put(_as_offline(message))
         saver, messages.on_change = Saver(database, _save, report), note
         async with saver.in_background():
-            yield
+            yield saver
 
 
 def _without_time(message: Retained) -> Retained:

@@ -60,7 +60,7 @@ async def embedded_broker(listener: socket.socket, folder: Path | None) -> Async
         retained = RetainedMessages()
         broker = FixedBroker(retained)
         if folder:
-            await stack.enter_async_context(saving(folder, retained, broker.publish))
+            broker.saver = await stack.enter_async_context(saving(folder, retained, broker.publish))
         await broker.start()
         stack.push_async_callback(broker.shutdown)
         stack.callback((await asyncio.start_server(broker.accept, sock=listener)).close)

@@ -28,6 +28,7 @@ from rps_core.protocol.rules import INTERPRETATIONS
 NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 EVERY = "@all"  # holds the status of roles that serve every tournament; no name can clash with it
 SAVING_PROBLEM = "$SYS/rps-live/saving-problem"  # a whole topic, under no prefix
+SAVE = "$SYS/rps-live/save"  # subscribing to it makes the embedded broker save before its SUBACK
 PAYLOAD_LIMIT = 64 * 1024
 SCORE_CHANNELS = tuple(f"score/{interpretation}" for interpretation in INTERPRETATIONS)
 
