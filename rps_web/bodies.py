@@ -12,6 +12,7 @@ from aiohttp.http import HttpProcessingError
 
 from rps_core.errors import BadInput
 from rps_core.text import printable
+from rps_web.deadline import NEVER, Deadline
 
 UPLOAD_LIMIT = 8 * 2**20  # bytes, both as sent and after decompression
 BUFFER_LIMIT = 16 * UPLOAD_LIMIT  # bytes of all the uploads that are in memory at once
@@ -26,11 +27,14 @@ class Uploads:
         self._buffered = 0
 
     @asynccontextmanager
-    async def receive(self, request: web.Request) -> AsyncIterator[bytearray]:
+    async def receive(
+        self, request: web.Request, deadline: Deadline = NEVER
+    ) -> AsyncIterator[bytearray]:
         """Yield the body as it was sent. It counts toward the limit until the block ends."""
         body = bytearray()
         try:
-            await self._fill(body, request)
+            async with deadline.enforced():
+                await self._fill(body, request)
             yield body
         finally:
             self._buffered -= len(body)

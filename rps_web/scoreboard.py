@@ -15,6 +15,7 @@ from rps_core.protocol.role import Role
 from rps_core.storage import Database, StorageError
 from rps_core.tasks import side_tasks
 from rps_web import server
+from rps_web.control_routes import ControlRoutes
 from rps_web.keeper import Keeper
 from rps_web.migrations import GUIDES_FILE
 from rps_web.options import WebOptions
@@ -22,7 +23,7 @@ from rps_web.read_routes import ReadRoutes
 from rps_web.records import RecordStore
 from rps_web.tournaments import Tournaments
 from rps_web.view_routes import ViewRoutes
-from rps_web.write_routes import ControlRoutes, PlayRoutes
+from rps_web.write_routes import PlayRoutes
 
 log = logging.getLogger("rps")
 

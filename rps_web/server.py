@@ -2,6 +2,7 @@
 
 import logging
 import socket
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -23,6 +24,7 @@ from rps_core.errors import (
 from rps_core.storage import StorageError
 from rps_core.text import printable
 from rps_web.access import check_access
+from rps_web.deadline import CLOCK_HEADER, Deadline
 from rps_web.options import WebOptions, ip_address
 
 STATIC = Path(__file__).parent / "static"
@@ -58,6 +60,7 @@ async def serve(
     async def answer(request: web.Request, handler: Handler) -> web.StreamResponse:
         check_access(request, options)
         try:
+            Deadline.of(request).check()
             return await handler(request)
         except RpsError as error:
             return error_response(error)
@@ -65,6 +68,7 @@ async def serve(
     async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
         await before_response(request)
         response.headers.extend(HEADERS)
+        response.headers[CLOCK_HEADER] = f"{time.time():.3f}"
         origin = request.headers.get("Origin", "")
         is_shared = request.method == "GET" and request.path.startswith("/api/")
         if is_shared and origin in options.allow_origins:

@@ -13,7 +13,7 @@ from rps_core.protocol.messages import Result
 from rps_core.protocol.rules import INTERPRETATIONS
 from rps_live.viewing.leaderboard import Leaderboard, unranked_entry
 from rps_live.viewing.run_view import RECENT
-from rps_live.viewing.status_line import clock, notice, player, status_line
+from rps_live.viewing.status_line import clock, notice, own_roles_notice, player, status_line
 from rps_live.viewing.tournament_view import TournamentView
 from rps_live.viewing.viewer import Viewer
 from rps_web import race
@@ -27,6 +27,7 @@ FRAME = 0.1  # seconds for which one view serves everyone who asks for it
 LINGER = 0.5  # seconds at shutdown, for open scoreboards to get their last view
 MAX_OPEN = 1000  # tournaments whose log is in memory at once; a poll for one more gets 429
 SHOWN = 200  # tournaments in the standings and the menu, besides those in the race
+NO_GUIDE = "This server does not have the guide. To play it again, upload it or run `rps produce`."
 
 
 class ViewRoutes:
@@ -115,8 +116,11 @@ class ViewRoutes:
             return _last_result_board(name, view.previous, sheet)
         current, cached = guide_id(view.state), self._viewer.read(name, CachedLog)
         whole_in_log = logged_rounds(view) == current.rounds and not cached.missing
-        can_replay = whole_in_log or bool(self._store.find_guide(name, current))
-        return current_board(name, view, cached) | {"can_replay": can_replay}
+        has_guide = whole_in_log or bool(self._store.find_guide(name, current))
+        hint = "" if has_guide else NO_GUIDE
+        if view.state.without:
+            hint = f"No Play again: {own_roles_notice(view.state)}."
+        return current_board(name, view, cached) | {"can_replay": not hint, "replay_hint": hint}
 
 
 def details(view: TournamentView) -> dict[str, Any]:

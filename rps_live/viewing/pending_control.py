@@ -5,7 +5,9 @@ before our deadline by the producer's own clock, so a control that was reported 
 cannot take effect later, even if a broker holds it back.
 """
 
+import math
 import secrets
+from collections.abc import Callable
 
 from rps_core.errors import BadInput, RpsError, Unfinished
 from rps_core.protocol.messages import Control, State
@@ -28,8 +30,13 @@ class PendingControl:
         now: float,
         timeout: float = TIMEOUT,
         patient: bool = False,
+        senders_time_left: Callable[[], float] = lambda: math.inf,
     ) -> None:
-        """A `patient` one waits for a producer to appear, and for a step or skip to be scored."""
+        """A `patient` one waits for a producer to appear, and for a step or skip to be scored.
+
+        The `timeout` leaves out any time for which this process is suspended. A sender elsewhere
+        does not, so `senders_time_left` returns the seconds for which that one will still wait.
+        """
         self.name = name
         self.control = control.model_copy(update={"id": secrets.token_hex(6)})
         self.deadline = now + timeout
@@ -38,6 +45,7 @@ class PendingControl:
         self.state: State | None = None  # the last state that it acted on
         self.echoed = False  # whether the broker has delivered the control back to us
         self._timeout, self._patient = Timeout(timeout), patient
+        self._senders_time_left = senders_time_left
         self._publishes = 0
         self._confirmed = False
 
@@ -52,7 +60,8 @@ class PendingControl:
             return []
         self._timeout.link = link  # a reconnection must not extend the deadline
         self._timeout.count(now)
-        self.deadline = now + self._timeout.left
+        left = min(self._timeout.left, self._senders_time_left())
+        self.deadline = now + left
         if state and (self._confirmed or state.control == control.id):
             return self._after_confirmation(state)
         if state and self.sent and state.phase == "stopped" and control.action == "stop":
@@ -61,13 +70,13 @@ class PendingControl:
         if state and not control.applies_to(state.producer, state.run):
             return self._end(Unfinished("that run is no longer the one that is playing"))
         playing = state is not None and state.holds_name
-        if self._timeout.expired or (view.presence == "gone" and not (playing or self._patient)):
+        if left <= 0 or (view.presence == "gone" and not (playing or self._patient)):
             return self._end(self._timeout_error(view, link))
         if state is None or not playing or state is self.state or not link.up:
             return []
         if refusal := self._refusal(state):
             return self._end(refusal)
-        self.state, expires_at = state, state.sent_at + VALID_FOR * self._timeout.left
+        self.state, expires_at = state, state.sent_at + VALID_FOR * left
         self._publishes += 1
         latest = control.expires_at or 2**52
         limits = {"producer": state.producer, "expires_at": min(expires_at, latest)}

@@ -3,7 +3,7 @@
 import math
 
 from rps_core.mqtt.settings import DEFAULT_NAME
-from rps_core.protocol.messages import State
+from rps_core.protocol.messages import ROLES, State
 from rps_core.protocol.role import Connection
 from rps_core.protocol.timing import EACH_ROUND_UP_TO
 from rps_core.text import printable
@@ -38,6 +38,16 @@ def notice(view: TournamentView, connection: Connection) -> str:
     if view.state and view.state.reason and not view.result:
         return f"No result: {printable(view.state.reason)}"
     return ""
+
+
+def own_roles_notice(state: State) -> str:
+    """Why the server does not play a run again that was started with `--without`."""
+    roles = " and ".join(ROLES[role] for role in state.without)
+    options = " ".join(f"--without {role}" for role in state.without)
+    return (
+        f"this run left {roles} to your own code, and the server would use only the built-in "
+        f"roles: play it again from a terminal, with `{options}`"
+    )
 
 
 def rate_words(state: State) -> str:

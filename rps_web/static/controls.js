@@ -5,9 +5,6 @@ import { hasEnded, isOver } from "./game.js";
 import { withReply } from "./reply.js";
 import { postJson } from "./server.js";
 
-// Seconds after the state on the screen. Even a server that hangs cannot deliver a control later.
-const VALID_FOR = 4;
-
 let board;
 
 export function showControls(view) {
@@ -26,16 +23,10 @@ export function showControls(view) {
 
 // A control names the run on the screen, so that it cannot reach a later one. In a loop, only a step
 // or a skip is about one run: the pace and Stop are meant for the loop, whichever run it has reached.
-function send(button, action, value = null, secondsSinceState = 0) {
+function send(button, action, value = null) {
   const { name, state, phase } = board;
   const isForOneRun = !state.loop || ["step", "skip-to"].includes(action);
-  const control = {
-    action,
-    value,
-    producer: state.producer,
-    run: isForOneRun ? state.run : null,
-    expires_at: state.sent_at + secondsSinceState + VALID_FOR,
-  };
+  const control = { action, value, producer: state.producer, run: isForOneRun ? state.run : null };
   return withReply(`${button.textContent}, for “${name}”`, "Waiting for the producer to confirm…", async () => {
     await postJson(`control?name=${name}`, control);
     return isOver(phase) && action !== "stop" ? "Confirmed, for the loop's next run" : "Confirmed";
@@ -60,7 +51,5 @@ $("#stop").onclick = () => {
     ? "The loop ends, and a run in progress gets no result."
     : "This run ends without a result.";
   const kept = board.result || board.previous ? " The last finished result stays in the standings." : "";
-  const askedAt = performance.now();
-  if (!confirm(`Stop “${board.name}”? ${effect}${kept}`)) return;
-  send($("#stop"), "stop", null, (performance.now() - askedAt) / 1000); // polling stops while the question is open
+  if (confirm(`Stop “${board.name}”? ${effect}${kept}`)) send($("#stop"), "stop");
 };

@@ -2,13 +2,13 @@
 
 import { currentAddress, navigate } from "./address.js";
 import { $, setDisabled, setText } from "./dom.js";
+import { asLines } from "./format.js";
 import { hasEnded, showsLastResult } from "./game.js";
 import { paceFields, paceIn } from "./pace.js";
 import { showReply, withReply } from "./reply.js";
-import { request, startRun } from "./server.js";
+import { deleteTournament, startRun } from "./server.js";
 
 export const NO_UPLOADS = "This server plays only its own guide. To play guides in the browser, run “rps serve”.";
-const NO_GUIDE = "This server does not have the guide. To play it again, upload it or run “rps produce”.";
 
 const form = $("#replay");
 let board;
@@ -25,16 +25,15 @@ export function showReplay(view) {
   }
   offeredRun = run;
   form.hidden = !run;
-  setText($("#replay-hint"), run ? "" : view.uploads ? NO_GUIDE : NO_UPLOADS);
+  setText($("#replay-hint"), run ? "" : view.uploads ? asLines(board?.replay_hint) : NO_UPLOADS);
   $("#ended").hidden = !mayChange;
 }
 
-// Asks first, and returns whether the tournament was removed. The server refuses if the name has
-// got another run meanwhile.
+// Asks first, and returns whether the tournament was removed.
 export async function removeTournament(name, run) {
   if (!confirm(`Remove “${name}”? Its result, rounds and guide are deleted for good.`)) return false;
   return withReply(`Remove “${name}”`, `Removing “${name}”…`, async () => {
-    await request(`api/tournaments/${name}?run=${run}`, { method: "DELETE" });
+    await deleteTournament(name, run);
     return `Removed “${name}”`;
   });
 }

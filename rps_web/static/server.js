@@ -7,7 +7,15 @@ const PROXY_REFUSALS = {
 };
 
 const ANSWER_SECONDS = 6; // the server answers within five, once it has the whole request
+const RETURN_SECONDS = 1; // the last of those seconds is kept for the answer's way back
 const SLOW_LINK = 20_000; // bytes a second
+
+// The server's clock as its latest answer gave it, and ours when that answer arrived.
+let clocks = null;
+
+// The time on the server's clock, in Unix seconds. The answer took a while to get here, so this is
+// a little behind, and a deadline that is made from it is never too late.
+const serverTime = () => clocks.server + (performance.now() - clocks.ours) / 1000;
 
 export class RequestError extends Error {
   // `status` is null if our server did not answer. Then the request may still have taken effect,
@@ -41,14 +49,29 @@ function exchange(url, options, seconds) {
       controller.abort();
     }, 1000 * seconds);
     response
-      .then(async (each) => resolve({ ok: each.ok, status: each.status, headers: each.headers, text: await each.text() }))
+      .then(async (each) => {
+        const time = each.headers.get("X-Server-Time");
+        if (time) clocks = { server: Number(time), ours: performance.now() };
+        resolve({ ok: each.ok, status: each.status, headers: each.headers, text: await each.text() });
+      })
       .catch(() => reject(new RequestError("the server did not answer")))
       .finally(() => clearTimeout(timer));
   });
 }
 
+// Every request for a change goes through here. It carries a deadline, so that the server cannot
+// obey it after the page has stopped waiting, however long it is held up on the way.
+async function change(path, { seconds = ANSWER_SECONDS, headers, ...options }) {
+  if (!clocks) throw new Error("the server's answers lack X-Server-Time, which a proxy must pass on");
+  const deadline = serverTime() + seconds - RETURN_SECONDS;
+  return request(path, { ...options, seconds, headers: { ...headers, "X-Deadline": deadline.toFixed(3) } });
+}
+
+// The server refuses if the name has got another run meanwhile.
+export const deleteTournament = (name, run) => change(`api/tournaments/${name}?run=${run}`, { method: "DELETE" });
+
 export function postJson(path, value) {
-  return request(path, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(value) });
+  return change(path, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(value) });
 }
 
 // Starts a run. `query` is { rate, paused }, and perhaps `replace` and the `run` that the name must
@@ -56,5 +79,5 @@ export function postJson(path, value) {
 export function startRun(route, name, query, body) {
   const headers = { "Content-Type": "application/octet-stream", ...(!query.run && !query.replace && { "If-None-Match": "*" }) };
   const seconds = ANSWER_SECONDS + Math.min(60, Math.floor((body?.byteLength ?? 0) / SLOW_LINK));
-  return request(`${route}/${name}?${new URLSearchParams(query)}`, { method: "POST", headers, body, seconds });
+  return change(`${route}/${name}?${new URLSearchParams(query)}`, { method: "POST", headers, body, seconds });
 }

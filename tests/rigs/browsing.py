@@ -33,9 +33,9 @@ def edit_views(page, edit):
     """Pass each real answer of `/view` through `edit`, for states that are slow to arrange."""
 
     def handle(route):
-        view = route.fetch().json()
-        edit(view)
-        route.fulfill(json=view)
+        response = route.fetch()
+        edit(view := response.json())
+        route.fulfill(json=view, headers={"X-Server-Time": response.headers["x-server-time"]})
 
     page.route("**/view*", handle)
 
