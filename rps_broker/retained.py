@@ -1,25 +1,8 @@
-"""The embedded broker's retained messages: in memory, and saved in a data folder.
+"""The embedded broker's retained messages, in memory."""
 
-The broker works from memory. A few times a second, the messages that have changed are written in
-one transaction, so the file always holds the broker's state at one moment.
-"""
-
-import re
-import sqlite3
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
-
-from rps_core.protocol.messages import ROLES, SavingProblem
-from rps_core.protocol.topics import SAVING_PROBLEM
-from rps_core.storage import Database, FileFormat, Saver
-
-COLUMNS = "topic TEXT PRIMARY KEY, payload BLOB NOT NULL, qos INTEGER NOT NULL"
-BROKER_FILE = FileFormat("broker.sqlite3", (f"CREATE TABLE retained ({COLUMNS});",))
-STATUS_TOPICS = tuple(f"/status/{role}" for role in ROLES)
-SEAL_AND_TIME = re.compile(rb'^\{"seal":"\w+"(,"run":.*)"sent_at":[^,]*')  # of a `state` message
 
 
 class Retained(NamedTuple):
@@ -37,8 +20,8 @@ class _Level:
 class RetainedMessages:
     """A tree with a node for each topic level, so that a filter visits only what it can match.
 
-    amqtt compares each new filter with every retained topic. Reading all tournaments one by one
-    then takes time that grows with the square of their number.
+    If each filter were compared with every topic, as amqtt does, reading all tournaments one by one
+    would take time that grows with the square of their number.
     """
 
     def __init__(self) -> None:
@@ -47,6 +30,7 @@ class RetainedMessages:
         self._root = _Level()
 
     def put(self, message: Retained) -> None:
+        """Store or delete a topic's message, and call `on_change` if that changes anything."""
         names, path = message.topic.split("/"), [self._root]
         for name in names:
             if name not in path[-1].children:
@@ -57,11 +41,12 @@ class RetainedMessages:
         self.size += _size(new) - _size(old)
         if new != old:
             self.on_change(old, message)
-        while names and not path[-1].message and not path[-1].children:
+        while names and not path[-1].message and not path[-1].children:  # remove empty levels
             path.pop()
             del path[-1].children[names.pop()]
 
     def matching(self, topic_filter: str) -> list[Retained]:
+        """The messages whose topics match the filter."""
         levels = [self._root]
         for name in topic_filter.split("/"):
             if name == "#":
@@ -78,49 +63,3 @@ class RetainedMessages:
 
 def _size(message: Retained | None) -> int:
     return len(message.topic) + len(message.payload) if message else 0
-
-
-@asynccontextmanager
-async def saving(
-    folder: Path, messages: RetainedMessages, publish: Callable[[str, bytes, int, bool], None]
-) -> AsyncIterator[Saver[Retained]]:
-    """Load the saved messages, then save every change. While that fails, publish why."""
-
-    def note(old: Retained | None, new: Retained) -> None:
-        """A heartbeat in which only the time has changed, as in a pause, is not worth a write."""
-        if new.topic != SAVING_PROBLEM and (not old or _without_time(old) != _without_time(new)):
-            saver.note(new.topic, new)
-
-    def report(problem: str | None) -> None:
-        payload = SavingProblem(cause=problem).model_dump_json() if problem else ""
-        publish(SAVING_PROBLEM, payload.encode(), 0, True)
-
-    with Database(folder, BROKER_FILE) as database:
-        for message in await database.run(_load):
-            messages.put(_as_offline(message))
-        saver, messages.on_change = Saver(database, _save, report), note
-        async with saver.in_background():
-            yield saver
-
-
-def _without_time(message: Retained) -> Retained:
-    return message._replace(payload=SEAL_AND_TIME.sub(rb"\1", message.payload))
-
-
-def _load(connection: sqlite3.Connection) -> list[Retained]:
-    rows = connection.execute("SELECT topic, CAST(payload AS BLOB), qos FROM retained")
-    return [Retained(*row) for row in rows]
-
-
-def _save(connection: sqlite3.Connection, changes: dict[str, Retained]) -> None:
-    deleted = [(change.topic,) for change in changes.values() if not change.payload]
-    written = [change for change in changes.values() if change.payload]
-    connection.executemany("DELETE FROM retained WHERE topic = ?", deleted)
-    connection.executemany("REPLACE INTO retained VALUES (?, ?, ?)", written)
-
-
-def _as_offline(message: Retained) -> Retained:
-    """No role is connected to a broker that has just started, but their wills never fired."""
-    if message.topic.endswith(STATUS_TOPICS):
-        return message._replace(payload=message.payload.replace(b'"online"', b'"offline"'))
-    return message

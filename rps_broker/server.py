@@ -1,13 +1,15 @@
 """Runs the embedded broker. It accepts every client, so it listens on the loopback address only."""
 
-import asyncio
 import errno
 import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
 
-from rps_broker.retained import RetainedMessages, saving
+from rps_broker.accepting import accepting
+from rps_broker.retained import RetainedMessages
+from rps_broker.saving import saving
 from rps_core.errors import BadInput
 
 HOST = "127.0.0.1"
@@ -51,27 +53,24 @@ async def local_broker() -> AsyncIterator[str]:
 async def embedded_broker(listener: socket.socket, folder: Path | None) -> AsyncIterator[None]:
     """Serve the listener's clients, then close it. A data folder keeps the retained messages."""
     # amqtt is slow to import, so only a process that runs the broker does that.
-    from rps_broker.amqtt_fixes import FixedBroker
+    from rps_broker.broker import EmbeddedBroker
+    from rps_broker.connection import serve_client
 
-    # This uses no task group. One would wrap the caller's exceptions in a group, and would fail in
-    # a pytest fixture, which enters and leaves the block in different tasks.
     async with AsyncExitStack() as stack:
         stack.enter_context(listener)
-        retained = RetainedMessages()
-        broker = FixedBroker(retained)
+        broker = EmbeddedBroker(RetainedMessages())
         if folder:
-            broker.saver = await stack.enter_async_context(saving(folder, retained, broker.publish))
-        await broker.start()
-        stack.push_async_callback(broker.shutdown)
-        stack.callback((await asyncio.start_server(broker.accept, sock=listener)).close)
+            saver = saving(folder, broker.retained, broker.publish)
+            broker.saver = await stack.enter_async_context(saver)
+        await stack.enter_async_context(accepting(listener, partial(serve_client, broker)))
         yield
 
 
 def _check_free(port: int) -> None:
-    """On macOS and Windows, binding can succeed beside a broker that listens on every address.
+    """Raise OSError if another program has the port.
 
-    So try to connect as well. Binding comes first, which on Linux spares that broker's log a
-    connection that says nothing.
+    On macOS and Windows, binding can succeed beside a broker that listens on every address, so this
+    also tries to connect. It binds first, so that on Linux the other broker logs no connection.
     """
     socket.create_server((HOST, port)).close()
     with socket.socket() as probe:

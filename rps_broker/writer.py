@@ -1,4 +1,4 @@
-"""The adapter through which amqtt writes to one client's connection."""
+"""Sends the embedded broker's packets to one client."""
 
 import asyncio
 from contextlib import suppress
@@ -7,14 +7,14 @@ from amqtt.adapters import StreamWriterAdapter
 
 from rps_broker.retained import RetainedMessages
 
-BACKLOG = 2**24  # bytes that may wait for one client, beside a replay of all retained messages
+BACKLOG = 2**24  # bytes that may wait for one client, on top of all retained messages
 
 
 class Writer(StreamWriterAdapter):
     """Sends the packets of one turn of the event loop together, and never waits for the client.
 
-    A client that falls too far behind is disconnected. Its backlog waits here, in one piece,
-    because since Python 3.12 each write to a transport adds up all the pieces that it holds.
+    A client that falls too far behind is disconnected. Its backlog waits here in one buffer, and
+    not in the transport, where since Python 3.12 each write takes longer the more writes wait.
     """
 
     def __init__(self, writer: asyncio.StreamWriter, retained: RetainedMessages) -> None:
@@ -31,9 +31,10 @@ class Writer(StreamWriterAdapter):
             self._sender = self._sender or asyncio.create_task(self._send(), name="broker sender")
 
     async def drain(self) -> None:
-        pass
+        """Return at once. amqtt calls this after each packet."""
 
     async def close(self) -> None:
+        """Send what the socket takes at once, and disconnect."""
         self._flush()
         self.is_closed = True
         self._writer.transport.abort()  # `close` would wait for a client that has stopped reading

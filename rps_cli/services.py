@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from typer import Argument, Context, Option
 
-from rps_broker.retained import BROKER_FILE
+from rps_broker.saving import BROKER_FILE
 from rps_broker.server import embedded_broker, listen, url_of
 from rps_cli import options
 from rps_cli.children import Block

@@ -1,8 +1,19 @@
+import asyncio
+
 import pytest
+import uvloop
 
 pytest.register_assert_rewrite("oracle", "rig", "web_client", "simulation", "fault_injection")
+pytest.register_assert_rewrite("raw_mqtt")
 
 from rig import Mosquitto, Port, Rig, free_port, user_data_at  # noqa: E402
+
+
+def pytest_asyncio_loop_factories(item):
+    loops = {"asyncio": asyncio.new_event_loop}
+    return (
+        loops | {"uvloop": uvloop.new_event_loop} if item.get_closest_marker("any_loop") else loops
+    )
 
 
 @pytest.fixture(autouse=True)

@@ -21,8 +21,6 @@ TCP_QUICKACK: int | None = getattr(socket, "TCP_QUICKACK", None)  # only Linux h
 
 
 class _QuietSocket(socket.socket):
-    __slots__ = ()  # so that a plain socket can take this class
-
     def shutdown(self, how: int) -> None:
         """Windows' loop calls this even after a reset, and would print the error's traceback."""
         with suppress(OSError):
@@ -30,10 +28,10 @@ class _QuietSocket(socket.socket):
 
 
 def prepare_socket(connected: socket.socket) -> socket.socket:
-    """Make a connection send at once, and close without an error."""
-    connected.__class__ = _QuietSocket
-    connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return connected
+    """Take over a connection, and return a socket that sends at once and closes quietly."""
+    with connected:  # closes it on an error, and does nothing once it is detached
+        connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return _QuietSocket(connected.family, connected.type, connected.proto, connected.detach())
 
 
 class Stream:

@@ -8,7 +8,7 @@ import threading
 import pytest
 from rig import until
 
-from rps_broker import retained
+from rps_broker import saving as broker_file
 from rps_broker.retained import Retained, RetainedMessages
 from rps_core import storage
 from rps_core.protocol.messages import State
@@ -27,7 +27,7 @@ def saving(folder, messages):
     def publish(topic, payload, qos, retain):
         messages.put(Retained(topic, payload, qos))
 
-    return retained.saving(folder, messages, publish)
+    return broker_file.saving(folder, messages, publish)
 
 
 async def test_a_change_that_is_made_during_a_save_is_saved_next():
@@ -38,7 +38,7 @@ async def test_a_change_that_is_made_during_a_save_is_saved_next():
         may_finish.wait()
         written.append(changes)
 
-    with Database(None, retained.BROKER_FILE) as database:
+    with Database(None, broker_file.BROKER_FILE) as database:
         saver = Saver(database, write)
         saver.note("key", "old")
         first_save = asyncio.create_task(saver.save())
@@ -53,14 +53,14 @@ async def test_a_change_that_is_made_during_a_save_is_saved_next():
 
 async def test_a_failing_save_is_reported_and_tried_again(tmp_path, monkeypatch):
     monkeypatch.setattr(storage, "RETRY_INTERVAL", 0.01)
-    save, is_failing = retained._save, True
+    save, is_failing = broker_file._save, True
 
     def refuse(connection, changes):
         if is_failing:
             raise sqlite3.OperationalError("disk I/O error")
         save(connection, changes)
 
-    monkeypatch.setattr(retained, "_save", refuse)
+    monkeypatch.setattr(broker_file, "_save", refuse)
     async with saving(tmp_path, messages := RetainedMessages()):
         messages.put(FIRST)
         [report] = await asyncio.to_thread(until, lambda: messages.matching(SAVING_PROBLEM))
@@ -86,3 +86,42 @@ async def test_a_heartbeat_is_written_only_if_more_than_its_time_has_changed(
             topic, payload = encode("rps", Envelope("cup", "state", state))
             messages.put(Retained(topic, payload.encode(), 1))
     assert (b'"sent_at":2.25' in (tmp_path / "broker.sqlite3").read_bytes()) == is_written
+
+
+async def after_restart(folder, *published):
+    async with saving(folder, messages := RetainedMessages()):
+        for topic, payload in published:
+            messages.put(Retained(topic, payload, 1))
+    async with saving(folder, messages := RetainedMessages()):
+        return {topic: payload for topic, payload, _ in messages.matching("#")}
+
+
+async def test_every_change_to_another_programs_state_is_saved(tmp_path):
+    before, after = (b'{"seal":"a","run":"r1","sent_at":%d,"open":true}' % each for each in (1, 2))
+    await after_restart(tmp_path, ("home/door/state", before))
+    assert await after_restart(tmp_path, ("home/door/state", after)) == {"home/door/state": after}
+
+
+@pytest.mark.parametrize("topic", ["rps/cup/status/move", "club/2/@all/status/move"])
+async def test_a_role_that_was_online_is_offline_after_a_restart(tmp_path, topic):
+    loaded = await after_restart(tmp_path, (topic, b'{"status": "online", "role": "move"}'))
+    assert json.loads(loaded[topic]) == {"role": "move", "status": "offline"}
+
+
+@pytest.mark.parametrize(
+    ("topic", "payload"),
+    [
+        ("home/robot/status/move", b'{"arm":"online"}'),
+        ("home/robot/status/move", b'"online"'),
+        ("home/robot/status/move", b'\xff"online"'),
+        ("home/robot/status/outcome", b'{"role":"move","status":"online"}'),
+        ("home/robot/move", b'{"role":"move","status":"online"}'),
+    ],
+)
+async def test_another_programs_payload_is_loaded_unchanged(tmp_path, topic, payload):
+    assert await after_restart(tmp_path, (topic, payload)) == {topic: payload}
+
+
+async def test_a_saved_topic_with_a_control_character_is_not_loaded(tmp_path):
+    published = [(topic, b"1") for topic in ("rps/zed\r/totals", "rps/\0/totals", "rps/é/totals")]
+    assert await after_restart(tmp_path, *published) == {"rps/é/totals": b"1"}

@@ -13,7 +13,7 @@ import pytest
 from oracle import EXAMPLE, assert_exact
 from rig import ROOT, free_port
 
-from rps_broker.retained import BROKER_FILE
+from rps_broker.saving import BROKER_FILE
 from rps_cli.main import run_command
 from rps_web.migrations import GUIDES_FILE
 

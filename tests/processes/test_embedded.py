@@ -6,7 +6,7 @@ import queue
 import resource
 import signal
 import socket
-from contextlib import ExitStack
+from contextlib import ExitStack, asynccontextmanager
 from functools import partial
 from urllib.parse import urlsplit
 
@@ -16,10 +16,13 @@ import pytest
 from paho.mqtt import client as paho
 from rig import PATIENCE, Port, Rig, free_port, until
 
-from rps_broker.amqtt_fixes import FixedBroker
+from rps_broker.accepting import accepting
+from rps_broker.broker import EmbeddedBroker
+from rps_broker.connection import serve_client
 from rps_broker.retained import RetainedMessages
 from rps_broker.server import HOST, listen, local_broker
 from rps_core.errors import BadInput
+from rps_core.protocol.topics import SAVE
 
 CONNECT = b"\x10\x0d\x00\x04MQTT\x04\x02\x00\x3c\x00\x01x"
 CONNACK = b"\x20\x02\x00\x00"
@@ -258,22 +261,26 @@ def test_the_end_of_a_replay_is_marked(connect):
     assert client.hears(6) == [*replays, ("x/end-of-replay", 0, True), "SUBACK"]
 
 
+@asynccontextmanager
+async def serving(broker):
+    with listen(0) as listener:
+        async with accepting(listener, partial(serve_client, broker)):
+            yield listener.getsockname()[1]
+
+
 async def test_filters_go_with_their_last_subscriber():
-    broker = FixedBroker(RetainedMessages())
-    await broker.start()
-    async with await asyncio.start_server(broker.accept, HOST, 0) as server:
-        port = server.sockets[0].getsockname()[1]
+    broker = EmbeddedBroker(RetainedMessages())
+    async with serving(broker) as port:
         async with aiomqtt.Client(HOST, port) as ann, aiomqtt.Client(HOST, port) as bob:
-            await ann.subscribe([("shared", 0), ("own", 0)])
+            await ann.subscribe([("shared", 0), ("own", 0), (SAVE, 0)])
             await bob.subscribe([("shared", 0), ("rps/#", 0)])
             await ann.unsubscribe(["shared", "own", "unknown"])
             assert list(broker.subscriptions) == ["shared", "rps/#"]
         await asyncio.to_thread(until, lambda: not broker.subscriptions and not broker.sessions)
-    await broker.shutdown()
 
 
 async def test_an_exact_filter_is_not_compared_with_every_topic(monkeypatch):
-    monkeypatch.setattr(FixedBroker, "_matches", lambda *_: False)
+    monkeypatch.setattr(EmbeddedBroker, "_matches", lambda *_: False)
     async with local_broker() as url, aiomqtt.Client(HOST, urlsplit(url).port) as client:
         await client.publish("log/0", "page", 1, retain=True)
         await client.subscribe("log/0")
@@ -332,10 +339,8 @@ def test_the_limit_on_open_files_is_raised_for_a_forked_broker_too(rig):
 
 
 async def test_dollar_topics_reach_only_the_filters_that_name_them():
-    broker = FixedBroker(RetainedMessages())
-    await broker.start()
-    async with await asyncio.start_server(broker.accept, HOST, 0) as server:
-        port = server.sockets[0].getsockname()[1]
+    broker = EmbeddedBroker(RetainedMessages())
+    async with serving(broker) as port:
         broker.publish("$SYS/a", b"early", 1, retain=True)
         async with aiomqtt.Client(HOST, port) as ann, aiomqtt.Client(HOST, port) as bob:
             await ann.subscribe([("$SYS/a", 1), ("$SYS/#", 1)])
@@ -346,9 +351,9 @@ async def test_dollar_topics_reach_only_the_filters_that_name_them():
             heard = [await anext(ann.messages) for _ in range(len(ann.messages))]
             assert [each.payload for each in heard] == [b"early", b"early", b"late", b"late"]
             assert len(bob.messages) == 0
-    await broker.shutdown()
 
 
+@pytest.mark.any_loop
 async def test_a_replay_may_exceed_the_backlog_but_a_stuck_client_may_not(monkeypatch):
     monkeypatch.setattr("rps_broker.writer.BACKLOG", 1000)
     megabyte = "x" * 2**20

@@ -10,7 +10,7 @@ import pytest
 from raw_mqtt import CONNACK, connect, publish, raw_clients, suback, subscribe
 from rig import PATIENCE
 
-from rps_broker import retained
+from rps_broker import saving
 from rps_core import storage
 from rps_core.protocol.topics import SAVE, SAVING_PROBLEM
 
@@ -36,8 +36,8 @@ def disk(monkeypatch):
     """Nothing is saved unasked."""
     monkeypatch.setattr(storage, "SAVE_INTERVAL", 3600)
     monkeypatch.setattr(storage, "RETRY_INTERVAL", 3600)
-    disk = Disk(retained._save)
-    monkeypatch.setattr(retained, "_save", disk.save)
+    disk = Disk(saving._save)
+    monkeypatch.setattr(saving, "_save", disk.save)
     return disk
 
 

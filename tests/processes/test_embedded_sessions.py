@@ -52,15 +52,15 @@ def test_a_takeover_ends_only_the_old_connection(connect, old_is_clean, new_is_c
     other.subscribe("no/other/will/came")
 
 
-def test_a_resumed_session_gets_retained_messages_only_by_subscribing(connect):
+def test_a_resumed_session_gets_retained_messages_without_subscribing(connect):
     other = connect().subscribe("#")
     first = connect(name="ann", clean_session=False, will=("will", "gone")).subscribe("t")
     first.mqtt.publish("t", "kept", 1, retain=True)
     assert first.hears() == other.hears() == [("t", 1, False)]
     first.mqtt.socket().shutdown(socket.SHUT_RDWR)
     assert other.hears() == [("will", 0, False)]
-    second = connect(name="ann", clean_session=False).subscribe("nothing/came/first")
-    assert second.session_present
+    second = connect(name="ann", clean_session=False)
+    assert (second.session_present, second.hears()) == (True, [("t", 1, True)])
     assert second.subscribe("t").hears() == [("t", 1, True)]
 
 

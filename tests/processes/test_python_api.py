@@ -26,6 +26,8 @@ from rps_live import (
 )
 from rps_simulator.parser import guide_file
 
+pytestmark = pytest.mark.any_loop
+
 
 @pytest.fixture
 async def url():

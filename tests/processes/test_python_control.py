@@ -9,6 +9,8 @@ from rig import PATIENCE
 import rps_live
 from rps_live import BadInput, Unfinished, control, local_broker, play
 
+pytestmark = pytest.mark.any_loop
+
 
 async def test_it_waits_for_the_producer_and_returns_once_the_control_has_taken_effect():
     async with local_broker() as url:

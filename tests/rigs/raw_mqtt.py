@@ -7,7 +7,7 @@ from rig import PATIENCE
 
 from rps_broker.server import embedded_broker, listen
 
-CONNACK, PINGREQ, PINGRESP = b"\x20\x02\x00\x00", b"\xc0\x00", b"\xd0\x00"
+CONNACK, DISCONNECT, PINGREQ, PINGRESP = b"\x20\x02\0\0", b"\xe0\0", b"\xc0\0", b"\xd0\0"
 
 
 def packet(first_byte, body):
