@@ -43,7 +43,8 @@ services:
     command: [/usr/sbin/mosquitto, -c, /mosquitto/config/mosquitto.conf]
     ports:
       - ${MQTT_ADDRESS:-127.0.0.1}:${MQTT_PORT:-1883}:1883
-      - 127.0.0.1:${WS_PORT:-9001}:9001 # closed, unless mosquitto.conf turns it on
+      # For WebSockets, if mosquitto.conf turns them on. Without WS_PORT, Docker picks a free port.
+      - 127.0.0.1:${WS_PORT:-}:9001
     volumes:
       - ${MOSQUITTO_CONFIG:-./mosquitto}:/mosquitto/config:ro
       - broker-data:/mosquitto/data

@@ -16,15 +16,13 @@ HOST = "127.0.0.1"
 PROBE_TIMEOUT = 0.2  # seconds; Windows takes two to report that nobody listens on a port
 
 
-def listen(port: int, or_any: bool = False) -> socket.socket:
-    """Listen on the port, or with `or_any` on a free one if it is taken."""
+def listen(port: int) -> socket.socket:
+    """Listen on the port, or on a free one if it is 0. Raise BadInput if it cannot be used."""
     try:
         if port:
             _check_free(port)
         return socket.create_server((HOST, port))
     except OSError as error:
-        if or_any:
-            return listen(0)
         raise BadInput(f"cannot listen on port {port}: {cause(error)}") from None
 
 

@@ -38,7 +38,10 @@ def _expand_path(path: str, label: str = "GUIDE") -> str:
     """A shell leaves the `~` in `--data=~/rps`, and an unset variable leaves an empty path."""
     if not path:
         raise BadInput(f"bad {label} '': expected a path")
-    return os.path.expanduser(path)
+    expanded = os.path.expanduser(path)
+    if expanded == "~" or expanded.startswith("~/"):
+        raise BadInput(f"bad {label} '{printable(path)}': this user has no home folder")
+    return expanded
 
 
 GuidePath = Annotated[
@@ -67,6 +70,10 @@ NoData = Annotated[bool, option("--no-data", None, "Keep nothing.")]
 MqttPort = Annotated[
     int | None,
     option("--mqtt-port", "N", "The embedded broker's port; 0 picks a free one.", min=0, max=65535),
+]
+Without = Annotated[
+    list[str] | None,
+    Option(metavar="ROLE", help="Leave move, outcome or reporter to you. Can be repeated."),
 ]
 Qos = Annotated[
     str | None,
@@ -144,11 +151,10 @@ def make_producer(
         bool, option("--replace", None, "Take the name even if it holds another guide's result.")
     ] = False,
     timeout: Timeout = DEFAULT_TIMEOUT,
-    *,
-    context: Context,
+    without: Without = None,
 ) -> Producer:
     pace = parse_pace(rate, paused, skip_to)
-    own_roles = parse_roles(context.params.get("without") or ())  # only `play` has the option
+    own_roles = parse_roles(without or ())
     return Producer(
         guide_file.load(guide),
         name,

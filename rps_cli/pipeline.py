@@ -1,43 +1,79 @@
 """Starts what `rps play` and `rps serve` have in common: the consumers, and perhaps a broker."""
 
 import logging
+import socket
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from rps_broker.server import embedded_broker, listen, url_of
+from rps_broker.server import HOST, embedded_broker, listen, url_of
 from rps_cli.children import Block, Service, in_child_processes, nested
 from rps_cli.output import write_stderr
 from rps_consumers.scorer import Scorer
+from rps_core.errors import BadInput
 from rps_core.mqtt.settings import Broker, Settings
 from rps_core.mqtt.shell import running
+from rps_core.protocol.messages import ROLES, RoleName
 from rps_core.protocol.role import Role
 
+DEFAULT_PORT = 1883  # where clients look for a broker, unless they are told otherwise
 STOP_TIMEOUT = 0.5  # seconds for a scorer to publish `offline`; after that, the last will does it
 
 log = logging.getLogger("rps")
+
+
+def listen_or_refuse(port: int | None) -> socket.socket:
+    """Open the embedded broker's port, or raise BadInput with the ways to go on.
+
+    A server must not move to another port by itself. Later commands would reach whatever has the
+    usual one, and leave their results there.
+    """
+    port = DEFAULT_PORT if port is None else port
+    try:
+        return listen(port)
+    except BadInput as error:
+        raise BadInput(
+            f"{error}; to use a broker that runs there, add --broker mqtt://{HOST}:{port}, "
+            "or start another on a free port with --mqtt-port N"
+        ) from None
+
+
+def listen_or_move(port: int | None, own_roles: Sequence[RoleName]) -> socket.socket:
+    """As `listen_or_refuse`, but take a free port if the default is taken and none was chosen."""
+    if port is not None:
+        return listen_or_refuse(port)
+    try:
+        return listen(DEFAULT_PORT)
+    except BadInput:
+        listener = listen(0)
+    if own_roles:
+        log.warning(
+            "port %d is taken, so connect %s to %s; or, to use a broker that runs there, add %s",
+            DEFAULT_PORT,
+            " and ".join(ROLES[role] for role in own_roles),
+            url_of(listener),
+            f"--broker mqtt://{HOST}:{DEFAULT_PORT}",
+        )
+    return listener
 
 
 @contextmanager
 def pipeline(
     settings: Settings,
     consumers: Sequence[Role],
-    embed: bool,
-    port: int | None,
+    listener: socket.socket | None,
     data: Path | None = None,
 ) -> Iterator[tuple[Settings, Block]]:
     """Yield the settings to connect with, and a block during which the consumers run.
 
-    Enter this before the event loop starts, because it forks. With `embed`, it also starts a
-    broker. That stops last, so that it has every role's last messages for its last save.
+    Enter this before the event loop starts, because it forks. Given a listener, it also starts a
+    broker there. That stops last, so that it has every role's last messages for its last save.
     """
     with ExitStack() as stack:
         blocks: list[Block] = []
-        if embed:
-            # It listens before the fork, so clients can connect while the broker starts.
-            listener = listen(1883, or_any=True) if port is None else listen(port)
+        if listener:  # it is open before the fork, so clients can connect while the broker starts
             settings = replace(settings, broker=Broker(url_of(listener)))
             log.info("started a broker at %s", url_of(listener))
             broker = partial(embedded_broker, listener, data)

@@ -13,7 +13,7 @@ from typer import Context, Option
 from rps_cli import options, services
 from rps_cli.lifetime import run
 from rps_cli.output import can_draw_on, write
-from rps_cli.pipeline import pipeline, suggest_subscribing
+from rps_cli.pipeline import listen_or_move, pipeline, suggest_subscribing
 from rps_cli.summary import state_line, summary
 from rps_core.errors import Unfinished
 from rps_core.mqtt.link import Link
@@ -41,10 +41,7 @@ def play(
     context: Context,
     as_json: options.Json = False,
     web: Annotated[bool, Option("--web", help="Also serve the scoreboard.")] = False,
-    without: Annotated[
-        list[str] | None,
-        Option(metavar="ROLE", help="Leave move, outcome or reporter to you. Can be repeated."),
-    ] = None,
+    without: options.Without = None,
     qos: options.Qos = None,
     mqtt_port: options.MqttPort = None,
 ) -> None:
@@ -77,9 +74,11 @@ def play(
                 raise
             await keep_scoreboard_up()
 
-    consumers = make_consumers(parse_roles(without or ()), qos)
+    own_roles = parse_roles(without or ())
+    consumers = make_consumers(own_roles, qos)
     embed = options.chosen(context, "broker", "mqtt_port") != "broker"
-    with pipeline(settings, consumers, embed, mqtt_port) as (settings, consuming):
+    listener = listen_or_move(mqtt_port, own_roles) if embed else None
+    with pipeline(settings, consumers, listener) as (settings, consuming):
         run(main())
 
 

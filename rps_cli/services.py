@@ -15,7 +15,7 @@ from rps_cli import options
 from rps_cli.children import Block
 from rps_cli.lifetime import run
 from rps_cli.output import announce
-from rps_cli.pipeline import pipeline, suggest_subscribing
+from rps_cli.pipeline import DEFAULT_PORT, listen_or_refuse, pipeline, suggest_subscribing
 from rps_cli.summary import score_line, summary
 from rps_consumers.reporter import Reporter
 from rps_consumers.scorer import Scorer
@@ -25,7 +25,7 @@ from rps_core.mqtt.settings import Settings
 from rps_core.mqtt.shell import running
 from rps_core.protocol.messages import ROLES, Result, Score
 from rps_core.protocol.rules import Interpretation
-from rps_core.storage import FileFormat, check_folder
+from rps_core.storage import OTHER_FOLDERS, FileFormat, check_folder
 from rps_live.arguments import make_consumers, parse_qos
 from rps_web.migrations import GUIDES_FILE
 from rps_web.options import WebOptions
@@ -95,7 +95,8 @@ def serve(
         data = _data_folder(context, EMBEDDED, GUIDES_FILE, BROKER_FILE)
     else:
         data = _data_folder(context, _subfolder(settings, web_options), GUIDES_FILE)
-    with pipeline(settings, make_consumers(), embed, mqtt_port, data) as (settings, consumers):
+    listener = listen_or_refuse(mqtt_port) if embed else None
+    with pipeline(settings, make_consumers(), listener, data) as (settings, consumers):
         if embed:
             suggest_subscribing(settings)
         serving = scoreboard(settings, web_options._replace(data=data, embedded=embed))
@@ -104,7 +105,9 @@ def serve(
 
 def broker(
     context: Context,
-    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 picks a free one.")] = 1883,
+    port: Annotated[
+        int, Option(metavar="N", min=0, max=65535, help="0 picks a free one.")
+    ] = DEFAULT_PORT,
     data: options.Data = None,
     no_data: options.NoData = False,
 ) -> None:
@@ -134,18 +137,26 @@ def _subfolder(settings: Settings, web_options: WebOptions) -> str | None:
 
 def _data_folder(context: Context, subfolder: str | None, *files: FileFormat) -> Path | None:
     """Choose the folder, and refuse a bad one before a file is created or a process is started."""
-    from platformdirs import user_data_path  # only these commands need to import it
-
     choice = options.chosen(context, "data", "no_data")
     if choice == "data":
         folder = Path(context.params["data"])
     elif choice is None and subfolder:
-        folder = user_data_path("rps-live", appauthor=False) / subfolder
+        folder = _user_data_folder() / subfolder
     else:
         return None
     check_folder(folder, *files)
     log.info("the data folder is %s", folder.absolute())
     return folder
+
+
+def _user_data_folder() -> Path:
+    from platformdirs import user_data_path  # only these commands need to import it
+
+    try:
+        return user_data_path("rps-live", appauthor=False)
+    except RuntimeError:
+        cause = "there is no default data folder, because this user has no home folder"
+        raise BadInput(f"{cause}; {OTHER_FOLDERS}") from None
 
 
 def _run_until_stopped(

@@ -24,10 +24,10 @@ from rps_core.text import printable
 from rps_live import Connection, Result, Score, State, Unfinished, Update
 from rps_live.subscriber import Follower
 from rps_live.viewing.status_line import rate_words
-from rps_live.viewing.tournament_view import TournamentView
 from rps_live.viewing.viewer import Viewer
 
 NAMES_SHOWN = 10
+HOW_TO_FOLLOW = "follow one with rps watch --name NAME"
 
 log = logging.getLogger("rps")
 
@@ -57,8 +57,7 @@ async def _follow(follower: Follower, settings: Settings, as_json: bool, exit_at
     link, on_terminal = Link(follower, settings), can_draw_on(sys.stdout) and not as_json
     board = live_board(follower, link, sys.stdout) if on_terminal else nullcontext()
     async with link, board, side_tasks() as start:
-        if follower.name == DEFAULT_NAME:
-            start(_suggest_live_names(follower.view, settings))
+        start(_suggest_names(follower, settings))
         last_shown = None
         while True:
             await drive(follower, link, until=follower.has_news)
@@ -79,24 +78,37 @@ async def _follow(follower: Follower, settings: Settings, as_json: bool, exit_at
         await write_all(summary(update))
 
 
-async def _suggest_live_names(watched: TournamentView, settings: Settings) -> None:
-    """Until the watched tournament is live, name the others that are: the user may mean those."""
+async def _suggest_names(follower: Follower, settings: Settings) -> None:
+    """Log the names of other tournaments, for as long as the user may have meant one of those."""
+    name, watched = follower.name, follower.view
+
+    def may_mean_another() -> bool:
+        return watched.state is None or (name == DEFAULT_NAME and not watched.live)
+
     await asyncio.sleep(SILENCE)
-    if watched.live:
+    if not may_mean_another():
         return
-    viewer, named = Viewer(None, ["state"]), set[str]()
+    viewer, were_live, has_named_any = Viewer(None, ["state"]), set[str](), False
     with suppress(NoConnection), plain_errors():  # the login may be limited to one tournament
         async with running(viewer, replace(settings, name=None)):
-            while not watched.live:
-                live = {name for name, view in viewer.tournaments.items() if view.live}
-                live.discard(DEFAULT_NAME)
-                if live - named:
-                    names = ", ".join(sorted(live)[:NAMES_SHOWN])
-                    if len(live) > NAMES_SHOWN:
-                        names += f" and {len(live) - NAMES_SHOWN:,} more"
-                    log.info("live now: %s; follow one with rps watch --name NAME", names)
-                named = live
-                await asyncio.sleep(2 * HEARTBEAT)
+            while True:
+                await asyncio.sleep(2 * HEARTBEAT)  # time enough to hear which ones are live
+                if not may_mean_another():
+                    return
+                views = viewer.tournaments.items()
+                others = {other for other, view in views if view.state and other != name}
+                live = {other for other in others if viewer.tournaments[other].live}
+                if live - were_live:
+                    log.info("live now: %s; %s", _some_of(live), HOW_TO_FOLLOW)
+                elif others and not has_named_any and watched.state is None:
+                    found = f"there is no '{name}' yet, only {_some_of(others)}"
+                    log.info("%s; %s", found, HOW_TO_FOLLOW)
+                were_live, has_named_any = live, has_named_any or bool(others)
+
+
+def _some_of(names: set[str]) -> str:
+    shown, more = ", ".join(sorted(names)[:NAMES_SHOWN]), len(names) - NAMES_SHOWN
+    return f"{shown} and {more:,} more" if more > 0 else shown
 
 
 def _as_json(update: Update) -> str:

@@ -20,6 +20,7 @@ from rps_core.errors import BadInput, RpsError
 LOCK_WAIT = 1.0  # seconds; after a quick restart, the previous owner may still be exiting
 SAVE_INTERVAL = 0.25  # seconds; short, so that little is left to write at exit
 RETRY_INTERVAL = 2.0  # seconds between attempts while saving fails
+OTHER_FOLDERS = "choose another folder with --data DIR, or keep nothing with --no-data"
 LOCK = """
     PRAGMA locking_mode = EXCLUSIVE;
     BEGIN EXCLUSIVE; ROLLBACK;
@@ -263,12 +264,11 @@ def _as_bad_input(folder: Path, file_name: str) -> Iterator[None]:
     except sqlite3.Error as error:
         match getattr(error, "sqlite_errorcode", None):
             case sqlite3.SQLITE_BUSY:
-                advice = "choose another folder with --data DIR, or keep nothing with --no-data"
-                _refuse(folder, f"{file_name} is in use by another process; {advice}")
+                _refuse(folder, f"{file_name} is in use by another process")
             case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
                 _refuse(folder, f"{file_name} is damaged")
         _refuse(folder, f"{file_name}: {error}")
 
 
 def _refuse(folder: Path, cause: str) -> NoReturn:
-    raise BadInput(f"cannot use the data folder {folder}: {cause}") from None
+    raise BadInput(f"cannot use the data folder {folder}: {cause}; {OTHER_FOLDERS}") from None

@@ -292,6 +292,14 @@ def test_up_web_builds_and_starts_an_idle_quiet_stack(rig, stack):
     assert [line for line in logged if "Loading config file" not in line] == []
 
 
+def test_the_hosts_port_9001_is_left_free_by_default(stack):
+    del stack.variables["WS_PORT"]
+    stack.compose("up --wait broker").ends()
+    [published] = stack.container("broker")["NetworkSettings"]["Ports"]["9001/tcp"]
+    assert published["HostIp"] == "127.0.0.1"
+    assert published["HostPort"] != "9001"
+
+
 def test_logs_rotate_and_images_are_named_in_full(stack):
     services = stack.compose("config --format json").result()["services"]
     for service in services.values():

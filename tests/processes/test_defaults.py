@@ -2,10 +2,11 @@
 
 import signal
 import socket
+import sys
 
 import pytest
 from oracle import EXAMPLE, assert_exact
-from rig import Port, free_port
+from rig import ROOT, Port, free_port
 from web_client import Web
 
 
@@ -73,3 +74,71 @@ def test_mqtt_port_is_used_or_refused(rig):
         variables = {"RPS_MQTT_PORT": str(taken.getsockname()[1])}
         for command in (["play", guide], ["serve", "--port", 0]):
             assert "Address already in use" in rig.rps(*command, env=variables).ends(2).err
+
+
+def rps_after(rig, setup, *arguments, **options):
+    """Run `rps` after some Python statements."""
+    script = f"{setup}\nfrom rps_cli.main import main\nmain()"
+    return rig.start(sys.executable, "-c", script, *arguments, **options)
+
+
+def rps_beside(broker, *arguments):
+    """Run `rps` as if this broker had port 1883."""
+    setup = f"import rps_cli.pipeline; rps_cli.pipeline.DEFAULT_PORT = {broker.port}"
+    return rps_after(broker.rig, setup, *arguments, env={"RPS_MQTT_PORT": ""})
+
+
+def test_serve_refuses_a_taken_default_port_and_names_both_ways_on(rig, embedded):
+    refused = rps_beside(embedded, "serve", "--port", 0, "--data", rig.folder / "week2").ends(2)
+    assert f"port {embedded.port}: Address already in use" in refused.err
+    assert f"--broker {embedded.url}" in refused.err
+    assert "--mqtt-port N" in refused.err
+    assert not (rig.folder / "week2").exists()
+
+
+def test_play_moves_from_a_taken_default_port_and_warns_if_a_role_must_connect(rig, embedded):
+    play = rps_beside(embedded, "play", rig.guide(EXAMPLE), "--json")
+    assert_exact(play.result(), EXAMPLE)
+    assert "is taken" not in play.err
+
+    play = rps_beside(embedded, "play", rig.guide(EXAMPLE), "--json", "--without", "move")
+    advice = f"port {embedded.port} is taken, so connect the move scorer to "
+    url = play.says(advice).err.partition(advice)[2].partition(";")[0]
+    rig.start(sys.executable, ROOT / "examples/scorer.py", *url.removeprefix("mqtt://").split(":"))
+    assert_exact(play.result(), EXAMPLE)
+    assert embedded.retained() == {}
+
+
+NO_HOME = """
+import os, pwd
+for variable in "HOME", "XDG_DATA_HOME":
+    os.environ.pop(variable, None)
+pwd.getpwuid = {}.__getitem__
+"""
+
+
+@pytest.mark.parametrize("command", ["serve", "web", "broker"])
+def test_with_no_home_folder_there_is_no_default_data_folder(rig, command):
+    refused = rps_after(rig, NO_HOME, command, "--port", 0, cwd=rig.folder).ends(2)
+    assert all(each in refused.err for each in ("no home folder", "--data DIR", "--no-data"))
+    refused = rps_after(rig, NO_HOME, command, "--port", 0, "--data=~/rps", cwd=rig.folder).ends(2)
+    assert "bad --data '~/rps': this user has no home folder" in refused.err
+    assert not (rig.folder / "~").exists()
+
+
+@pytest.mark.parametrize("obstacle", ["rps-live", "rps-live/embedded/broker.sqlite3"])
+def test_a_refusal_of_the_default_folder_names_both_ways_on(rig, obstacle):
+    (path := rig.user_data / obstacle).parent.mkdir(parents=True)
+    path.write_text("neither a folder nor a database")
+    refused = rig.rps("serve", "--port", 0).ends(2)
+    assert all(each in refused.err for each in ("cannot use", "--data DIR", "--no-data"))
+
+
+@pytest.mark.parametrize(("options", "name"), [([], "default"), (["--name", "cpu"], "cpu")])
+def test_watch_names_the_tournaments_that_exist_if_its_own_does_not(embedded, options, name):
+    for other in "league", "cup":
+        embedded.play(EXAMPLE, "--name", other).result()
+    watch = embedded.rps("watch", "--exit", *options)
+    watch.says(f"there is no '{name}' yet, only cup, league; follow one with rps watch --name")
+    embedded.play(EXAMPLE, "--name", name).result()
+    assert watch.ends().err.count("there is no") == 1

@@ -62,6 +62,10 @@ def test_websockets_are_off_by_default(rig):
     assert opened == ["ipv4"]
 
 
+def test_no_fixed_port_of_the_host_is_taken_for_websockets_by_default():
+    assert SERVICES["broker"]["ports"][1:] == ["127.0.0.1:${WS_PORT:-}:9001"]
+
+
 def test_websockets_that_are_turned_on_obey_the_same_login_and_acl(rig):
     acl = rig.file("user ann\ntopic readwrite #\nuser fan\ntopic read rps/open/#\n")
     settings = with_login(rig, "ann", "fan") + f"acl_file {acl}\n"

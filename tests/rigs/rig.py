@@ -129,10 +129,10 @@ class Rig:
         self._numbers = itertools.count()
 
     def start(self, *command, env=None, **options):
-        log, env = (
-            self.folder / f"{next(self._numbers)}.log",
-            user_data_at(self.user_data) | (env or {}),
-        )
+        log = self.folder / f"{next(self._numbers)}.log"
+        env = user_data_at(self.user_data) | (env or {})
+        if "RPS_BROKER" not in env:  # port 1883 may belong to another test, or to the machine
+            env.setdefault("RPS_MQTT_PORT", "0")
         self.processes.append(Process(command, log, env, **options))
         return self.processes[-1]
 
