@@ -70,7 +70,9 @@ class _Lister(Viewer):
 
 async def standings(
     settings: Settings,
-    name: Annotated[str | None, Option(metavar="NAME", help="Only this tournament.")] = None,
+    name: Annotated[
+        str | None, Option(metavar="NAME", help="Only this tournament, unranked.")
+    ] = None,
     as_json: options.Json = False,
     timeout: options.Timeout = 10.0,
 ) -> None:

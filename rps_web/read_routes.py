@@ -13,11 +13,11 @@ from rps_live.rows import Table
 from rps_live.viewing.leaderboard import entries
 from rps_web.bodies import send
 from rps_web.cached_log import Scoresheet
+from rps_web.standings_csv import HEADER, standings_line
 from rps_web.tournaments import Tournaments, wants_last_result
 from rps_web.view_routes import details
 
 ENTRIES_PER_TURN = 200  # of the event loop
-STANDINGS_HEADER = "rank,name,phase,move_total,outcome_total,sum,rounds\n"
 
 
 class ReadRoutes:
@@ -33,13 +33,17 @@ class ReadRoutes:
 
     async def _list(self, request: web.Request) -> web.Response:
         texts = [json.dumps(entry) async for entry in self._entries()]
-        gaps = self._tournaments.viewer.gaps
-        headers = {"X-Limit-Notice": gaps} if gaps else {}
-        return web.json_response(text=f"[{', '.join(texts)}]", headers=headers)
+        return web.json_response(text=f"[{', '.join(texts)}]", headers=self._limit_notice())
 
     async def _standings(self, request: web.Request) -> web.Response:
-        lines = [_standings_line(entry) async for entry in self._entries()]
-        return web.Response(text=STANDINGS_HEADER + "".join(lines), content_type="text/csv")
+        lines = [standings_line(entry) async for entry in self._entries()]
+        text = HEADER + "".join(lines)
+        return web.Response(text=text, content_type="text/csv", headers=self._limit_notice())
+
+    def _limit_notice(self) -> dict[str, str]:
+        """The header that says why the list has no ranks, if it may lack tournaments."""
+        gaps = self._tournaments.viewer.gaps
+        return {"X-Limit-Notice": gaps} if gaps else {}
 
     async def _entries(self) -> AsyncIterator[dict[str, Any]]:
         viewer = self._tournaments.viewer
@@ -89,12 +93,3 @@ class ReadRoutes:
         if sheet := self._tournaments.last_sheet(name, view):
             return sheet
         raise web.HTTPNotFound(text=f"this server has no guide for a finished run of '{name}'")
-
-
-def _standings_line(entry: dict[str, Any]) -> str:
-    """A name's last result. The apostrophe keeps a spreadsheet from reading `-A1` as a formula."""
-    name, numbers = f"'{entry['name']}" if entry["name"][0] == "-" else entry["name"], ",,,"
-    if last := entry["last_result"]:
-        move, outcome = last["move"]["total"], last["outcome"]["total"]
-        numbers = f"{move},{outcome},{move + outcome},{last['rounds']}"
-    return f"{entry['last_rank'] or ''},{name},{entry['phase']},{numbers}\n"

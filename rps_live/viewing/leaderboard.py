@@ -19,7 +19,7 @@ class Leaderboard:
     """
 
     def __init__(self, viewer: Viewer) -> None:
-        self._is_ranked = viewer.is_listed and not viewer.gaps
+        self._is_ranked = viewer.has_whole_list
         views = {name: view for name, view in viewer.tournaments.items() if view.state}
         self._results = {name: (view.result, view.last_result) for name, view in views.items()}
         sums = {name: result_sum(last) for name, (_, last) in self._results.items() if last}
@@ -70,6 +70,8 @@ def unranked_entry(name: str, view: TournamentView) -> dict[str, Any]:
         "seconds": result.delivery.seconds if result else state.elapsed,
         "result": last_result if result else None,
         "last_result": last_result,
+        "without": list(state.without),
+        "reason": state.reason,
     }
 
 

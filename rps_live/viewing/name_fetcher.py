@@ -2,6 +2,7 @@
 
 A stock broker cuts a long wildcard replay short, and any broker may drop a run's last messages. So
 a tournament is fetched when it is first tracked, and when its run goes silent without an ending.
+Those that the table has forgotten are fetched once removals have made room for them.
 """
 
 import math
@@ -15,6 +16,7 @@ from rps_live.viewing.tournament_view import TournamentView
 from rps_live.viewing.view_table import ViewTable
 
 CHECK_EVERY = 0.1  # seconds between checks for silent producers
+COUNT_EVERY = 1.0  # seconds between counts of the tournaments, while some are forgotten
 MAX_FETCHES = 100  # at once; further names wait for their turn
 # Seconds of silence after which it fetches a missing ending. The first comes before `SILENCE`, so
 # that a broker that has stopped answering is not mistaken for a dead producer.
@@ -28,10 +30,15 @@ class NameFetcher:
         self._fetching: set[str] = set()
         self._timed: set[str] = set()  # names whose silence is being timed
         self._checked_at = -math.inf
+        self._counted_at = -math.inf
 
     @property
     def is_idle(self) -> bool:
         return not (self._queued or self._fetching)
+
+    @property
+    def has_fetches_in_progress(self) -> bool:
+        return bool(self._fetching)
 
     @property
     def unsettled(self) -> Iterator[str]:
@@ -58,6 +65,19 @@ class NameFetcher:
             self._fetching.discard(fetch.name)
             if view := self._views.get(fetch.name):
                 view.on_fetched()
+                if view.fetched_by_name:  # otherwise it was evicted again during the fetch
+                    self._views.forgotten.discard(fetch.name)
+
+    def queue_forgotten(self, now: float) -> None:
+        """Queue the forgotten tournaments, if there is now room for all of them."""
+        views = self._views
+        if not views.forgotten or now - self._counted_at < COUNT_EVERY:
+            return
+        self._counted_at = now
+        if views.has_room_for_all():
+            for name in sorted(views.forgotten - self._fetching):
+                views.view(name, now)
+                self._queued[name] = None
 
     def check_silences(self, now: float) -> bool:
         """Return whether any view has changed."""

@@ -20,7 +20,7 @@ from rps_core.protocol.messages import Control, Page, Round, Score, State, Statu
 from rps_core.protocol.role import Connection, Effect, Event, Fetch, Fetched, Listen, Role
 from rps_core.protocol.timing import Timeout
 from rps_core.protocol.topics import EVERY, SCORE_CHANNELS, Envelope
-from rps_live.viewing.listing import Listing
+from rps_live.viewing.listing import Listing, Verdict
 from rps_live.viewing.log_reader import LogReader
 from rps_live.viewing.name_fetcher import CHECK_EVERY, NameFetcher
 from rps_live.viewing.pending_control import PendingControl
@@ -33,6 +33,10 @@ TOO_MANY = f"there are more than {MAX_TOURNAMENTS:,} tournaments, and the oldest
 CUT_SHORT = (
     "the broker may not have listed every tournament; on Mosquitto, set max_queued_messages "
     "well above their number"
+)
+NO_REPLAY = (
+    "the broker replays no retained messages to wildcards, so only the tournaments that were "
+    "heard live or asked for by name are listed"
 )
 
 R = TypeVar("R", bound=LogReader)
@@ -57,10 +61,10 @@ class Viewer(Role):
         self.tournaments = ViewTable(most, skips_old_runs=new)
         self.version = 0  # rises whenever any tournament changes
         self.is_listed = False  # whether it has fetched all that it can of every last result
-        self.may_be_short = False  # whether the broker may have left tournaments out
         self.log_readers: dict[str, LogReader] = {}
         self._fetcher = NameFetcher(self.tournaments, channels)
-        self._listing = Listing()
+        self._listing = Listing(uses_wildcard=self.name is None)
+        self._verdict: Verdict | None = None  # the latest, which also stands during an outage
         self._controls: list[PendingControl] = []
         self._listening: set[tuple[str, str]] = set()  # name and channel
 
@@ -69,9 +73,23 @@ class Viewer(Role):
         return self.timeout.link
 
     @property
+    def may_be_short(self) -> bool:
+        """Whether the broker may have cut its list of tournaments short."""
+        return self._verdict == "short"
+
+    @property
     def gaps(self) -> str:
         """Why tournaments may be missing, so that none can be ranked; or "" if none is."""
-        return CUT_SHORT if self.may_be_short else TOO_MANY if self.tournaments.overflowed else ""
+        if self.may_be_short:
+            return CUT_SHORT
+        if self._verdict == "no replay":
+            return NO_REPLAY
+        return TOO_MANY if self.tournaments.overflowed else ""
+
+    @property
+    def has_whole_list(self) -> bool:
+        """Whether it is known to have every tournament's last result, as ranks require."""
+        return self.name is None and self.is_listed and self._verdict == "whole" and not self.gaps
 
     def track(self, name: str, now: float) -> TournamentView:
         """Have a tournament fetched, and keep its view and its log for a while.
@@ -139,6 +157,8 @@ class Viewer(Role):
                     pending.echoed |= pending.control.id == control.id
             case Envelope(message=Status() as status) if event.name == EVERY:
                 self.tournaments.shared_roles[status.role] = status.status == "online"
+            case Envelope(channel="state", message=None):
+                self._on_removed(event, now)
             case Envelope() if self.tournaments.accepts(event):
                 self._apply(event, now)
             case Connection():
@@ -151,8 +171,8 @@ class Viewer(Role):
                 reader.cursor.on_link_event(event)
         if self.is_progress(event):
             self.timeout.reset()
-        # Any state may be the one that confirms a control.
-        return [*self._listing.receive(event), *self._advance_controls(now)]
+        self._listing.receive(event)
+        return self._advance_controls(now)  # any state may be the one that confirms a control
 
     def tick(self, now: float) -> Sequence[Effect]:
         self.wake_at = now + CHECK_EVERY
@@ -164,13 +184,30 @@ class Viewer(Role):
         self.version += self._fetcher.check_silences(now)
         self.tournaments.release_unused(now)
         controls = self._advance_controls(now)
-        out: list[Effect] = [*self._read_logs(now), *self._listen(), *controls]
-        if self._listing.verdict:  # until then, more fetches would only fill the broker's queue
-            self.may_be_short = self._listing.verdict == "short"
-            out += self._fetcher.start_fetches()
-            if self._fetcher.is_idle and not self.is_listed:
-                self.version, self.is_listed = self.version + 1, True
-        return out
+        return [*self._read_logs(now), *self._listen(), *controls, *self._fetch_tournaments(now)]
+
+    def _fetch_tournaments(self, now: float) -> list[Fetch]:
+        """Check the list until there is a verdict on it, and after that fetch tournaments by name.
+
+        Fetches by name would fill the broker's queue during a check, and would falsify its count.
+        """
+        before = self._verdict, self.is_listed
+        fetches = [] if self._fetcher.has_fetches_in_progress else self._listing.start_check()
+        self._verdict = self._listing.verdict
+        if self._verdict:
+            self._fetcher.queue_forgotten(now)
+            fetches += self._fetcher.start_fetches()
+            self.is_listed |= self._fetcher.is_idle
+        else:
+            self.is_listed = False
+        self.version += (self._verdict, self.is_listed) != before
+        return fetches
+
+    def _on_removed(self, envelope: Envelope, now: float) -> None:
+        self.tournaments.forgotten.discard(envelope.name)
+        self.version += 1
+        if envelope.name in self.tournaments:
+            self._apply(envelope, now)
 
     def _apply(self, envelope: Envelope, now: float) -> None:
         name = envelope.name
@@ -193,7 +230,7 @@ class Viewer(Role):
         self.timeout.on_connection(connection, now)
         self.version, self._listening = self.version + 1, set()
         if not connection.up:
-            self._listing = Listing()
+            self._listing = Listing(uses_wildcard=self.name is None)
         for view in views.values():
             view.on_connection(connection.up, views.skips_old_runs, now)
         self._fetcher.on_connection(self._lacks_messages)

@@ -4,9 +4,11 @@ import json
 
 import pytest
 from network import Replay
+from oracle import EXAMPLE
 from rig import ROOT
 from simulation import Simulation
 
+from rps_core.protocol.topics import Envelope
 from rps_live.viewing.leaderboard import entries
 from rps_live.viewing.viewer import Viewer
 
@@ -81,3 +83,93 @@ def test_a_name_that_is_tracked_is_fetched_before_those_that_wait(monkeypatch):
     viewer.track("cup-70", sim.now)
     assert sim.run(1, until=lambda: viewer.knows("cup-70"))
     assert viewer.tournaments["cup-70"].result
+
+
+def ranks_of(viewer):
+    return [entry["last_rank"] for entry in entries(viewer)]
+
+
+def remove(sim, numbers):
+    for number in numbers:
+        for channel in "state", "result":
+            sim.publish(Envelope(f"cup-{number}", channel, None))
+
+
+@pytest.mark.parametrize("removed", [range(5, 25), range(60, 80), range(0, 80, 4)])
+def test_ranks_return_once_removals_have_made_room_for_every_tournament(removed):
+    sim = SmallQueue(lambda index: False)
+    viewer, _ = sim.listing(most=60)
+    remove(sim, removed[1:])
+    sim.run(5)
+    assert ("not listed" in viewer.gaps, set(ranks_of(viewer))) == (True, {None})
+    viewer.track(f"cup-{removed[0]}", sim.now)  # as the server does, to remove it
+    remove(sim, removed[:1])
+    sim.run(5)
+    assert (viewer.gaps, ranks_of(viewer)) == ("", [1] * 60)
+
+
+def test_removed_tournaments_do_not_count_toward_the_limit():
+    sim = SmallQueue(lambda index: False)
+    viewer, _ = sim.listing(most=COUNT)
+    for number in range(COUNT):
+        remove(sim, [number])
+        for channel in "state", "result":
+            sim.publish(Envelope(f"new-{number}", channel, sim.stored(channel, f"cup-{number}")))
+        sim.run(0.1)
+        assert viewer.gaps == ""
+    assert ranks_of(viewer) == [1] * COUNT
+
+
+def test_names_that_are_removed_during_the_checks_are_no_gaps():
+    sim = SmallQueue(lambda index: False)
+    viewer = sim.start(Viewer(None))
+    sim.run(0.1)
+    remove(sim, [7])  # after the first replay, and before the check
+    assert sim.run(10, until=viewer.knows_all)
+    assert (viewer.gaps, ranks_of(viewer)) == ("", [1] * (COUNT - 1))
+
+
+def test_a_viewer_of_one_name_gives_no_rank_and_asks_for_no_other_name():
+    sim = SmallQueue(lambda index: False)
+    viewer = sim.start(Viewer("cup-7"))
+    assert sim.run(10, until=viewer.knows_all)
+    assert (viewer.gaps, ranks_of(viewer), sim.fetches) == ("", [None], [])
+
+
+class NoWildcardReplay(SmallQueue):
+    def __init__(self):
+        super().__init__(lambda index: False)
+
+    def _subscribe(self, client, packet):
+        self._exact = set(packet.topics)
+        super()._subscribe(client, packet)
+
+    def _replay(self, client, topic, payload):
+        if topic in self._exact:
+            self._exact.remove(topic)
+            super()._replay(client, topic, payload)
+
+
+@pytest.mark.parametrize("is_heard_live", [False, True])
+def test_a_broker_that_replays_nothing_to_wildcards_never_gives_a_rank(is_heard_live):
+    sim = NoWildcardReplay()
+    viewer, _ = sim.listing()
+    if is_heard_live:
+        sim.producer(EXAMPLE, name="worst")
+
+    def has_a_rank():
+        if not is_heard_live:
+            viewer.track("cup-7", sim.now)
+        return any(ranks_of(viewer))
+
+    assert not sim.run(10, until=has_a_rank)
+    assert ("wildcards" in viewer.gaps, ranks_of(viewer)) == (True, [None])
+
+
+def test_the_first_tournament_on_an_empty_broker_is_ranked_after_one_check():
+    sim = Simulation(replay=Replay(sends_marker=False))
+    viewer = sim.start(Viewer(None))
+    assert sim.run(1, until=viewer.knows_all)
+    sim.finish(sim.producer(EXAMPLE), EXAMPLE)
+    assert sim.run(1, until=lambda: ranks_of(viewer) == [1])
+    assert [fetch.name for role, fetch in sim.fetches if role is viewer].count("+") == 1

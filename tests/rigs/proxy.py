@@ -24,6 +24,7 @@ class Quirks:
     replay_delay: float = 0  # seconds by which retained messages fall behind all other packets
     unsubscribe_cancels_replay: bool = False
     ignores_unknown_unsubscribe: bool = False  # no UNSUBACK for a filter that was not subscribed
+    replays_to_wildcards: bool = True
     max_filters: float = float("inf")  # in one packet; it hangs up on more
     # Whether to drop a packet to the client, given its type and its number among that type, from 1.
     drops: Callable[[int, int], bool] = lambda kind, number: False
@@ -74,6 +75,7 @@ class Connection:
     def __init__(self, client, broker, tamper, quirks):
         self._client, self._broker, self._tamper, self._quirks = client, broker, tamper, quirks
         self._filters = frozenset()
+        self._unreplayed = set()  # filters that have had no retained message since their SUBSCRIBE
         self._unanswered = set()  # the ids of UNSUBSCRIBE packets that get no answer
         self._counts = Counter()
         self._replay = queue.Queue()
@@ -101,6 +103,7 @@ class Connection:
                 raise ConnectionAbortedError
             if kind == SUBSCRIBE:
                 self._filters |= filters
+                self._unreplayed.update(filters)
             else:
                 if self._quirks.ignores_unknown_unsubscribe and filters - self._filters:
                     self._unanswered.add(body[:2])
@@ -117,12 +120,21 @@ class Connection:
             self._unanswered.remove(body)
         elif kind != PUBLISH:
             self._send(self._client, head + body)
-        elif (passed := self._tamper(body)) is None:
+        elif (passed := self._tamper(body)) is None or self._withholds(head, body):
             self._lose(head, body)
         elif head[0] & RETAIN and self._quirks.replay_delay:
             self._replay.put((time.monotonic() + self._quirks.replay_delay, head, passed))
         else:
             self._send(self._client, head + passed)
+
+    def _withholds(self, head, body):
+        """Without replays to wildcards, only an exact filter gets a retained message, and once."""
+        if self._quirks.replays_to_wildcards or not head[0] & RETAIN:
+            return False
+        topic = split_string(body)[0]
+        was_asked_for = topic in self._unreplayed
+        self._unreplayed.discard(topic)
+        return not was_asked_for
 
     def _replay_late(self):
         with suppress(OSError):
