@@ -15,6 +15,7 @@ from amqtt.session import Session
 
 from rps_broker.retained import Retained, RetainedMessages
 from rps_broker.topic_rules import has_wildcard
+from rps_core.mqtt.save_barrier import BROKER_SAVES
 from rps_core.mqtt.subscriptions import END_OF_REPLAY
 from rps_core.protocol.topics import SAVE
 from rps_core.storage import Saver, StorageError
@@ -101,7 +102,8 @@ class EmbeddedBroker(amqtt.broker.Broker):
     def replay(self, topic_filter: str, qos: int, session: Session) -> None:
         """Send a session the retained messages that match one of its filters."""
         if _is_replay_marker(topic_filter):
-            self._deliver(session, topic_filter, b"end", qos=0, retain=True)
+            payload = BROKER_SAVES if self.saver else b"end"
+            self._deliver(session, topic_filter, payload, qos=0, retain=True)
         elif topic_filter in self.subscriptions:  # a filter that was refused is not there
             for topic, payload, stored_qos in self.retained.matching(topic_filter):
                 self._deliver(session, topic, payload, min(qos, stored_qos), retain=True)

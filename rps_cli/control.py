@@ -39,6 +39,7 @@ async def control(
         cleaner = Cleaner(name, timeout)
         async with Link(cleaner, settings) as link:
             await drive(cleaner, link)
+            await link.confirm_saved(f"'{name}' is removed")
         pages = len(cleaner.log_writer.removed)
         text = f"{name}: cleared {count_of(cleaner.cleared, 'retained message')}"
         text += f", and {count_of(pages, 'page')} of the log" if pages else ""

@@ -113,6 +113,7 @@ async def _play_runs(
                 producer.play_again(time.monotonic())
             write(summary(result, as_json, with_delivery))
             if producer.done:
+                await link.confirm_saved("the run has finished")
                 return
 
 

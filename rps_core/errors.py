@@ -26,13 +26,9 @@ class Unfinished(RpsError):
 
 
 class NameInUse(RpsError):
-    """The tournament's name is held by a live producer, or by another guide's result."""
+    """The tournament's name is held by a live producer, or by another guide's run or result."""
 
     exit_code = 5
-
-
-class Unseen(NameInUse):
-    """The name holds a run or a result that its user has not agreed to replace."""
 
 
 class Unconfirmed(NoConnection):

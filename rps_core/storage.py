@@ -43,6 +43,10 @@ class StorageError(RpsError):
     exit_code = 2
 
 
+class NotSaved(StorageError):
+    """A change has taken effect, but only in memory, so a crash would undo it."""
+
+
 class FileFormat(NamedTuple):
     """One kind of file in a data folder. Each SQL statement here ends in a semicolon."""
 

@@ -75,13 +75,14 @@ async def play(
         timeout: Seconds without progress before it gives up, or None for no limit.
         without: The roles that you run yourself: "move", "outcome" or "reporter".
         qos: The QoS at which the scorers subscribe. By default it is 1 near the broker.
-        replace: Take the name even if it holds the result of another guide.
+        replace: Take the name even if it holds another guide's result or unfinished run.
 
     Raises:
         BadInput: The guide or an argument cannot be used.
         NoConnection: The broker stayed out of reach, or refused the login.
         Unfinished: The run was stopped, or a role was missing or wrong.
-        NameInUse: Another producer is playing under the name, or it holds another guide's result.
+        NameInUse: Another producer is playing under the name, or it holds another guide's result
+            or unfinished run.
     """
     settings = parse_settings(Broker() if broker is None else broker, name, prefix)
     pace = parse_pace(rate, paused, skip_to)
@@ -96,6 +97,7 @@ async def play(
             pace,
             timeout=seconds,
             replace=replace,
+            advice="choose another name, or pass replace=True",
             stop_reason="cancelled",
             own_roles=own_roles,
         )
@@ -105,8 +107,11 @@ async def play(
                 settings = Settings(Broker(url), name, prefix)
             for role in consumers:
                 await stack.enter_async_context(running(role, settings))
-            await drive(producer, await stack.enter_async_context(Link(producer, settings)))
-    return producer.result()
+            link = await stack.enter_async_context(Link(producer, settings))
+            await drive(producer, link)
+            result = producer.result()
+            await link.confirm_saved("the run has finished")
+    return result
 
 
 async def run_role(

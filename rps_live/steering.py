@@ -48,8 +48,9 @@ async def control(
     viewer.order(pending)
     async with Link(viewer, parse_settings(broker, name, prefix)) as link:
         await drive(viewer, link, until=lambda: pending.done)
-    if pending.error:
-        raise pending.error
+        if pending.error:
+            raise pending.error
+        await link.confirm_saved("the producer has obeyed")
     assert pending.state is not None
     return pending.state
 

@@ -12,6 +12,7 @@ from rps_core.protocol.topics import explain
 from rps_live.viewing.pending_control import PendingControl
 from rps_web.bodies import Uploads, decompress
 from rps_web.deadline import Deadline
+from rps_web.requests import ANSWER_WITHIN, SAVE_WITHIN
 from rps_web.server import error_response
 from rps_web.tournaments import Tournaments
 
@@ -72,4 +73,7 @@ class ControlRoutes:
         ]
         link.wake()
         await link.wait_until(lambda: all(each.done for each in pending))
+        if any(each.error is None for each in pending):
+            seconds_left = now + ANSWER_WITHIN + SAVE_WITHIN - time.monotonic()
+            await link.confirm_saved("the control was obeyed", seconds_left)
         return pending

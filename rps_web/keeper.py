@@ -1,237 +1,152 @@
-"""The web server's viewer, which keeps the records up to date and restores what a broker has lost.
+"""The web server's viewer, which also carries out the decisions on its kept guides.
 
-It shows only what the broker holds: on each new connection it starts again from the replay. Then it
-compares every record with that once, and so does no work for a name while nothing happens to it.
-Restoring destroys nothing, since the producer checks the name again on its own connection.
+It shows only what the broker holds: on each new connection it starts again from the replay. It
+reviews a name's records then, and whenever the name's state or result changes. `decisions.py` has
+the table that it follows. Its one unasked write is to resume an unfinished run.
 """
 
 import asyncio
 import logging
-import time
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from itertools import chain, islice
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import assert_never
 
-from rps_core.errors import NoConnection, RpsError
-from rps_core.protocol.messages import Result, SavingProblem, State
-from rps_core.protocol.role import (
-    Connection,
-    Effect,
-    Event,
-    Fetch,
-    Fetched,
-    Listen,
-    Role,
-    Subscribed,
-)
-from rps_core.protocol.timing import DEFAULT_TIMEOUT, EACH_ROUND_UP_TO, WINDOW
-from rps_core.protocol.topics import EVERY, SAVING_PROBLEM, Envelope
-from rps_core.tasks import Start
-from rps_live.viewing.name_fetcher import MAX_FETCHES
+from rps_core.errors import RpsError
+from rps_core.protocol.messages import Result, State
+from rps_core.protocol.role import Connection, Effect, Event, Fetch, Fetched, Subscribed
+from rps_core.protocol.topics import Envelope
+from rps_core.text import count_of
+from rps_live.viewing.tournament_view import TournamentView
 from rps_live.viewing.viewer import Viewer
-from rps_simulator.lease import MayTake
 from rps_simulator.pace import Pace
-from rps_simulator.producer import Producer, random_id
-from rps_web.records import Kept, RecordStore
+from rps_web.decisions import decide, listed
+from rps_web.errors import PreconditionFailed
+from rps_web.records import Record, RecordStore
+from rps_web.writers import Writers
 
-MAX_JOBS = 32  # beyond this, runs wait for their turn to be restored
+RETRY_AFTER = 5.0  # seconds between attempts to resume one run
 
 log = logging.getLogger("rps")
 
 
-class Job(NamedTuple):
-    role: Role
-    task: asyncio.Task[object]
-    restores: bool
-
-
 class Keeper(Viewer):
-    def __init__(
-        self,
-        name: str | None,
-        store: RecordStore,
-        run_role: Callable[[str, Role], Awaitable[None]],
-        start_task: Start,
-        stop_reason: str | None = None,
-        new_id: Callable[[], str] = random_id,
-        wall_clock: Callable[[], float] = time.time,
-    ) -> None:
-        """`run_role` runs a producer or a cleaner for one name, on a connection of its own."""
+    def __init__(self, name: str | None, store: RecordStore, writers: Writers) -> None:
         super().__init__(name)
-        self.store, self.new_id, self.wall_clock = store, new_id, wall_clock
-        self.jobs: dict[str, Job] = {}
-        self.requested: set[str] = set()  # names whose request still awaits its answer
-        self.broker_problem: str | None = None  # why the embedded broker cannot save
-        self._run_role, self._start_task, self._stop_reason = run_role, start_task, stop_reason
-        self._due: dict[str, None] = {}  # names that may need restoring, in order
-        self._overwritten: set[str] = set()  # by the late messages of a run that was displaced
-        self._is_outdated = self._has_embedded_broker = False
-
-    @property
-    def playing(self) -> set[str]:
-        """The names that it plays, or has been asked to."""
-        return self.requested | {name for name, job in self.jobs.items() if not job.role.done}
+        self.store, self.writers = store, writers
+        self.listed: dict[str, list[Record]] = {}  # the guides whose runs the broker lacks, by name
+        self._resume_at: dict[str, float] = {}  # by name: the earliest time for the next attempt
+        self._is_outdated = False  # whether the views are from a connection that has ended
+        self._logged_runs: set[str] = set()  # the listed runs that the log last counted
+        self._has_logged = False  # on this connection
+        writers.on_free = self.review
 
     @property
     def resuming(self) -> list[str]:
-        """The names whose run is being restored, and has had no heartbeat yet."""
-        views = {
-            name: self.tournaments.get(name) for name, job in self.jobs.items() if job.restores
-        }
-        return [name for name, view in views.items() if view and not (view.live or view.over)]
-
-    def knows(self, name: str) -> bool:
-        return super().knows(name) and not self._is_coming_back(name)
-
-    def knows_all(self) -> bool:
-        return super().knows_all() and not any(
-            map(self._is_coming_back, chain(self.jobs, self._due))
-        )
+        """The names whose run is being resumed, and has had no heartbeat yet."""
+        views = {name: self.tournaments.get(name) for name in self._resume_at}
+        return [
+            name
+            for name, view in views.items()
+            if view and self.writers.producer_of(name) and not (view.live or view.over)
+        ]
 
     def receive(self, event: Event, now: float) -> Sequence[Effect]:
         if self._is_outdated and isinstance(event, Envelope | Subscribed):
-            self._is_outdated, self.broker_problem = False, None
+            self._is_outdated = self._has_logged = False
             self.forget()
-        if isinstance(event, Envelope) and event.channel == SAVING_PROBLEM:
-            message = event.message
-            self.broker_problem = message.cause if isinstance(message, SavingProblem) else None
-            return []
+        if isinstance(event, Envelope) and event.channel == "state" and event.message is None:
+            self._on_cleared(event.name)  # before the view forgets what the name held
         out = super().receive(event, now)
         match event:
-            case Envelope(channel="state", message=None):
-                self._on_cleared(event.name)
-            case Envelope(message=State() as state, stored=False):
-                self._check_overwritten(event.name, state)
-                self._follow(event.name)
-            case Envelope(name, message=State() | Result()) | Fetched(fetch=Fetch(name)):
-                self._follow(name)
-            case Subscribed():
-                self._has_embedded_broker = event.is_embedded
-            case Connection(up=False):
-                self._is_outdated = True
+            case Envelope(name, "state" | "result" | "previous") | Fetched(fetch=Fetch(name)):
+                self.review(name)
+            case Connection(up=True):
+                for name in list(self.store.names):
+                    self.review(name)
             case Connection():
-                # A request that fails may yet put its name's records back.
-                self._due = dict.fromkeys([*self._names_to_restore(), *self.requested])
-                if self._has_embedded_broker:  # another broker may hang up on a $SYS filter
-                    return [*out, Listen(EVERY, SAVING_PROBLEM, on=True)]
+                self._is_outdated = True
+                self._resume_at.clear()
         return out
 
     def tick(self, now: float) -> Sequence[Effect]:
-        for name in list(islice(self._due, MAX_FETCHES if self.connection.up else 0)):
-            if len(self.jobs) < MAX_JOBS and name not in self.jobs and name not in self.requested:
-                self._restore_if_needed(name, now)
-        return super().tick(now)
+        for name, resume_at in self._resume_at.items():
+            view = self.tournaments.get(name)
+            if view and not view.live and now >= resume_at and self.writers.is_free(name):
+                self._resume_at[name] = now + RETRY_AFTER
+                self._resume(name, view)
+        out = super().tick(now)
+        if self.is_listed and not self._has_logged:
+            self._log_listed()
+        return out
 
-    def producer(self, kept: Kept, may_take: MayTake, replace: bool = True) -> Producer:
-        record = kept.record
-        return Producer(
-            kept.guide,
-            record.name,
-            Pace(record.rate, record.paused, record.skip_to),
-            timeout=DEFAULT_TIMEOUT,
-            replace=replace,
-            checkpoint=record,
-            may_take=may_take,
-            stop_reason=self._stop_reason,
-            window=self._window,
-            new_id=self.new_id,
-            wall_clock=self.wall_clock,
-        )
+    def review(self, name: str) -> None:
+        """Carry out the decision on each of the name's records."""
+        if not self.connection.up or self.name not in (None, name):
+            return
+        self.listed.pop(name, None)
+        resume_at = self._resume_at.pop(name, 0.0)
+        if not (records := self.store.of(name)) or not (view := self._certain_view(name, records)):
+            return
+        for record in records:
+            match decision := decide(record, view):
+                case "resume":
+                    self._resume_at[name] = resume_at
+                case "keep":
+                    self._note_if_stopped(record, view.state)
+                case "delete":
+                    self.store.delete(record)
+                case "list":
+                    pass
+                case _:
+                    assert_never(decision)
+        # A run that is just starting, or whose producer is reconnecting, is not missing.
+        if self.writers.is_free(name) and (missing := listed(self.store.of(name), view)):
+            self.listed[name] = missing
 
-    def start(self, name: str, role: Role, restores: bool = False) -> Job:
-        async def run() -> None:
-            try:
-                await self._run_role(name, role)
-            except RpsError as error:  # one tournament's failure must not stop the server
-                role.fail(error)
-            if isinstance(role, Producer):
-                self._on_ended(role)
+    def _certain_view(self, name: str, records: list[Record]) -> TournamentView | None:
+        """Return the name's view, or None if it must be fetched first. A review follows that.
 
-        self.jobs[name] = job = Job(role, self._start_task(run()), restores)
-        job.task.add_done_callback(lambda _: self.jobs.pop(name))
-        return job
-
-    async def close(self) -> None:
-        self._due.clear()
-        if tasks := [job.task for job in self.jobs.values() if job.task.cancel()]:
-            await asyncio.wait(tasks)
-
-    def _state_of(self, name: str) -> State | None:
+        A wildcard's replay can leave names out, so only a fetch by name shows that a run is absent.
+        """
         view = self.tournaments.get(name)
-        return view.state if view else None
+        if view and all(decide(each, view) in ("keep", "resume") for each in records):
+            return view
+        view = self.track(name, asyncio.get_running_loop().time())
+        return None if self.is_fetching(name) else view
 
-    def _follow(self, name: str) -> None:
-        state = self._state_of(name)
-        kept = self.store.of(name).get(state.run) if state else None
-        if state and kept and kept.record.broker in (self.store.broker, None):
-            record = kept.record.following(state, self.tournaments[name], self.store.broker)
-            if record != kept.record:
-                self.store.put(Kept(record, kept.guide))
+    def _note_if_stopped(self, record: Record, state: State | None) -> None:
+        if state and (state.run, state.phase) == (record.run, "stopped") and not record.stopped:
+            stopped = record.model_copy(update={"stopped": True})
+            self.store.put(stopped, self.store.guides[record.run])
 
     def _on_cleared(self, name: str) -> None:
-        """It is a removal, unless we are playing under the name, which brings it back."""
-        if name not in self.playing:
-            for kept in self.store.own(name):
-                self.store.delete(kept.record)
-
-    def _check_overwritten(self, name: str, state: State) -> None:
-        if kept := self.store.current(name):
-            if kept.record.has_displaced(state):
-                self._overwritten.add(name)
-                self._due[name] = None
-            elif not state.final:  # a live producer repairs its own messages
-                self._overwritten.discard(name)
-
-    def _on_ended(self, producer: Producer) -> None:
-        """Its last messages may be lost. A run that failed by its own fault is not tried again."""
-        if error := producer.error or (isinstance(producer.ending, RpsError) and producer.ending):
-            log.warning("%s: %s", producer.name, error)
-        has_failed = producer.state is not None and producer.state.phase == "failed"
-        if isinstance(producer.ending, NoConnection) or (producer.echoed and not has_failed):
-            self._due[producer.name] = None
-
-    def _names_to_restore(self) -> list[str]:
-        """Unfinished runs come first."""
-        names = [name for name in self.store.names if self.name in (None, name)]
-        records = [kept.record for kept in map(self.store.current, names) if kept]
-        records.sort(key=lambda record: record.result is not None)
-        return [each.name for each in records if each.needs_restoring(self._state_of(each.name))]
-
-    def _is_coming_back(self, name: str) -> bool:
-        """Whether the broker lacks a run that is about to be restored."""
-        is_due = name in self._due or (name in self.jobs and self.jobs[name].restores)
-        kept, state = self.store.current(name) if is_due else None, self._state_of(name)
-        return kept is not None and (state is None or kept.record.has_displaced(state))
-
-    def _restore_if_needed(self, name: str, now: float) -> None:
-        view, kept = self.track(name, now), self.store.current(name)
-        is_playing = kept and view.state and view.state.run == kept.record.run and view.live
-        if is_playing or self.is_fetching(name):
+        """Delete the guides of the runs that someone has just removed from the broker."""
+        view = self.tournaments.get(name)
+        if view is None or self.writers.producer_of(name):  # our producer will write its run again
             return
-        del self._due[name]
-        is_overwritten = name in self._overwritten
-        self._overwritten.discard(name)
-        if kept is None:
-            return
-        record = kept.record
+        removed = {each.run for each in (view.state, view.previous) if each}
+        for record in self.store.of(name):
+            if record.run in removed:
+                self.store.delete(record)
 
-        def may_take(state: State | None) -> bool:
-            is_ours = state is not None and state.run == record.run
-            return record.needs_restoring(state) or (is_overwritten and is_ours)
+    def _resume(self, name: str, view: TournamentView) -> None:
+        """Start a producer, which checks again on its own connection that the run is unfinished."""
+        assert view.state is not None
+        state, run = view.state, view.state.run
 
-        if may_take(view.state):
-            self.start(name, self.producer(kept, may_take), restores=True)
+        def is_still_unfinished(found: State | None, last: Result | None) -> RpsError | None:
+            if found and found.run == run and not found.final:
+                return None
+            return PreconditionFailed(f"run {run} no longer needs to be resumed")
 
-    def _window(self) -> int:
-        producers = (job.role for job in self.jobs.values() if isinstance(job.role, Producer))
-        return shared_window(each.state for each in producers if each.state and not each.done)
+        pace = Pace(state.rate, state.phase == "paused", state.skip_to)
+        self.writers.play(name, run, self.store.guides[run], pace, is_still_unfinished)
 
-
-def shared_window(states: Iterable[State]) -> int:
-    """Fast runs share one window, or their queued rounds would delay viewers and controls."""
-    return WINDOW // max(1, sum(map(_is_fast, states)))
-
-
-def _is_fast(state: State) -> bool:
-    is_racing = state.phase == "playing" and (state.rate == "max" or state.rate > EACH_ROUND_UP_TO)
-    return (is_racing or state.sent < state.skip_to) and not state.waiting_for
+    def _log_listed(self) -> None:
+        """Say how many guides are listed, unless the last connection listed the same ones."""
+        runs = {record.run for records in self.listed.values() for record in records}
+        if runs and runs != self._logged_runs:
+            log.warning(
+                "the broker has no run of %s; play or remove them on the standings page",
+                count_of(len(runs), "kept guide"),
+            )
+        self._logged_runs, self._has_logged = runs, True

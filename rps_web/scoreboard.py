@@ -24,6 +24,7 @@ from rps_web.records import RecordStore
 from rps_web.tournaments import Tournaments
 from rps_web.view_routes import ViewRoutes
 from rps_web.write_routes import PlayRoutes
+from rps_web.writers import Writers
 
 log = logging.getLogger("rps")
 
@@ -34,7 +35,6 @@ async def scoreboard(settings: Settings, options: WebOptions) -> AsyncIterator[L
     # Uploaded guides are parsed in a thread. At Python's default of 5 ms, that thread would delay
     # each turn of the event loop. The setting is process-wide, and this server owns its process.
     sys.setswitchinterval(0.0002)
-    broker = "embedded" if options.embedded else ",".join(map(str, settings.broker.nodes))
 
     async def run_role(name: str, role: Role) -> None:
         async with Link(role, replace(settings, name=name)) as own_link:
@@ -50,12 +50,13 @@ async def scoreboard(settings: Settings, options: WebOptions) -> AsyncIterator[L
 
     async with AsyncExitStack() as stack:
         database = stack.enter_context(Database(options.data, GUIDES_FILE))
-        store = RecordStore(database, settings.prefix, broker)
+        store = RecordStore(database, settings.prefix)
         await database.run(store.read)
         await stack.enter_async_context(store.saver.in_background())
         start_task = await stack.enter_async_context(side_tasks())
         stop_reason = None if options.data else "the server stopped"
-        keeper = Keeper(settings.name, store, run_role, start_task, stop_reason)
+        writers = Writers(run_role, start_task, stop_reason)
+        keeper = Keeper(settings.name, store, writers)
         link = await stack.enter_async_context(running(keeper, settings))
 
         tournaments = Tournaments(keeper, link)
@@ -69,7 +70,7 @@ async def scoreboard(settings: Settings, options: WebOptions) -> AsyncIterator[L
         url = await stack.enter_async_context(server.serve(routes, options, before_response))
         # These run in reverse: the runs end first, so that open scoreboards can show how they did.
         stack.push_async_callback(viewing.close)
-        stack.push_async_callback(keeper.close)
+        stack.push_async_callback(writers.close)
         log.info("the scoreboard is at %s", url)
         if options.not_kept_notice:
             log.info("%s", options.not_kept_notice)

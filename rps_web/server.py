@@ -19,12 +19,12 @@ from rps_core.errors import (
     RpsError,
     Unconfirmed,
     Unfinished,
-    Unseen,
 )
-from rps_core.storage import StorageError
+from rps_core.storage import NotSaved, StorageError
 from rps_core.text import printable
 from rps_web.access import check_access
 from rps_web.deadline import CLOCK_HEADER, Deadline
+from rps_web.errors import PreconditionFailed
 from rps_web.options import WebOptions, ip_address
 
 STATIC = Path(__file__).parent / "static"
@@ -32,7 +32,7 @@ KEEP_ALIVE = 3.0  # seconds that a connection may wait for its next request
 HEADER_LIMIT = 2**20  # bytes; a browser sends all the cookies of all the programs on this host
 STATUSES = {
     BadInput: 400,
-    Unseen: 412,
+    PreconditionFailed: 412,
     NameInUse: 409,
     Unfinished: 409,
     NoConnection: 503,
@@ -96,7 +96,8 @@ async def serve(
 
 def error_response(error: RpsError, was_sent: bool = False) -> web.Response:
     status = next(status for kind, status in STATUSES.items() if isinstance(error, kind))
-    headers = {"X-Control-Sent": "true"} if was_sent or isinstance(error, Unconfirmed) else {}
+    may_have_acted = was_sent or isinstance(error, Unconfirmed | NotSaved)
+    headers = {"X-Control-Sent": "true"} if may_have_acted else {}
     return web.Response(status=status, text=str(error), headers=headers)
 
 

@@ -80,8 +80,8 @@ class Tournaments:
     def last_sheet(self, name: str, view: TournamentView) -> Scoresheet | None:
         """The last result's rounds, from its kept guide, if the current run has no result."""
         result = None if view.result else view.previous
-        kept = self.store.of(name).get(result.run) if result else None
-        return scoresheet_of(kept.record.run, kept.guide) if kept else None
+        guide = self.store.guides.get(result.run) if result else None
+        return scoresheet_of(result.run, guide) if result and guide else None
 
     async def wait_for_whole_list(self) -> None:
         """Raise if the broker may have left tournaments out."""

@@ -18,6 +18,7 @@ from rps_live.viewing.tournament_view import TournamentView
 from rps_live.viewing.viewer import Viewer
 from rps_web import race
 from rps_web.cached_log import CachedLog, Scoresheet, logged_rounds
+from rps_web.listed import listed_guides
 from rps_web.options import WebOptions
 from rps_web.records import guide_id
 from rps_web.server import STATIC
@@ -85,7 +86,7 @@ class ViewRoutes:
         listed = leaderboard.live.union(leaderboard.names[:SHOWN], own_name)
         board = self._board(name, view, last_result) if name and view.state else None
         is_about_run = board and "state" in board and name not in resuming
-        problem = viewer.broker_problem or self._store.saver.problem
+        problem = self._tournaments.link.saving_problem or self._store.saver.problem
         not_kept = self._options.not_kept_notice
         return {
             "name": name,
@@ -95,6 +96,7 @@ class ViewRoutes:
             "controls_notice": self._options.controls_notice,
             "storage_notice": f"Saving is failing: {problem}" if problem else not_kept,
             "storage_failing": bool(problem),
+            "listed": [] if name else listed_guides(viewer),
             "limit_notice": viewer.gaps and f"No ranks: {viewer.gaps}.",
             "known": viewer.knows(name or ""),
             "notice": notice(view if is_about_run else TournamentView(), viewer.connection),

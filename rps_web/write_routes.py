@@ -1,13 +1,13 @@
-"""The routes that play a guide, or remove a tournament."""
+"""The routes that play a guide, or remove a tournament or a listed guide."""
 
 import asyncio
 import io
-from functools import partial
+from collections.abc import Sequence
 
 from aiohttp import web
 from pydantic import TypeAdapter, ValidationError
 
-from rps_core.errors import BadInput, Unseen
+from rps_core.errors import BadInput
 from rps_core.text import printable
 from rps_live.arguments import parse_rate
 from rps_live.viewing.status_line import own_roles_notice
@@ -17,7 +17,9 @@ from rps_simulator.pace import Pace
 from rps_simulator.parser import guide_file
 from rps_web.bodies import Uploads, check_size, decompress
 from rps_web.deadline import Deadline
-from rps_web.records import guide_id
+from rps_web.decisions import listed
+from rps_web.errors import PreconditionFailed
+from rps_web.records import Record, guide_id
 from rps_web.requests import ANSWER_WITHIN, Request
 from rps_web.tournaments import Tournaments, no_such_tournament
 
@@ -27,51 +29,92 @@ AT_ONCE = 16  # tournaments that this server plays
 class PlayRoutes:
     def __init__(self, tournaments: Tournaments, takes_uploads: bool) -> None:
         self.routes = [
-            web.post("/api/tournaments/{name}", self._play),
-            web.post("/again/{name}", partial(self._play, again=True)),
+            web.post("/api/tournaments/{name}", self._upload),
+            web.post("/again/{name}", self._play_again),
             web.delete("/api/tournaments/{name}", self._remove),
+            web.post("/listed/{name}/{run}", self._play_listed),
+            web.delete("/listed/{name}/{run}", self._remove_listed),
         ]
         self._tournaments, self._keeper = tournaments, tournaments.viewer
         self._takes_uploads, self._uploads = takes_uploads, Uploads()
         self._parsing = asyncio.Lock()  # guides are decompressed and parsed one at a time
 
-    async def _play(self, request: web.Request, again: bool = False) -> web.Response:
-        """Play the guide in the body, or `again` the name's own."""
-        if not self._takes_uploads:
-            raise web.HTTPForbidden(text="`rps play --web` takes no guides: use `rps serve`")
-        name = self._tournaments.name_in(request)
-        pace = Pace(parse_rate(request.query.get("rate", "max")), _flag(request, "paused"))
-        replace = _flag(request, "replace") or again
+    async def _upload(self, request: web.Request) -> web.Response:
+        """Play the guide in the body."""
+        name, pace, replace = self._name_to_play(request), _pace(request), _flag(request, "replace")
         notes: list[str] = []
         # The name is taken only once its guide is here, so a stalled upload blocks nobody.
-        guide = None if again else await self._uploaded(request, name, notes)
-        deadline = Deadline.of(request).within(ANSWER_WITHIN)
+        guide = await self._uploaded(request, name, notes)
+        view, deadline = await self._open(request, name)
+        action = self._request_to_play(request, name, _seen_run(request, view), deadline)
+        return _accepted(await action.upload(guide, pace, replace), notes)
+
+    async def _play_again(self, request: web.Request) -> web.Response:
+        """Play the guide of the name's current run."""
+        name, pace = self._name_to_play(request), _pace(request)
+        view, deadline = await self._open(request, name)
+        seen = _seen_run(request, view)
         async with deadline.enforced():
-            view = await self._tournaments.open(name)
-            seen = _seen_run(request, view)
-            is_taken = view.state or name in self._keeper.requested
-            if is_taken and request.headers.get("If-None-Match") == "*":
-                raise Unseen(f"the name '{name}' is taken")
-            guide = guide or await self._played_before(name, view)
-        if len(self._keeper.playing - {name}) >= AT_ONCE:
-            text = f"this server plays {AT_ONCE} tournaments at once: wait for one, or stop one"
-            raise web.HTTPTooManyRequests(text=text)
-        run = await self._request_for(name, seen, deadline).play(guide, pace, replace)
-        return web.json_response({"run": run, "notes": notes}, status=202)
+            guide = await self._played_before(name, view)
+        action = self._request_to_play(request, name, seen, deadline)
+        return _accepted(await action.play(guide, pace, replace=True))
+
+    async def _play_listed(self, request: web.Request) -> web.Response:
+        """Play a listed guide. The name must be empty, or hold the run in `?run=`."""
+        name, seen = self._name_to_play(request), request.query.get("run")
+        _, deadline = await self._open(request, name)
+        record = self._listed(request, name)
+        guide, pace = self._keeper.store.guides[record.run], _pace(request, str(record.rate))
+        action = self._request_to_play(request, name, seen, deadline)
+        return _accepted(await action.play(guide, pace, replace=seen is not None))
 
     async def _remove(self, request: web.Request) -> web.Response:
+        """Remove a tournament. With `?run=`, the name's listed guides stay."""
         name = self._tournaments.name_in(request)
-        deadline = Deadline.of(request).within(ANSWER_WITHIN)
-        async with deadline.enforced():
-            view = await self._tournaments.open(name)
-        if not (view.state or view.last_result or self._keeper.store.own(name)):
+        view, deadline = await self._open(request, name)
+        if not (view.state or view.last_result or self._keeper.store.of(name)):
             raise no_such_tournament(name)
-        await self._request_for(name, _seen_run(request, view), deadline).remove()
+        action = self._request_for(name, _seen_run(request, view), deadline)
+        await action.remove(with_listed="run" not in request.query)
         return web.Response(status=204)
 
+    async def _remove_listed(self, request: web.Request) -> web.Response:
+        name = self._tournaments.name_in(request)
+        _, deadline = await self._open(request, name)
+        await self._request_for(name, None, deadline).remove_listed(self._listed(request, name))
+        return web.Response(status=204)
+
+    def _name_to_play(self, request: web.Request) -> str:
+        if not self._takes_uploads:
+            raise web.HTTPForbidden(text="`rps play --web` takes no guides: use `rps serve`")
+        return self._tournaments.name_in(request)
+
+    async def _open(self, request: web.Request, name: str) -> tuple[TournamentView, Deadline]:
+        """Return the name's view once it is certain, and the time by which to act on it."""
+        deadline = Deadline.of(request).within(ANSWER_WITHIN)
+        async with deadline.enforced():
+            return await self._tournaments.open(name), deadline
+
+    def _listed(self, request: web.Request, name: str) -> Record:
+        for record in listed(self._keeper.store.of(name), self._tournaments.track(name)):
+            if record.run == request.match_info["run"]:
+                return record
+        raise web.HTTPNotFound(text=f"that guide of '{name}' is no longer listed")
+
+    def _request_to_play(
+        self, request: web.Request, name: str, seen: str | None, deadline: Deadline
+    ) -> Request:
+        writers = self._keeper.writers
+        is_taken = self._tournaments.track(name).state or name in writers.requested
+        if is_taken and request.headers.get("If-None-Match") == "*":
+            raise PreconditionFailed(f"the name '{name}' is taken")
+        if len(writers.playing - {name}) >= AT_ONCE:
+            text = f"this server plays {AT_ONCE} tournaments at once: wait for one, or stop one"
+            raise web.HTTPTooManyRequests(text=text)
+        return self._request_for(name, seen, deadline)
+
     def _request_for(self, name: str, seen: str | None, deadline: Deadline) -> Request:
-        wait_until = self._tournaments.link.wait_until
-        return Request(self._keeper, wait_until, name, seen, deadline.monotonic())
+        return Request(self._keeper, self._tournaments.link, name, seen, deadline.monotonic())
 
     async def _uploaded(self, request: web.Request, name: str, notes: list[str]) -> Guide:
         check_size(request.content_length or 0)
@@ -92,6 +135,14 @@ class PlayRoutes:
                 "this run was cut short, so its log lacks the rest of the guide: upload it again"
             )
         return Guide(bytes(cached.codes))
+
+
+def _accepted(run: str, notes: Sequence[str] = ()) -> web.Response:
+    return web.json_response({"run": run, "notes": notes}, status=202)
+
+
+def _pace(request: web.Request, default_rate: str = "max") -> Pace:
+    return Pace(parse_rate(request.query.get("rate", default_rate)), _flag(request, "paused"))
 
 
 def _seen_run(request: web.Request, view: TournamentView) -> str | None:

@@ -11,10 +11,11 @@ one of these happens first:
    that ends in `/end-of-replay`. The embedded broker answers with one message, after the retained
    messages of all earlier filters. To any other broker it is a topic on which nobody publishes.
 
-A replay of every tournament is long, and can stall on a slow link. So one more SUBSCRIBE follows
-it, whose SUBACK queues behind the replay, and the quiet period begins only after that.
+Silence could also be a link that has stalled in the middle of the replay. So a role's own filters,
+and any fetch with a wildcard, are followed by one more SUBSCRIBE, the trailer. Its SUBACK queues
+behind the replay, and the quiet period begins only after that.
 
-A fetch unsubscribes only after that, and nothing waits for an UNSUBACK.
+A fetch unsubscribes once its replay is complete, and nothing waits for an UNSUBACK.
 
 Like a role, this class does no I/O. It returns packets to send and events for the role, so the
 link and the simulation run the same code.
@@ -66,11 +67,13 @@ class _Replay:
 
 
 class Subscriptions:
-    def __init__(self, prefix: str, filters: Sequence[str], marker: str, round_trip: float) -> None:
+    def __init__(
+        self, prefix: str, filters: Sequence[str], marker: str, quiet_period: float
+    ) -> None:
         self.forbidden: str | None = None  # one of the filters, if the broker refuses it
         self._prefix, self._filters, self._marker = prefix, filters, marker
         self._trailer = f"{marker}/trailer"  # nobody publishes on it
-        self._quiet_period = QUIET_PERIOD + round_trip
+        self._quiet_period = quiet_period
         self._granted_qos = 0
         self._users = Counter(filters)  # of each topic; the last one to leave unsubscribes
         self._replays: list[_Replay] = []  # unfinished, oldest first
@@ -166,7 +169,7 @@ class Subscriptions:
         self, fetch: Fetch | None, topics: Sequence[str], qos: int, now: float
     ) -> list[Output]:
         packets = [Subscribe(some, qos) for some in _split(topics)]
-        if any(topic.startswith(f"{self._prefix}/+/") for topic in topics):
+        if fetch is None or any(topic.startswith(f"{self._prefix}/+/") for topic in topics):
             packets.append(Subscribe((self._trailer,)))
         replay = _Replay(fetch, topics, set(topics), list(packets), now + RESEND_AFTER)
         self._replays.append(replay)

@@ -103,8 +103,6 @@ class State(Sealed):
     """The true totals of the rounds that were scored, when `stopped` or `failed`; else null."""
     without: tuple[RoleName, ...] = ()
     """The roles that the user runs. The built-in ones leave this run to them."""
-    epoch: Count = 0
-    """Higher than in the state that the producer found. If two compete, the higher wins."""
     first_round_at: Measure | None = None
     """When the run's first round was published, in Unix seconds; null before that."""
 
@@ -274,4 +272,4 @@ class SavingProblem(Model):
     cause: str
 
 
-Message = SavingProblem | CheckedTotals | State | Round | Page | Score | Result | Control | Status
+Message = CheckedTotals | State | Round | Page | Score | Result | Control | Status

@@ -49,6 +49,16 @@ class Listen:
 
 
 @dataclass(frozen=True)
+class TakeOver:
+    """Replace a writer's ordinary connection with its fenced one. A `Connection` follows."""
+
+
+@dataclass(frozen=True)
+class Watching:
+    """A writer's ordinary connection is up. It receives `state`, and can publish nothing."""
+
+
+@dataclass(frozen=True)
 class Fetched:
     """This fetch has delivered all that it will. An interrupted one gets a `Connection` instead."""
 
@@ -71,8 +81,8 @@ class Invalid:
     reason: str
 
 
-Event = Envelope | Connection | Fetched | Subscribed | Invalid
-Effect = Envelope | Fetch | Listen
+Event = Envelope | Connection | Fetched | Subscribed | Invalid | Watching
+Effect = Envelope | Fetch | Listen | TakeOver
 
 
 class Junk:
@@ -99,6 +109,9 @@ class Role(ABC):
 
     `now` is monotonic seconds. Any message that a role returns may be lost.
     """
+
+    # Whether it must be the only writer of its tournament, as a producer must. See `link.py`.
+    is_writer = False
 
     def __init__(
         self, title: RoleName | None, channels: Sequence[str], qos: int | None = 0

@@ -17,7 +17,6 @@ from rps_core.protocol.messages import (
     Page,
     Result,
     Round,
-    SavingProblem,
     Score,
     State,
     Status,
@@ -64,7 +63,7 @@ def page_channel(number: int) -> str:
 
 
 def topic_of(prefix: str, name: str, channel: str) -> str:
-    return channel if channel == SAVING_PROBLEM else f"{prefix}/{name}/{channel}"
+    return f"{prefix}/{name}/{channel}"
 
 
 def filters_for(prefix: str, name: str | None, channels: Sequence[str]) -> list[str]:
@@ -101,8 +100,6 @@ def decode(prefix: str, topic: str, payload: bytes, stored: bool) -> Envelope:
 
 @lru_cache(maxsize=256)
 def _parse_topic(prefix: str, topic: str) -> tuple[str, str, type[Message]]:
-    if topic == SAVING_PROBLEM:
-        return EVERY, topic, SavingProblem
     name, _, channel = topic.removeprefix(f"{prefix}/").partition("/")
     model = Page if channel.startswith("log/") else CHANNELS.get(channel)
     if model is None or not (NAME.fullmatch(name) or (name == EVERY and model is Status)):

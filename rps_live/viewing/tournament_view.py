@@ -139,7 +139,7 @@ class TournamentView:
 
     def _gives_way_to(self, new: State, current: State, stored: bool, is_advancing: bool) -> bool:
         """Whether another producer's state replaces the current one."""
-        if not stored and new.epoch > current.epoch:
+        if is_advancing and not stored:  # it is alive, and only one producer can write at a time
             return True
         if self.live:  # or it only seems so, by the scores of a run that the other has resumed
             return new.run == current.run and new.scored > current.scored

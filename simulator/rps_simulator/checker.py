@@ -9,27 +9,14 @@ of line. So someone else's scorer must give a score just before and just after t
 each kind, and a wrong rule fails at the first round that shows it.
 """
 
-import logging
-from collections.abc import Collection
 from dataclasses import dataclass
 
 from rps_core.protocol.messages import ROLES, Result, RoleName, Score
 from rps_core.protocol.model import Model
-from rps_core.protocol.role import Connection, Event, Fetch, Fetched
-from rps_core.protocol.rules import (
-    INTERPRETATIONS,
-    LETTERS,
-    NOTHING,
-    PLAYS,
-    Interpretation,
-    Totals,
-    add_up,
-)
-from rps_core.protocol.topics import Envelope
+from rps_core.protocol.rules import LETTERS, PLAYS
 from rps_simulator.guide import Guide
 
 REPEATS = 3  # of one wrong answer, with no right answer between, before it counts as the role's
-log = logging.getLogger("rps")
 
 
 @dataclass(frozen=True)
@@ -54,17 +41,19 @@ class Checker:
         self._guide = guide
         starts = [start for code in LETTERS if (start := guide.codes.find(code, sent)) >= 0]
         self._probes = sorted({*starts, *(start + 1 for start in starts)})  # rounds
-        self._checked = dict.fromkeys(INTERPRETATIONS, (0, NOTHING))  # a round, and its totals
         self._first: dict[RoleName, Mismatch] = {}  # of each role, since its last right message
         self._counts: dict[RoleName, dict[Mismatch, int]] = {}
 
     @property
-    def suspect(self) -> Mismatch | None:
-        """A mismatch that no right message has followed yet."""
-        return next(iter(self._first.values()), None)
+    def suspect(self) -> RoleName | None:
+        """A scorer whose latest score was wrong. The run sends no rounds until it answers again.
+
+        The reporter is never one, since it answers only after the last round.
+        """
+        return next((role for role in self._first if role != "reporter"), None)
 
     def next_probe(self, scored: int) -> int | None:
-        """The next round at which someone else's scorer must give a score."""
+        """Return the next round at which someone else's scorer must give a score."""
         return next((each for each in self._probes if each > scored), None)
 
     def check_score(self, score: Score) -> Mismatch | None:
@@ -92,28 +81,17 @@ class Checker:
             return Mismatch(role, number, "round", number, f"at most {len(guide)}")
         if score.checksum != (checksum := guide.checksum(number)):
             return Mismatch(role, number, "checksum", score.checksum, checksum)
-        if mismatch := _compare(role, number, score, self._totals_at(role, number)):
+        if mismatch := _compare(role, number, score, guide.totals(number, role)):
             return mismatch
         if score.last and number:
             return _compare(role, number, score.last, PLAYS[role][guide.codes[number - 1]], "last.")
         return None
 
-    def _totals_at(self, interpretation: Interpretation, number: int) -> Totals:
-        """Work from the round checked last, forwards or back, so a long guide costs no more."""
-        start, totals = self._checked[interpretation]
-        if number >= start:
-            totals = add_up(self._guide.codes[start:number], interpretation, totals)
-        else:
-            undone = add_up(self._guide.codes[number:start], interpretation)
-            totals = Totals(**{key: value - getattr(undone, key) for key, value in totals})
-        self._checked[interpretation] = number, totals
-        return totals
-
 
 def _compare(
     role: RoleName, number: int, found: Model, expected: Model, path: str = ""
 ) -> Mismatch | None:
-    """The first field of `expected`, at any depth, that has another value in `found`."""
+    """Return the first field of `expected`, at any depth, that has another value in `found`."""
     for key, value in vars(expected).items():
         other = getattr(found, key)
         if isinstance(value, Model):
@@ -122,23 +100,3 @@ def _compare(
         elif other != value:
             return Mismatch(role, number, path + key, other, value)
     return None
-
-
-class RetainCheck:
-    """Warns if an outside role's last messages were not retained, which only a fetch can show."""
-
-    def __init__(self, name: str, result: Result, channels: Collection[str]) -> None:
-        self.result, self.fetch = result, Fetch(name, tuple(channels))
-        self._missing = set(channels)
-
-    def is_over_after(self, event: Event) -> bool:
-        match event:
-            case Envelope(message=Score(run=run) | Result(run=run), stored=True):
-                if run == self.result.run:
-                    self._missing.discard(event.channel)
-            case Fetched(fetch) if fetch is self.fetch:
-                for channel in sorted(self._missing):
-                    advice = "publish with the retain flag, or late readers can get nothing"
-                    log.warning("this run's message on %s was not retained: %s", channel, advice)
-                return True
-        return isinstance(event, Connection) and event.up  # an outage has interrupted the fetch

@@ -3,29 +3,20 @@
 Only a result that its run's state confirms is copied. Any other is just cleared.
 """
 
-from rps_core.errors import Unseen
 from rps_core.protocol.messages import Result, State
 from rps_core.protocol.topics import Envelope
-from rps_core.text import count_of
-
-
-def other_result(name: str, last: Result, advice: str) -> Unseen:
-    return Unseen(
-        f"'{name}' holds the result of another guide (move {last.move.total}, outcome "
-        f"{last.outcome.total}, in {count_of(last.rounds, 'round')}): {advice}"
-    )
 
 
 class LastResult:
-    def __init__(self, name: str, kept: Result | None) -> None:
-        """`kept` is the last result by the caller's own records, which the broker may have lost."""
-        self._name, self._kept = name, kept
-        self._state: State | None = None
-        self._claim: Result | None = None
-        self.previous: Result | None = None  # what `previous` held when we came
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._state: State | None = None  # of the run before ours
+        self._claim: Result | None = None  # what `result` held
+        self.previous: Result | None = None  # what `previous` held
 
     @property
     def confirmed(self) -> Result | None:
+        """The result of the run before ours, if its state confirms it."""
         claim = self._claim
         return claim if claim and self._state and self._state.confirms(claim) else None
 
@@ -33,8 +24,7 @@ class LastResult:
     def value(self) -> Result | None:
         """The result by which the standings rank the name."""
         from_state = self._state and self._state.finished_result({})
-        known = filter(None, [self.confirmed or from_state or self.previous, self._kept])
-        return max(known, key=lambda result: result.finished_at or 0, default=None)
+        return self.confirmed or from_state or self.previous
 
     def note(self, message: State | Result) -> None:
         """Take note of a message of an earlier run. Nothing displaces a confirmed result."""
@@ -46,9 +36,14 @@ class LastResult:
             self._claim = message
 
     def replace(self, state: State, result: Result) -> None:
-        self._state, self._claim, self._kept = state, result, None
+        """Make our own finished run the last one, for the next run of a loop."""
+        self._state, self._claim = state, result
+
+    def forget(self) -> None:
+        self._state = self._claim = self.previous = None
 
     def move(self) -> list[Envelope]:
+        """Return the messages that copy the last result to `previous`, and clear `result`."""
         result = self.value
         copy = [Envelope(self._name, "previous", result)] if result else []
         return copy + ([Envelope(self._name, "result", None)] if result or self._claim else [])

@@ -1,103 +1,143 @@
-"""A producer's lease on a tournament's name, which its heartbeats renew.
+"""Decides whether a writer, which is a producer or a cleaner, may write under a tournament's name.
 
-The name is free if the retained state is final, or after `SILENCE` without a heartbeat. Whoever
-takes it counts one epoch higher than that state, so a producer that was only stalled gives way when
-it comes back. Two producers that start together can both take the name, with the same epoch. Each
-then hears the other, and the one that started later gives way.
+A lease alone cannot stop bytes that are already on their way to the broker. MQTT's client id can:
+a broker closes the older of two connections with the same id. That is the fence. These are the
+rules, and the comments below refer to their numbers.
 
-After a stall, a loser's old heartbeats can reach the broker late and overwrite the winner's state.
-A winner that is still playing repairs that itself. For one that has ended, the loser does, so it
-listens for a moment before it leaves.
+1. A writer publishes only on the fenced connection, whose client id is fixed by the prefix and the
+   name. Opening it disconnects the writer before.
+2. Before each fenced connection, it looks at `state` from an ordinary one. So a writer that has
+   lost the name finds that out without disconnecting the winner.
+3. It publishes nothing until it has processed the retained messages of the fenced connection
+   itself, since anything that it saw earlier may have changed.
+4. A newcomer, which has written nothing yet, listens for `SILENCE` if it finds an unfinished state
+   or loses its fenced connection. A live producer sends a heartbeat within that time.
+5. It goes on only if the state is absent, its own, or from its predecessor and no later than when
+   it first saw that. A newcomer also accepts its predecessor's ending.
+6. A bridge can let two producers write at once. If they hear each other, the lower id wins.
+
+The link opens the connections (see `rps_core/mqtt/link.py`), and this class says when.
 """
 
 import math
-from collections.abc import Callable
 from typing import Literal
 
-from rps_core.errors import NameInUse, Unseen
 from rps_core.protocol.messages import State
+from rps_core.protocol.role import Connection, Event, Subscribed, TakeOver, Watching
 from rps_core.protocol.timing import HEARTBEAT, SILENCE
-from rps_simulator.checkpoint import Checkpoint
+from rps_core.protocol.topics import Envelope
 
-MayTake = Callable[[State | None], bool]  # whether a role may act on a name with this state
-
-
-def other_run(name: str) -> Unseen:
-    return Unseen(f"that is no longer the current run of '{name}'")
+Status = Literal[
+    "looking",  # it waits for an ordinary connection and its retained state
+    "watching",  # it listens on that connection
+    "taking over",  # it waits for the fenced connection and its retained messages
+    "fenced",  # it listens on that connection
+    "held",  # it may publish
+    "lost",  # another producer has the name; this is final
+]
 
 
 class Lease:
-    def __init__(self, name: str, producer: str, checkpoint: Checkpoint | None) -> None:
-        self.status: Literal["unconnected", "listening", "held", "lost"] = "unconnected"
+    def __init__(self, producer: str | None) -> None:
+        """`producer` is the id in this writer's states. A cleaner has none."""
         self.producer = producer
-        self.epoch, self.started_at = 0, 0.0  # once it is held; the second is in Unix seconds
-        self.wake_at = math.inf  # when the old lease expires or, once ours is lost, when to leave
-        self.old_state: State | None = None  # what the name's last producer left on the broker
+        self.status: Status = "looking"
+        self.state: State | None = None  # the name's state, as the current connection shows it
+        self.is_newcomer = True
         self.echoed = False  # whether the broker has ever delivered our own state back to us
-        self.name, self._checkpoint = name, checkpoint
-        self._rival: State | None = None  # another producer's last live state, once it is held
+        self.wake_at = math.inf  # when the listening ends
+        self._must_listen = False
+        # The first state that it saw. Resumed runs share a run id, so the producer is what counts.
+        self._predecessor: State | None = None
+        self._found_name_empty = False  # if so, it has no predecessor
 
     @property
-    def error(self) -> NameInUse:
-        what = "has taken" if self.epoch else "is playing"
-        advice = "stop it, or choose another --name"
-        return NameInUse(f"another producer {what} '{self.name}': {advice}")
+    def is_held(self) -> bool:
+        return self.status == "held"
 
-    def start_listening(self, now: float) -> None:
-        """Call it once the retained state has arrived. Its producer may still be alive."""
-        if self.status in ("unconnected", "listening"):
-            self.status = "listening"
-            is_held = self.old_state and self._holds_name(self.old_state)
-            self.wake_at = now + SILENCE if is_held else now
+    @property
+    def is_listening(self) -> bool:
+        return self.status in ("watching", "fenced")
 
-    def acquire(self, now: float, wall_time: float) -> bool:
-        """Take the lease if it has become free, and return whether it did."""
-        if is_free := self.status == "listening" and now >= self.wake_at:
-            self.status, self.started_at, self.wake_at = "held", wall_time, math.inf
-            found = self.old_state.epoch if self.old_state else 0
-            self.epoch = 1 + max(found, self._checkpoint.least_epoch if self._checkpoint else 0)
-        return is_free
+    def receive(self, event: Event, now: float) -> None:
+        match event:
+            case _ if self.status == "lost":
+                pass
+            case Watching():  # rule 2
+                self._listen("watching", now)
+            case Connection(up=True):  # rule 3
+                self._listen("fenced", now)
+                self.tick(now)
+            case Connection():
+                self._on_disconnected()
+            case Subscribed(is_embedded=True):  # this broker marks the end of its replay
+                self._note_if_empty()
+            case Envelope(channel="state", message=State() as state):
+                self._on_state(state, event.stored)
+            case Envelope(channel="state", message=None):
+                self.state = None
 
-    def on_state(self, state: State, stored: bool, is_connected: bool, now: float) -> State | None:
-        """Return the winner's last state, if this one is ours and has overwritten it."""
+    def tick(self, now: float) -> list[TakeOver]:
+        """Go on to the next step once the listening is over."""
+        if now < self.wake_at:
+            return []
+        self.wake_at, self._must_listen = math.inf, False
+        if self.status == "watching":
+            self.status, self.state = "taking over", None
+            return [TakeOver()]  # rule 1
+        self._note_if_empty()
+        self.status = "held"
+        return []
+
+    def begin_writing(self) -> None:
+        """Call it with the writer's first messages."""
+        self.is_newcomer = False
+
+    def _listen(self, status: Status, now: float) -> None:
+        """Rule 4. A look does not wait for the quiet period, so it can miss a late replay.
+
+        The fenced connection makes up for that. But a writer that returns expects a state, so it
+        waits a moment for one before it risks disconnecting a winner.
+        """
+        self.status, self.wake_at = status, now
+        if self._must_listen:
+            self.wake_at += SILENCE
+        elif status == "watching" and self.state is None and not self.is_newcomer:
+            self.wake_at += HEARTBEAT
+
+    def _on_disconnected(self) -> None:
+        if self.is_newcomer and self.status not in ("looking", "watching"):
+            self._must_listen = True  # rule 4: another newcomer may have taken the client id
+        self.status, self.state, self.wake_at = "looking", None, math.inf
+
+    def _note_if_empty(self) -> None:
+        """Call it once all retained messages have arrived for certain."""
+        self._found_name_empty = self._predecessor is None
+
+    def _on_state(self, state: State, stored: bool) -> None:
         if state.producer == self.producer:
-            self.echoed = True
-            return self._rival if self._rival and self._rival.final else None
-        if self.epoch:
-            # A retained state that comes before the link is up was left there during an outage.
-            came_meanwhile = stored and not is_connected and self._began_later(state)
-            is_lost = came_meanwhile or (not stored and self._must_give_way_to(state))
-            if is_lost and self.status != "lost":
-                self.status, self.wake_at = "lost", now + HEARTBEAT if is_connected else now
-        elif stored or not self._holds_name(state):
-            self.old_state = state
-        elif not self._is_duplicate(state):
-            self.status, self.wake_at = "lost", now
-        return None
+            self.state, self.echoed = state, True
+        elif self.is_held and not self.is_newcomer:
+            if not stored and not self._is_from_predecessor(state) and self._loses_tie_to(state):
+                self._lose()
+        elif self._predecessor is None and not self._found_name_empty:
+            self.state = self._predecessor = state
+            self._must_listen |= state.holds_name  # rule 4
+        elif not self._is_from_predecessor(state):
+            self._lose()  # rule 5
+        elif stored or self.state is None or state.sent_at > self.state.sent_at:
+            self.state = state  # otherwise it is a late copy of an earlier heartbeat
 
-    def _holds_name(self, state: State) -> bool:
-        """A run that ours has displaced once cannot hold the name against it."""
-        return state.holds_name and not (self._checkpoint and self._checkpoint.has_displaced(state))
+    def _is_from_predecessor(self, state: State) -> bool:
+        """Rule 5. After we have written, a broker that returns to an old save can show it again."""
+        first = self._predecessor
+        if first is None or state.producer != first.producer:
+            return False
+        return state.sent_at <= first.sent_at or (self.is_newcomer and not state.holds_name)
 
-    def _is_duplicate(self, state: State) -> bool:
-        """Whether it is a late copy of a heartbeat that the old state has superseded."""
-        old = self.old_state
-        return old is not None and old.producer == state.producer and state.sent_at < old.sent_at
+    def _loses_tie_to(self, rival: State) -> bool:
+        """Rule 6. A cleaner loses to any producer."""
+        return rival.holds_name and (self.producer is None or rival.producer < self.producer)
 
-    def _began_later(self, state: State) -> bool:
-        is_known = self.old_state is not None and self.old_state.producer == state.producer
-        return not is_known and (state.epoch > self.epoch or state.started_at > self.started_at)
-
-    def _must_give_way_to(self, state: State) -> bool:
-        before, self._rival = self._rival, state
-        # A state from before we started is a late duplicate, or comes from a slow clock. Only in
-        # the second case does a later one follow.
-        is_alive = state.sent_at >= self.started_at - SILENCE or (
-            before is not None
-            and before.producer == state.producer
-            and before.sent_at < state.sent_at
-        )
-        if state.epoch != self.epoch:
-            return is_alive and state.epoch > self.epoch
-        started_first = (state.started_at, state.producer) < (self.started_at, self.producer)
-        return is_alive and started_first and state.holds_name
+    def _lose(self) -> None:
+        self.status, self.wake_at = "lost", math.inf

@@ -71,7 +71,7 @@ class LogWriter:
         return [self._envelope(number) for number in numbers]
 
     def rewrite_unverified(self) -> list[Envelope]:
-        """Write the unverified pages once more, for a run that ends with no time to check them."""
+        """Return the unverified pages, for a run that ends with no time to check them."""
         return [self._envelope(number) for number in sorted(self._unverified) if self._page(number)]
 
     def receive(self, event: Event, now: float) -> list[Envelope]:

@@ -5,7 +5,7 @@ from collections import deque
 from typing import assert_never
 
 from rps_core.protocol.messages import Control, Rate
-from rps_simulator.stream import Stream
+from rps_simulator.progress import Progress
 
 CATCH_UP = 0.25  # seconds; a shorter delay is made up for, and a longer one counts as an outage
 
@@ -80,15 +80,15 @@ class Controls:
         """The id that the next state confirms."""
         return self._obeyed[-1] if self._obeyed else None
 
-    def accept(self, control: Control, stream: Stream, now: float, wall_time: float) -> bool:
+    def accept(self, control: Control, progress: Progress, now: float, wall_time: float) -> bool:
         """Apply a control to the pace. Return False if it has expired or is meant for another."""
         expired = control.expires_at is not None and wall_time > control.expires_at
-        if expired or not control.applies_to(self._producer, stream.run):
+        if expired or not control.applies_to(self._producer, progress.run):
             return False
         if control.id and control.id in self._obeyed:
             self._obeyed.remove(control.id)  # a repeat is only confirmed again
         else:
-            self.pace.obey(control, stream.sent, now)
+            self.pace.obey(control, progress.sent, now)
         if control.id:
             self._obeyed.append(control.id)
         return True

@@ -4,38 +4,39 @@ It publishes each round once, and repeats its `state` as a heartbeat. The scorer
 their scores, which limit how far ahead it sends. It never resends a round: it keeps a log on the
 broker, from which anyone who missed one catches up.
 
-The producer is always in one stage, which handles the events:
+Once it holds the `Lease` on the name, it is in one of two stages, which handle the events:
 
-    Stage    has no lease on the name: it is waiting for it, or has lost it
-    Run      plays the guide, checks the scores, writes the log, and waits for the result
-    Resting  in a loop, holds the name between two runs
+    Run     plays the guide, checks the scores, writes the log, and waits for the result
+    Ending  publishes how the run ended; in a loop, it then holds the name until the next run
 
-This class moves from one stage to the next, and handles what is the same in all of them: the link,
-the lease and the timeout.
+This class moves from one stage to the next. It also makes sure that no stage publishes anything
+while the lease is not held.
 """
 
 import logging
+import math
 import secrets
 import time
 from collections.abc import Callable, Collection, Sequence
 
-from rps_core.errors import RpsError, Unfinished
+from rps_core.errors import NameInUse, RpsError, Unfinished
 from rps_core.protocol.messages import Result, RoleName, State
 from rps_core.protocol.role import Connection, Effect, Event, Role
 from rps_core.protocol.timing import HEARTBEAT, WINDOW
 from rps_core.protocol.topics import SCORE_CHANNELS, Envelope
-from rps_simulator.checkpoint import Checkpoint
+from rps_simulator.ending import Ending
 from rps_simulator.guide import Guide
-from rps_simulator.heartbeat import Heartbeat, ending_of
-from rps_simulator.last_result import LastResult, other_result
-from rps_simulator.lease import Lease, MayTake, other_run
-from rps_simulator.pace import Pace
+from rps_simulator.heartbeat import Heartbeat
+from rps_simulator.last_result import LastResult
+from rps_simulator.lease import Lease
+from rps_simulator.pace import Controls, Pace
+from rps_simulator.progress import Progress
+from rps_simulator.protection import Precondition, no_precondition, protection
 from rps_simulator.run import Run
-from rps_simulator.stage import Parts, Resting, Stage
-from rps_simulator.stream import Stream
+from rps_simulator.stage import ProducerContext
 from rps_simulator.watchdog import Watchdog
 
-ADVICE = "choose another --name, or give --replace"
+INTERMISSION = 3.0  # seconds for which a result stays current between the runs of a loop
 
 log = logging.getLogger("rps")
 
@@ -47,6 +48,8 @@ def random_id() -> str:
 class Producer(Role):
     """When it is `done`, `ending` holds the result or the reason why there is none."""
 
+    is_writer = True
+
     def __init__(
         self,
         guide: Guide,
@@ -56,8 +59,9 @@ class Producer(Role):
         timeout: float,
         loop: bool = False,
         replace: bool = False,
-        checkpoint: Checkpoint | None = None,
-        may_take: MayTake = lambda state: True,
+        advice: str = "choose another --name, or give --replace",
+        run: str | None = None,
+        precondition: Precondition = no_precondition,
         stop_reason: str | None = None,
         own_roles: Collection[RoleName] = (),
         window: Callable[[], int] = lambda: WINDOW,
@@ -67,24 +71,38 @@ class Producer(Role):
         """By default it resumes the name's unfinished run of this guide, or else starts a new one.
 
         Args:
-            replace: Take the name even if its last result has other totals.
-            checkpoint: Play this very run, from where it had got to.
-            may_take: If this refuses the state that it finds, it ends without publishing.
+            replace: Take the name even if it holds another guide's result or unfinished run.
+            advice: How the error ends if it does not, in the words of the user's interface.
+            run: The id of the run to play. It is resumed if the name holds it, and else started.
+            precondition: If this returns an error, the producer ends with it and writes nothing.
             stop_reason: If its link is closed first, stop the run with this reason. Without one,
                 the run is left to be resumed.
             own_roles: The roles that the user runs in place of the built-in ones.
+            window: Returns how many rounds may be in flight.
         """
         super().__init__("producer", ["state", *SCORE_CHANNELS, "result", "previous", "control"])
         self.id, self.name = new_id(), name
         self.ending: Result | RpsError | None = None
         self._guide, self._pace, self._new_id, self._stop_reason = guide, pace, new_id, stop_reason
-        self._checkpoint, self._may_take, self._replace = checkpoint, may_take, replace
-        self._lease = Lease(name, self.id, checkpoint)
+        self._run, self._precondition = run, precondition
+        self._replace, self._advice = replace, advice
+        controls = Controls(self.id, pace)
+        self._lease = Lease(self.id)
+        self._heartbeat = Heartbeat(self.id, controls, loop, own_roles, wall_clock)
         self._watchdog = Watchdog(timeout, own_roles)
-        self._heartbeat = Heartbeat(self._lease, pace, loop, own_roles, wall_clock)
-        self._last_result = LastResult(name, checkpoint.previous if checkpoint else None)
-        self._parts = Parts(self._heartbeat, self._watchdog, self._last_result, self.junk, window)
-        self._stage = Stage(self._parts)
+        self._last_result = LastResult(name)
+        self._context = ProducerContext(
+            name,
+            self._lease,
+            self._heartbeat,
+            controls,
+            self._watchdog,
+            self._last_result,
+            self.junk,
+            window,
+        )
+        self._stage: Run | Ending | None = None  # None until it has taken the name
+        self._next_run_at = math.inf  # in a loop, once the last run's result has been taken
 
     @property
     def state(self) -> State | None:
@@ -101,40 +119,41 @@ class Producer(Role):
         return self._heartbeat.loop
 
     def receive(self, event: Event, now: float) -> Sequence[Effect]:
-        self._stage.advance_clock(now)
-        match event:
-            case Connection():  # even when it is done, because `play_again` may follow
-                self._on_connection(event, now)
-            case Envelope(message=State() as state) if not self.done:
-                winner = self._lease.on_state(state, event.stored, self._watchdog.is_connected, now)
-                if self._lease.status == "lost":
-                    self._stage = Stage(self._parts)
-                    self._end_if_lost(now)
-                    return ending_of(self.name, winner) if winner else []
-            case Envelope(channel="state", message=None) if not self._lease.epoch:
-                self._lease.old_state = None  # it was cleared, so there is nothing to resume
-            case Envelope(message=Result() | None as result) if not self._lease.epoch:
-                if event.channel == "previous":
-                    self._last_result.previous = result
-                elif result:
-                    self._last_result.note(result)
-        return [] if self.done else self._note_ending(self._stage.receive(event, now))
+        self._advance_clock(now)
+        self._lease.receive(event, now)
+        if isinstance(event, Connection):
+            self._watchdog.timeout.on_connection(event, now)
+            self._pace.restart(now)
+            self._heartbeat.send_by(now)
+        if self._stage is None:
+            self._note_last_result(event)
+        elif self._lease.is_held and not self.done:
+            out = self._stage.receive(event, now)
+            self._advance_stage()
+            return out
+        return []
 
     def tick(self, now: float) -> Sequence[Effect]:
-        self._end_if_lost(now)
         if self.done:
             return []
+        self._advance_clock(now)
         self._heartbeat.read_clock(now)
-        self._stage.advance_clock(now)
-        self.wake_at = now + min(HEARTBEAT, self._watchdog.timeout.seconds)
-        if self._watchdog.timeout.expired:
-            return self._note_ending(self._stage.give_up())
-        if not self._watchdog.is_connected:
+        if self._lease.status == "lost":
+            what = "is playing" if self._lease.is_newcomer else "has taken"
+            advice = "stop it, or choose another name"
+            self._end(NameInUse(f"another producer {what} '{self.name}': {advice}"))
             return []
-        self._advance_stage(now)
-        out = self._stage.tick(now)
-        self.wake_at = min(self.wake_at, self._stage.wake_at, self._lease.wake_at)
-        return self._note_ending(out)
+        if self._watchdog.timeout.expired:
+            return self._give_up(now)
+        out: list[Effect] = [*self._lease.tick(now)]
+        self.wake_at = min(now + HEARTBEAT, now + self._watchdog.timeout.seconds)
+        self.wake_at = min(self.wake_at, self._lease.wake_at)
+        if self._lease.is_held:
+            out += self._begin_run_if_due(now)
+        if self._lease.is_held and self._stage:
+            out += self._stage.tick(now)
+            self.wake_at = min(self.wake_at, self._stage.wake_at, self._next_run_at)
+        return out
 
     def leave(self) -> Sequence[Effect]:
         if last_messages := self.stop(self._stop_reason) if self._stop_reason else []:
@@ -142,8 +161,14 @@ class Producer(Role):
         return last_messages
 
     def stop(self, reason: str) -> Sequence[Effect]:
-        """End the run early, for good. Return the last messages to publish."""
-        return [] if self.done else self._note_ending(self._stage.stop(Unfinished(reason)))
+        """End the run at once, for good. Return the last messages to publish."""
+        if self.done:
+            return []
+        if self._stage is None:
+            self._end(Unfinished(reason))
+            return []
+        self._stage.stop(Unfinished(reason))
+        return self._end_without_echo(math.inf)
 
     def result(self) -> Result:
         """Once it is done: return the result, or raise why there is none."""
@@ -154,58 +179,88 @@ class Producer(Role):
 
     def play_again(self, now: float) -> None:
         """After a result, start a new run following a short rest."""
-        assert isinstance(self._stage, Run)
-        self.done, self.ending = False, None
-        self._stage = Resting(self._parts, self._stage.stream, self._stage.totals, now)
+        self.done, self.ending, self._next_run_at = False, None, now + INTERMISSION
 
-    def _advance_stage(self, now: float) -> None:
-        if self._lease.acquire(now, self._heartbeat.wall_clock()):
-            self._begin_first_run(self._lease.old_state)
-        elif isinstance(rest := self._stage, Resting) and now >= rest.until:
-            self._stage = Run(self._parts, Stream(self._guide, self._new_id()), rest.finished.sent)
+    def _advance_clock(self, now: float) -> None:
+        if self._lease.is_listening:
+            self._watchdog.timeout.pause()  # waiting for a rival's heartbeat is no stall
+        if self._stage:
+            self._stage.advance_clock(now)
+        else:
+            self._watchdog.advance(now, held_up=True)
 
-    def _begin_first_run(self, old: State | None) -> None:
-        guide, checkpoint = self._guide, self._checkpoint
-        if old and not (checkpoint and checkpoint.run == old.run):
+    def _note_last_result(self, event: Event) -> None:
+        """Collect the results that the name holds, on the connection that will replace them."""
+        match event:
+            case Envelope(channel="previous", message=Result() | None as result):
+                self._last_result.previous = result
+            case Envelope(channel="result", message=Result() as result):
+                self._last_result.note(result)
+            case Connection(up=False):
+                self._last_result.forget()
+
+    def _begin_run_if_due(self, now: float) -> list[Envelope]:
+        if self._stage is None:
+            return self._begin_first_run(self._lease.state, now)
+        if isinstance(self._stage, Ending) and now >= self._next_run_at:
+            self._next_run_at = math.inf
+            return self._begin(Progress(self._guide, self._new_id()), len(self._guide), now)
+        return []
+
+    def _begin_first_run(self, old: State | None, now: float) -> list[Envelope]:
+        """Resume the run that the name holds, replace it, or end with the reason not to."""
+        if old and old.run != self._run:
             self._last_result.note(old)
-        if checkpoint:
-            stream = Stream(guide, checkpoint.run)
-            stream.continue_from(checkpoint)
-        elif old and self._can_resume(old):
-            stream = Stream(guide, old.run)
-            self._pace.paused |= old.phase == "paused"
-        else:
-            stream = Stream(guide, self._new_id())
         last = self._last_result.value
-        if not self._may_take(old):
-            self._stage.stop(other_run(self.name))
-        elif old and old.run == stream.run:
-            stream.continue_from(old)
-            log.info("resuming run %s at round %s", stream.run, f"{stream.sent:,}")
-            self._stage = Run(self._parts, stream, 0, checkpoint)
-        elif last and not (self._replace or last.agrees_with(guide.verdict())):
-            self._stage.stop(other_result(self.name, last, ADVICE))
-        else:
-            self._stage = Run(self._parts, stream, old.sent if old else 0, checkpoint)
+        if error := self._precondition(old, last):
+            self._end(error)
+            return []
+        if old and self._resumes(old):
+            progress = Progress(self._guide, old.run)
+            progress.continue_from(old)
+            self._pace.paused |= old.phase == "paused"
+            log.info("resuming run %s at round %s", old.run, f"{progress.sent:,}")
+            return self._begin(progress, 0, now)
+        if not self._replace and (loss := protection(self.name, self._guide, old, last)):
+            self._end(NameInUse(f"{loss}: {self._advice}"))
+            return []
+        progress = Progress(self._guide, self._run or self._new_id())
+        return self._begin(progress, old.sent if old else 0, now)
 
-    def _can_resume(self, old: State) -> bool:
-        """Whether the run on the broker is an unfinished run of this guide."""
-        guide = self._guide
-        is_same_guide = (old.rounds, old.checksum) == (len(guide), guide.checksum(len(guide)))
-        return is_same_guide and not old.final and not self._last_result.confirmed
+    def _resumes(self, old: State) -> bool:
+        """Whether the run with this state is the one to play on."""
+        if self._run:
+            return old.run == self._run
+        return self._guide.is_played_in(old) and not (old.final or self._last_result.confirmed)
 
-    def _on_connection(self, connection: Connection, now: float) -> None:
-        self._watchdog.timeout.on_connection(connection, now)
-        self._pace.restart(now)
-        self._heartbeat.send_by(now)
-        if connection.up:
-            self._lease.start_listening(now)
+    def _begin(self, progress: Progress, old_rounds: int, now: float) -> list[Envelope]:
+        self._lease.begin_writing()
+        self._stage = Run(self._context, progress)
+        return self._stage.begin(old_rounds, now)
 
-    def _end_if_lost(self, now: float) -> None:
-        if self._lease.status == "lost" and now >= self._lease.wake_at and not self.done:
-            self.done, self.ending = True, self._lease.error
+    def _advance_stage(self) -> None:
+        """Go from a run that is over to its ending, and be done once the broker has echoed that."""
+        stage = self._stage
+        if isinstance(stage, Run) and stage.ending:
+            self._stage = stage.ending
+        elif isinstance(stage, Ending) and stage.is_confirmed:
+            is_resting = isinstance(stage.outcome, Result) and self._next_run_at < math.inf
+            if not is_resting:
+                self._end(stage.outcome)
 
-    def _note_ending(self, last_effects: Sequence[Effect]) -> Sequence[Effect]:
-        if self._stage.ending is not None:
-            self.done, self.ending = True, self._stage.ending
-        return last_effects
+    def _give_up(self, now: float) -> list[Envelope]:
+        if self._stage is None:
+            self._end(self._watchdog.error())
+            return []
+        self._stage.give_up()
+        return self._end_without_echo(now)
+
+    def _end_without_echo(self, now: float) -> list[Envelope]:
+        """Publish the ending once, for a producer that cannot wait for the broker's echo."""
+        self._advance_stage()
+        assert isinstance(self._stage, Ending)
+        self._end(self._stage.outcome)
+        return self._stage.tick(now) if self._lease.is_held else []
+
+    def _end(self, ending: Result | RpsError) -> None:
+        self.done, self.ending = True, ending

@@ -1,4 +1,8 @@
-"""The stage in which a producer plays one run: from the first heartbeat to the result."""
+"""The stage in which a producer plays one run: from the first heartbeat to the result.
+
+The class has three parts. The first is the ordinary path: send the rounds, take the scores, and
+take the result. The second ends the run. The third deals with wrong answers and lost messages.
+"""
 
 import logging
 import math
@@ -9,231 +13,269 @@ from rps_core.protocol.messages import PAGE, ROLES, Control, Phase, Result, Role
 from rps_core.protocol.role import Connection, Effect, Event, Invalid
 from rps_core.protocol.topics import Envelope
 from rps_core.text import count_of, printable
-from rps_simulator.checker import Checker, Mismatch, RetainCheck
-from rps_simulator.checkpoint import Checkpoint
-from rps_simulator.heartbeat import SOON, TotalsFeed
+from rps_simulator.checker import Checker, Mismatch
+from rps_simulator.ending import Ending
+from rps_simulator.heartbeat import SOON
 from rps_simulator.log_writer import LogWriter
-from rps_simulator.stage import STOPPED_BY_CONTROL, Parts, Stage
-from rps_simulator.stream import Stream
+from rps_simulator.progress import Progress
+from rps_simulator.retain_check import RetainCheck
+from rps_simulator.stage import ProducerContext, Stage
+from rps_simulator.totals_feed import TotalsFeed
 
 NO_ECHO = "the broker does not pass our messages on; does its ACL allow them?"
 NO_LOG = "the broker does not keep the log; does it allow log/+, and packets of 1 KiB?"
-WRITERS: dict[str, RoleName] = {"move": "move", "outcome": "outcome", "result": "reporter"}
+# The role that publishes on a topic, by the topic's last level.
+PUBLISHERS: dict[str, RoleName] = {"move": "move", "outcome": "outcome", "result": "reporter"}
 
 log = logging.getLogger("rps")
 
 
 class Run(Stage):
-    def __init__(
-        self, parts: Parts, stream: Stream, old_rounds: int, checkpoint: Checkpoint | None = None
-    ) -> None:
-        """`old_rounds` is the length of the log that an earlier run left under the name."""
-        super().__init__(parts)
-        self.stream, self.totals = stream, TotalsFeed(stream, self._heartbeat)
-        self._log_writer = LogWriter(self._name, stream.run, stream.guide, stream.sent)
-        self._checker = Checker(stream.guide, stream.sent)
-        self._kept_result = checkpoint and checkpoint.result
-        self._result = self._kept_result  # once it is verified
-        self._was_stopped = checkpoint is not None and checkpoint.stopped
+    def __init__(self, context: ProducerContext, progress: Progress) -> None:
+        super().__init__(context)
+        self.ending: Ending | None = None  # the next stage, once the run is over
+        self._progress, self._last_result = progress, context.last_result
+        self._totals = TotalsFeed(self._name, progress, self._pace, self._heartbeat.wall_clock)
+        self._log_writer = LogWriter(self._name, progress.run, progress.guide, progress.sent)
+        self._checker = Checker(progress.guide, progress.sent)
         self._retain_check: RetainCheck | None = None
-        self._old_rounds: int | None = old_rounds  # None once the old run has been replaced
         self._warned_of_log = False
-        self._heartbeat.send_by(-math.inf)
-        self._watchdog.timeout.reset()
+
+    # The ordinary path.
 
     @property
     def phase(self) -> Phase:
         # The reporter waits for `ended`, so a result comes only after the last check of the log.
-        if self.stream.all_sent and (self._log_writer.verified or self._log_writer.refused):
+        if self._progress.all_sent and (self._log_writer.verified or self._log_writer.refused):
             return "ended"
-        if self._pace.paused and not self.stream.all_sent:
+        if self._pace.paused and not self._progress.all_sent:
             return "paused"
-        return "playing" if self.stream.started else "waiting"
+        return "playing" if self._progress.started else "waiting"
 
-    def advance_clock(self, now: float) -> None:
-        watchdog, paused = self._watchdog, self.phase == "paused"
-        held_up = not paused and (not watchdog.is_connected or bool(self._awaited()))
-        seconds = watchdog.advance(now, held_up)
-        if not paused or self.stream.scored < self._pace.skip_to:
-            self.stream.add_time(seconds)
+    def begin(self, old_rounds: int, now: float) -> list[Envelope]:
+        """Return the first messages. `old_rounds` is the length of an earlier run's log.
+
+        The last result is copied before the new state replaces the one that confirms it. The old
+        log is removed after the new state, so that its readers learn why.
+        """
+        self._watchdog.timeout.reset()
+        self._heartbeat.send_by(now)
+        return [
+            *self._last_result.move(),
+            *self._report_progress(now),
+            *self._log_writer.remove_old(old_rounds),
+        ]
+
+    def tick(self, now: float) -> Sequence[Effect]:
+        out = [
+            *self._send_rounds(now),
+            *self._log_full_pages(),
+            *self._report_progress(now),
+            *self._log_writer.tick(now),
+        ]
+        next_round_at = self._pace.due_at(self._progress.sent + 1) if self._room() else math.inf
+        self.wake_at = min(
+            next_round_at, self._log_writer.wake_at, self._heartbeat.due_at, self._totals.wake_at
+        )
+        return out
 
     def receive(self, event: Event, now: float) -> Sequence[Effect]:
-        if check := self._retain_check:
-            return self._finish(check.result) if check.is_over_after(event) else []
+        if self._retain_check and self._retain_check.is_over_after(event):
+            self._finish(self._retain_check.result)
+            return []
+        run = self._progress.run
         match event:
-            case Envelope(channel="previous"):
-                pass
-            case Envelope(message=Score() as score, stored=False) if score.run == self.stream.run:
+            case Envelope(message=Score() as score, stored=False) if score.run == run:
                 return self._on_score(score, now)
-            case Envelope(message=Result() as result) if result.run == self.stream.run:
+            case Envelope(channel="result", message=Result() as result) if result.run == run:
                 return self._on_result(result, now)
-            case Envelope(message=Score() as score, stored=False):
-                self._note_other_run(score.interpretation, score.run)
-            case Envelope(message=Result() as result):  # it must not pass for this run's result
+            case Envelope(message=Control() as control, stored=False):
+                return self._on_control(control, self._progress, now)
+        return [*self._on_disturbance(event, now), *self._log_writer.receive(event, now)]
+
+    def advance_clock(self, now: float) -> None:
+        is_paused = self.phase == "paused"
+        is_held_up = not self._context.lease.is_held or bool(self._awaited())
+        seconds = self._watchdog.advance(now, held_up=is_held_up and not is_paused)
+        if not is_paused or self._progress.scored < self._pace.skip_to:
+            self._progress.add_time(seconds)
+
+    def _send_rounds(self, now: float) -> list[Envelope]:
+        """Publish as many rounds as the window and the pace allow."""
+        progress, out = self._progress, []
+        for _ in range(self._room()):
+            if not self._pace.take(progress.sent + 1, now):
+                break
+            next_round = progress.next_round(self._heartbeat.wall_clock())
+            out.append(Envelope(self._name, "rounds", next_round))
+        if out and progress.sent == self._next_probe():
+            self._heartbeat.send_by(now + SOON)  # a scorer need only answer heartbeats
+        return out
+
+    def _room(self) -> int:
+        """Return how many rounds may be sent before the scorers must answer again."""
+        if self._checker.suspect:
+            return 0
+        room, probe = self._progress.room(self._context.window()), self._next_probe()
+        return room if probe is None else min(room, max(0, probe - self._progress.sent))
+
+    def _log_full_pages(self) -> list[Envelope]:
+        """Write each page of the log as it fills. The open page is written with the heartbeats."""
+        if self._log_writer.refused and not self._warned_of_log:
+            self._warned_of_log = True
+            log.warning("%s Without it, no round can be read back.", NO_LOG)
+        sent = self._progress.sent
+        return self._log_writer.write(sent if self._progress.all_sent else sent // PAGE * PAGE)
+
+    def _report_progress(self, now: float) -> list[Envelope]:
+        """Publish `state` and `totals`, if they are due."""
+        progress, heartbeat, phase = self._progress, self._heartbeat, self.phase
+        out = []
+        if heartbeat.take_if_due(phase, progress.started, now):
+            waiting_for, reason = self._watchdog.blame(() if self._lacks_log() else self._awaited())
+            out += self._log_writer.write(progress.sent)  # a state counts only logged rounds
+            state = heartbeat.next_state(progress, phase, waiting_for, reason)
+            out.append(Envelope(self._name, "state", state))
+        assert heartbeat.state is not None
+        return out + self._totals.update(heartbeat.state.phase, now)
+
+    def _on_score(self, score: Score, now: float) -> list[Envelope]:
+        """Check a score, and take it as the acknowledgement of its rounds."""
+        if mismatch := self._checker.check_score(score):
+            self._on_mismatch(mismatch, now)
+            return []
+        progress = self._progress
+        was_started, old_scored, old_checked = progress.started, progress.scored, progress.checked
+        progress.acknowledge(score)
+        has_just_started = progress.started and not was_started
+        if has_just_started:
+            self._pace.restart(now)
+        if has_just_started or progress.scored > old_scored:
+            self._watchdog.timeout.reset()
+        # Two copies of a scorer can make `scored` fall and rise with every heartbeat.
+        is_news = has_just_started or progress.checked > old_checked
+        if is_news and progress.scored in (len(progress.guide), self._pace.skip_to):
+            self._heartbeat.send_by(now)  # the reporter or a control waits for this
+        if score.behind:
+            return self._on_scorer_behind(score)
+        self._watchdog.note_problem(score.interpretation, None)
+        return []
+
+    def _on_result(self, result: Result, now: float) -> Sequence[Effect]:
+        """Check the reporter's result, and finish the run with it."""
+        if self.phase != "ended":  # nobody was asked yet, and the reporter will repeat its answer
+            return [Envelope(self._name, "result", None)]
+        if mismatch := self._checker.check_result(result):
+            self._on_mismatch(mismatch, now)
+            return [Envelope(self._name, "result", None)]
+        if self._retain_check:
+            return []
+        last = {f"score/{each}": score for each, score in self._progress.scores.items()}
+        messages = {**last, "result": result}
+        if channels := [key for key, each in messages.items() if not each.is_from_rps_live]:
+            self._retain_check = RetainCheck(self._name, result, channels)
+            return [self._retain_check.fetch]
+        self._finish(result)
+        return []
+
+    # Ending the run.
+
+    def stop(self, error: RpsError) -> None:
+        sent = f"{self._progress.sent:,} of {count_of(len(self._progress.guide), 'round')}"
+        self._end("stopped", Unfinished(f"{error} after {sent}"))
+
+    def give_up(self) -> None:
+        broker_fault = NO_LOG if self._lacks_log() else None
+        if not self._context.lease.echoed:
+            broker_fault = NO_ECHO
+        self._end("failed", self._watchdog.error(broker_fault, self._awaited()))
+
+    def _finish(self, result: Result) -> None:
+        self._progress.acknowledge_all()
+        self._end("finished", result)
+
+    def _end(self, phase: Phase, outcome: Result | RpsError) -> None:
+        self._log_writer.write(self._progress.sent)
+        # A broker that refuses pages may hang up on one, and would then never get the ending.
+        messages = [] if self._log_writer.refused else self._log_writer.rewrite_unverified()
+        if isinstance(outcome, Result):  # a wrong result may have replaced it on the broker
+            messages.append(Envelope(self._name, "result", outcome))
+        self.ending = Ending(self._context, self._progress, self._totals, phase, outcome, messages)
+
+    # Wrong answers and lost messages.
+
+    def _on_disturbance(self, event: Event, now: float) -> list[Envelope]:
+        """React to an event that an undisturbed run does not have."""
+        match event:
+            case Connection(up=True):
+                return self._publish_everything_again(now)
+            case Envelope(message=State(producer=self._context.lease.producer)):
+                pass  # the echo of our own heartbeat
+            case Envelope(channel="state", message=state):
+                # Someone has written past the fence, or the broker's replay was very late.
+                if isinstance(state, State) and event.stored and state.run != self._progress.run:
+                    self._last_result.note(state)
+                return self._publish_everything_again(now)
+            case Envelope(channel="result", message=Result() as result):
                 if not event.stored:
                     self._note_other_run("reporter", result.run)
                 self._last_result.note(result)
-                return self._last_result.move()
-            case Envelope(message=Control() as control, stored=False):
-                return self._on_control(control, self.stream, now)
-            case Envelope(message=State(producer=self._heartbeat.lease.producer)):
-                pass
-            case Envelope(channel="state", message=state):
-                # A rival producer or `rps control clear` has replaced our state, and perhaps our
-                # pages too. An early heartbeat makes either of them stop.
-                self._heartbeat.send_by(now + SOON)
-                self._log_writer.mark_all_unverified()
-                self.totals.repeat()
-                if isinstance(state, State) and state.run != self.stream.run and event.stored:
-                    self._last_result.note(state)  # its replay was late, or from an old save
-                    return self._last_result.move()
-            case Invalid(topic, reason) if role := WRITERS.get(topic.rpartition("/")[2]):
+                return self._last_result.move()  # it must not pass for this run's result
+            case Envelope(message=Score() as score, stored=False):
+                self._note_other_run(score.interpretation, score.run)
+            case Invalid(topic, reason) if role := PUBLISHERS.get(topic.rpartition("/")[2]):
                 fault = f"the messages of {ROLES[role]} are being refused: {printable(reason)}"
                 self._watchdog.note_problem(role, fault)
-            case Connection(up=True):  # the broker may have lost, or restored, the last result
-                self.totals.repeat()
-                return self._last_result.move() + self._log_writer.receive(event, now)
-        return self._log_writer.receive(event, now)
-
-    def tick(self, now: float) -> Sequence[Effect]:
-        stream, log_writer, heartbeat = self.stream, self._log_writer, self._heartbeat
-        out: list[Effect] = [*self._replace_old_run(now)]
-        if self._was_stopped:
-            return [*out, *self.stop(Unfinished(STOPPED_BY_CONTROL))]
-        if self._result and self.phase == "ended" and not self._retain_check:
-            return [*out, *self._check_retained_or_finish(self._result)]
-        room = 0 if self._checker.suspect else stream.room(self._window())
-        if probe := self._next_probe():
-            room = min(room, max(0, probe - stream.sent))
-        while room and self._pace.take(stream.sent + 1, now):
-            room -= 1
-            next_round = stream.next_round(heartbeat.wall_clock())
-            out.append(Envelope(self._name, "rounds", next_round))
-            if stream.sent == probe:
-                heartbeat.send_by(now + SOON)  # a scorer need only answer heartbeats
-        out += log_writer.write(stream.sent if stream.all_sent else stream.sent // PAGE * PAGE)
-        if log_writer.refused and not self._warned_of_log:
-            self._warned_of_log = True
-            log.warning("%s Without it, no round can be read back.", NO_LOG)
-        if heartbeat.take_if_due(self.phase, stream.started, now):
-            blamed = self._watchdog.blame(() if self._lacks_log() else self._awaited())
-            out += self._state(self.phase, *blamed)
-        assert heartbeat.state is not None
-        out += [*self.totals.update(heartbeat.state.phase, now), *log_writer.tick(now)]
-        next_round_at = self._pace.due_at(stream.sent + 1) if room else math.inf
-        self.wake_at = min(next_round_at, log_writer.wake_at, heartbeat.due_at, self.totals.wake_at)
-        return out
-
-    def stop(self, error: RpsError) -> list[Envelope]:
-        progress = f"{self.stream.sent:,} of {count_of(len(self.stream.guide), 'round')}"
-        return self._end("stopped", Unfinished(f"{error} after {progress}"))
-
-    def give_up(self) -> list[Envelope]:
-        fault = (
-            NO_ECHO if not self._heartbeat.lease.echoed else NO_LOG if self._lacks_log() else None
-        )
-        return self._end("failed", self._watchdog.error(fault, self._awaited()))
-
-    def _replace_old_run(self, now: float) -> list[Envelope]:
-        """The first messages. The state goes before the removals, so readers see their cause."""
-        old_rounds, self._old_rounds = self._old_rounds, None
-        if old_rounds is None:
-            return []
-        self._heartbeat.take_if_due(self.phase, self.stream.started, now)
-        state = self.totals.update(self.phase, now) + self._state(self.phase, (), None)
-        return self._last_result.move() + state + self._log_writer.remove_old(old_rounds)
-
-    def _on_score(self, score: Score, now: float) -> list[Envelope]:
-        stream, watchdog = self.stream, self._watchdog
-        if mismatch := self._checker.check_score(score):
-            return self._on_mismatch(mismatch, now)
-        watchdog.note_problem(score.interpretation, _stall_of(score) if score.behind else None)
-        was_started, scored_before, checked_before = stream.started, stream.scored, stream.checked
-        stream.acknowledge(score)
-        if stream.started and not was_started:
-            self._pace.restart(now)
-        if (stream.started, stream.scored) > (was_started, scored_before):
-            watchdog.timeout.reset()
-        # Two copies of a scorer can make `scored` fall and rise with every heartbeat.
-        is_news = stream.checked > checked_before or stream.started > was_started
-        if is_news and stream.scored in (len(stream.guide), self._pace.skip_to):
-            self._heartbeat.send_by(now)  # the reporter or a control waits for this
-        if not score.behind:
-            return []
-        self._log_writer.mark_unverified([score.round // PAGE])  # the page that it needs next
-        return self._log_writer.write(stream.sent)
-
-    def _on_result(self, result: Result, now: float) -> Sequence[Effect]:
-        if mismatch := self._checker.check_result(result):
-            return [Envelope(self._name, "result", None), *self._on_mismatch(mismatch, now)]
-        if self.phase == "ended":  # otherwise the reporter will repeat it
-            self._result = result
         return []
 
-    def _check_retained_or_finish(self, result: Result) -> Sequence[Effect]:
-        last = {f"score/{each}": score for each, score in self.stream.scores.items()}
-        last_messages = last | ({} if result is self._kept_result else {"result": result})
-        channels = [key for key, each in last_messages.items() if not each.is_from_rps_live]
-        if not channels:  # our own code always retains
-            return self._finish(result)
-        self._retain_check = RetainCheck(self._name, result, channels)
-        return [self._retain_check.fetch]
+    def _publish_everything_again(self, now: float) -> list[Envelope]:
+        """Repair the retained messages, which the broker may have lost or someone replaced."""
+        self._heartbeat.send_by(now + SOON)
+        self._log_writer.mark_all_unverified()
+        self._totals.repeat()
+        return self._last_result.move()
+
+    def _on_scorer_behind(self, score: Score) -> list[Envelope]:
+        """Write the log up to date, and check the page that the scorer needs next."""
+        role = score.interpretation
+        problem = (
+            f"{ROLES[role]} is running, but has missed round {score.round + 1} and "
+            "has not caught up from the log"
+        )
+        self._watchdog.note_problem(role, problem)
+        self._log_writer.mark_unverified([score.round // PAGE])
+        return self._log_writer.write(self._progress.sent)
+
+    def _on_mismatch(self, mismatch: Mismatch, now: float) -> None:
+        """Ask the role again, or fail the run if it keeps giving this wrong answer."""
+        if self._checker.confirmed:
+            self._end("failed", Unfinished(str(self._checker.confirmed)))
+        else:
+            self._context.junk.note(self._name, str(mismatch), now)
+            self._watchdog.note_problem(mismatch.role, str(mismatch))
+            self._heartbeat.send_by(now + SOON)
 
     def _note_other_run(self, role: RoleName, run: str) -> None:
-        fault = f"{ROLES[role]} answers for run {run}, but the state's run is {self.stream.run}"
+        fault = f"{ROLES[role]} answers for run {run}, but the state's run is {self._progress.run}"
         self._watchdog.note_problem(role, fault)
 
-    def _on_mismatch(self, mismatch: Mismatch, now: float) -> list[Envelope]:
-        if self._checker.confirmed:
-            return self._end("failed", Unfinished(str(self._checker.confirmed)))
-        self._junk.note(self._name, str(mismatch), now)
-        self._watchdog.note_problem(mismatch.role, str(mismatch))
-        self._heartbeat.send_by(now + SOON)  # the role answers it, rightly or wrongly
-        return []
-
     def _next_probe(self) -> int | None:
+        """Return the next round at which a scorer of the user's own must answer, if any."""
         outside = [
             score.round
-            for role, score in self.stream.scores.items()
+            for role, score in self._progress.scores.items()
             if role in self._heartbeat.without or not score.is_from_rps_live
         ]
         return self._checker.next_probe(min(outside)) if outside else None
 
     def _awaited(self) -> tuple[RoleName, ...]:
+        """Return the roles without whose next message the run cannot go on."""
         if suspect := self._checker.suspect:
-            return (suspect.role,)
-        awaited = self.stream.awaited()
+            return (suspect,)
+        awaited = self._progress.awaited()
         # Until the log is verified, the run is waiting for the broker and not for the reporter.
         return () if awaited == ("reporter",) and self.phase != "ended" else awaited
 
     def _lacks_log(self) -> bool:
-        return self._log_writer.refused and self.stream.needs_log
-
-    def _finish(self, result: Result) -> list[Envelope]:
-        """Publish the verified result again, since a wrong one may have replaced it."""
-        self.stream.acknowledge_all()
-        out = [Envelope(self._name, "result", result), *self._end("finished", result)]
-        assert self._heartbeat.state is not None
-        self._last_result.replace(self._heartbeat.state, result)
-        return out
-
-    def _end(self, phase: Phase, ending: Result | RpsError) -> list[Envelope]:
-        self.ending = ending
-        reason = str(ending) if isinstance(ending, RpsError) else None
-        last_totals = self.totals.update(phase, math.inf)
-        return last_totals + self._state(phase, (), reason) + self._log_writer.rewrite_unverified()
-
-    def _state(
-        self, phase: Phase, waiting_for: tuple[RoleName, ...], reason: str | None
-    ) -> list[Envelope]:
-        """A state, preceded by the open page, so that the log holds every round that it counts."""
-        state = self._heartbeat.next_state(self.stream, phase, waiting_for, reason)
-        pages = self._log_writer.write(self.stream.sent)
-        return [*pages, Envelope(self._name, "state", state)]
-
-
-def _stall_of(score: Score) -> str:
-    return (
-        f"{ROLES[score.interpretation]} is running, but has missed round {score.round + 1} and "
-        "has not caught up from the log"
-    )
+        """Whether a scorer needs the log, and the broker does not keep it."""
+        return self._log_writer.refused and self._progress.needs_log

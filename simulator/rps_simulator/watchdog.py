@@ -22,10 +22,6 @@ class Watchdog:
         self._problems: dict[RoleName, tuple[str, float]] = {}  # and when each was last seen
         self._logged = ""
 
-    @property
-    def is_connected(self) -> bool:
-        return self.timeout.link.up
-
     def advance(self, now: float, held_up: bool) -> float:
         """Count the time since the last call, and return it."""
         passed, self._now = max(0.0, now - self._now), now

@@ -180,8 +180,8 @@ def test_the_standings_are_saved_as_csv_in_which_names_stay_text(served, page):
         page.get_by_role("link", name="Standings as CSV").click()
     assert download.value.suggested_filename == "standings.csv"
     assert download.value.path().read_text().splitlines() == [
-        "rank,name,phase,move_total,outcome_total,sum,rounds",
-        "1,a-b,finished,18,18,36,2",
-        "2,'-A1,finished,15,12,27,3",
-        ",cy,paused,,,,",
+        "rank,name,phase,move_total,outcome_total,sum,rounds,without,reason",
+        "1,a-b,finished,18,18,36,2,,",
+        "2,'-A1,finished,15,12,27,3,,",
+        ",cy,paused,,,,,,",
     ]

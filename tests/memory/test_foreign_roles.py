@@ -12,6 +12,7 @@ from simulation import Simulation
 from rps_consumers.scorer import Scorer
 from rps_core.errors import Unfinished
 from rps_core.protocol.messages import ROLES, Round
+from rps_core.protocol.topics import Envelope
 from rps_live.viewing.status_line import notice
 
 LINES = random_lines(200)
@@ -184,3 +185,18 @@ def test_a_built_in_role_leaves_a_run_to_the_user_and_still_serves_the_others(ro
     producer = sim.producer(EXAMPLE, own_roles=[role], timeout=3)
     sim.finish(sim.producer(EXAMPLE, name="other"), EXAMPLE)
     assert error_of(sim, producer).endswith(f"waiting for {ROLES[role]}")
+
+
+@pytest.mark.parametrize("times", [1, 3])
+def test_a_stray_wrong_result_holds_back_no_round(times):
+    other = Simulation()
+    stray = other.finish(other.producer(EXAMPLE), EXAMPLE)
+    sim, lines = Simulation(), random_lines(200)
+    producer = sim.producer(lines, rate=20.0, timeout=5)
+    sim.run(0.5)
+    wrong = unsealed(stray.model_copy(update={"run": producer.state.run}))
+    for _ in range(times):
+        sim.publish(Envelope("default", "result", wrong))
+    sim.run(0.1)
+    assert sim.stored("result") is None
+    sim.finish(producer, lines, within=10)

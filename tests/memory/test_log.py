@@ -150,6 +150,7 @@ def test_previous_holds_the_result_that_was_displaced():
     assert sim.stored("previous") is None
     stopped = paused_at(sim, 1)
     sim.restart_broker({})
+    sim.run(1)
     sim.control("stop")
     sim.run(1)
     assert (stopped.done, sim.stored("previous")) == (True, first)

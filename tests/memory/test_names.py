@@ -1,7 +1,6 @@
-"""Who may take a tournament's name, and who gives way."""
+"""What protects a name from a new run. `test_fence.py` has who may write under it."""
 
 import pytest
-from network import LATENCY
 from oracle import EXAMPLE, random_lines
 from simulation import Simulation
 
@@ -49,51 +48,27 @@ def test_resuming_a_run_that_replaced_another_guide_needs_no_option():
     assert sim.stored("state").first_round_at == killed.state.first_round_at > 0
 
 
-@pytest.mark.parametrize("clock_ahead", [0, -3600])
-@pytest.mark.parametrize("rate", ["max", 20.0])
-@pytest.mark.parametrize("outage", ["stall", "cut"])
-def test_a_producer_whose_lease_was_taken_over_gives_way(outage, rate, clock_ahead):
+def test_an_unfinished_run_of_another_guide_holds_the_name():
     sim = Simulation()
-    old = sim.producer(EXAMPLE, paused=True)
-    _, view = sim.viewer()
+    killed = sim.producer(LINES, paused=True)
     sim.run(1)
-    if outage == "cut":
-        sim.cut(old)
-        sim.after(5, sim.connect, old)
-    else:
-        until = sim.now + 5
+    sim.kill(killed)
+    refused = sim.producer(EXAMPLE, replace=False)
+    assert sim.run(3, until=lambda: refused.done)
+    assert type(refused.ending) is NameInUse
+    assert "unfinished run of another guide (0 of 200 rounds scored)" in str(refused.ending)
+    assert sim.stored("state").producer == killed.id
+    sim.finish(sim.producer(EXAMPLE, replace=True), EXAMPLE)
 
-        def carry(envelope, payload, to):
-            is_stalled = to is old or (
-                not to and getattr(envelope.message, "producer", 0) == old.id
-            )
-            return [
-                (
-                    max(LATENCY, until - sim.now + LATENCY * sim.now) if is_stalled else LATENCY,
-                    payload,
-                )
-            ]
 
-        sim.carry = carry
+@pytest.mark.parametrize("phase", ["stopped", "failed"])
+def test_a_run_that_was_cut_short_protects_nothing(phase):
+    sim = Simulation(consumers=["move", "outcome"])
+    sim.producer(LINES, timeout=1)
+    sim.run(0.5)
+    if phase == "stopped":
+        sim.control("stop")
     sim.run(2)
-    new = sim.producer(LINES, rate, wall_clock=sim.clock(clock_ahead))
-    result = sim.finish(new, LINES)
-    sim.run(10)
-    assert isinstance(old.ending, NameInUse)
-    assert (sim.stored("state").phase, sim.stored("result"), view.result) == (
-        "finished",
-        result,
-        result,
-    )
-
-
-def test_a_producer_leaves_a_run_alone_that_began_on_an_empty_broker_while_it_was_away():
-    sim = Simulation()
-    old = sim.producer(EXAMPLE, paused=True)
-    sim.run(1)
-    sim.cut(old)
-    sim.restart_broker({})
-    result = sim.finish(sim.producer(LINES), LINES)
-    sim.connect(old)
-    sim.run(2)
-    assert (type(old.ending), sim.stored("result")) == (NameInUse, result)
+    assert sim.stored("state").phase == phase
+    sim.consumer("reporter")
+    sim.finish(sim.producer(EXAMPLE, replace=False), EXAMPLE)

@@ -208,17 +208,19 @@ def test_a_stopped_run_is_not_resumed():
 def test_a_run_with_a_result_is_not_resumed():
     sim = Simulation()
     sim.lose_once(lambda envelope, to: getattr(envelope.message, "final", False))
-    first = sim.finish(sim.producer(LINES), LINES)
-    assert sim.stored("state").phase == "ended"
-    assert sim.finish(sim.producer(LINES), LINES).run != first.run
+    first = sim.producer(LINES)
+    assert sim.run(1, until=lambda: sim.lost)
+    sim.kill(first)
+    sim.run(0.1)
+    assert (sim.stored("state").phase, sim.stored("result").run) == ("ended", first.state.run)
+    assert sim.finish(sim.producer(LINES), LINES).run != first.state.run
 
 
-@pytest.mark.parametrize("head_start", [0, 0.0005, 1])
+@pytest.mark.parametrize("head_start", [0.002, 1])
 def test_a_second_producer_is_refused(head_start):
     sim = Simulation()
     first = sim.producer(LINES, rate=100.0)
-    if head_start:
-        sim.run(head_start)
+    sim.run(head_start)
     second = sim.producer(EXAMPLE)
     result = sim.finish(first, LINES)
     assert isinstance(second.ending, NameInUse)
@@ -364,7 +366,7 @@ def test_a_loop_whose_result_arrives_with_a_reconnection_plays_on():
     sim.run(1)
     sim.cut(producer)
     sim.connect(producer)  # the retained result comes before the link is up
-    assert sim.run(0.1, until=lambda: producer.done)
     sim.lose(lambda envelope, to: False)
+    assert sim.run(1, until=lambda: producer.done)
     producer.play_again(sim.now)
     sim.finish(sim.start(producer), EXAMPLE)

@@ -104,15 +104,18 @@ def test_a_lost_suback_is_asked_for_again():
 
 
 def opened(*filters, qos=0):
-    subscriptions = Subscriptions("rps", filters, "marker", round_trip=0)
+    subscriptions = Subscriptions("rps", filters, "marker", QUIET_PERIOD)
     return subscriptions, subscriptions.open(qos, now=0)[0]
 
 
-def test_silence_before_the_suback_is_not_absence():
+def test_silence_before_the_trailing_suback_is_not_absence():
     subscriptions, packet = opened("rps/a/state")
-    assert subscriptions.tick(RESEND_AFTER) == [packet]
+    again, trailer = subscriptions.tick(RESEND_AFTER)
+    assert again is packet
     subscriptions.on_suback(packet, [0], now=4)
-    assert subscriptions.tick(4 + QUIET_PERIOD) == [Subscribed(0), Connection()]
+    assert subscriptions.tick(5) == []  # the link may have stalled just before a retained message
+    subscriptions.on_suback(trailer, [0], now=5)
+    assert subscriptions.tick(5 + QUIET_PERIOD) == [Subscribed(0), Connection()]
 
 
 def test_a_long_replay_keeps_the_quiet_period_from_ending():

@@ -9,11 +9,10 @@ from rps_core.protocol.cursor import MAX_EARLY, Cursor
 from rps_core.protocol.messages import Page
 from rps_core.protocol.role import Junk
 from rps_core.protocol.rules import checksum
-from rps_core.protocol.timing import HEARTBEAT
 from rps_core.protocol.topics import Envelope, encode
 from rps_simulator.cleaner import Cleaner
 from rps_simulator.guide import Guide
-from rps_simulator.stream import Stream
+from rps_simulator.progress import Progress
 
 LINES = random_lines(200)
 
@@ -114,18 +113,6 @@ def test_a_result_does_not_finish_a_run_before_its_log_is_checked():
     assert not producer.done
 
 
-def test_a_producer_that_hears_a_rival_sends_an_early_heartbeat():
-    sim, first = paused_at(10)
-    sim.run(1, until=lambda: sim.published[-1].channel != "state")
-    sim.run(1, until=lambda: sim.published[-1].channel == "state")
-    sim.run(0.01)
-    del sim.retained["rps/default/state"]
-    second = sim.producer(EXAMPLE, paused=True)
-    sim.run(0.1 + HEARTBEAT)  # the loser listens for one heartbeat before it ends
-    assert isinstance(second.ending, NameInUse)
-    assert not first.done
-
-
 def test_a_resumed_run_counts_the_rounds_that_were_sent_after_the_last_heartbeat():
     sim = Simulation()
     first = sim.producer(LINES, rate=100.0)
@@ -164,7 +151,7 @@ def test_a_paused_run_is_resumed_paused():
 
 
 def test_a_cursor_buffers_a_bounded_number_of_early_rounds():
-    cursor, stream = Cursor("default", Junk()), Stream(Guide(b"1" * (MAX_EARLY + 2)), "run")
+    cursor, stream = Cursor("default", Junk()), Progress(Guide(b"1" * (MAX_EARLY + 2)), "run")
     first, *early = [stream.next_round(0) for _ in range(MAX_EARLY + 2)]
     for each in early:
         cursor.take(each, 0)

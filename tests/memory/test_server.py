@@ -5,11 +5,13 @@ from network import Replay
 from oracle import EXAMPLE, assert_exact, codes, random_lines
 from simulated_server import ServerSimulation
 
-from rps_core.errors import NameInUse, NoConnection, Unconfirmed, Unseen
+from rps_core.errors import NameInUse, NoConnection, Unconfirmed
 from rps_core.protocol.messages import Control
 from rps_core.protocol.topics import Envelope
-from rps_core.storage import StorageError
+from rps_core.storage import NotSaved, StorageError
 from rps_simulator.cleaner import Cleaner
+from rps_web.errors import PreconditionFailed
+from rps_web.keeper import RETRY_AFTER
 
 LINES, OTHER = random_lines(600), random_lines(50)
 
@@ -35,6 +37,11 @@ def restart_broker(sim, retained, after=0.5):
     sim.start_broker()
 
 
+def listed_lengths(sim):
+    listed = sim.server.keeper.listed
+    return {name: [each.guide.rounds for each in records] for name, records in listed.items()}
+
+
 def assert_everyone_has(sim, result, lines):
     sim.run(8)
     assert sim.server.view("ann").result == sim.late_view("ann").result == result
@@ -43,7 +50,7 @@ def assert_everyone_has(sim, result, lines):
 
 
 @pytest.mark.parametrize("action", ["remove", "upload"])
-@pytest.mark.parametrize(("stall", "error"), [(3, Unseen), (8, NoConnection)])
+@pytest.mark.parametrize(("stall", "error"), [(3, PreconditionFailed), (8, NoConnection)])
 def test_a_request_never_reaches_a_run_that_its_user_has_not_seen(sim, action, stall, error):
     seen = finish(sim, EXAMPLE).run
     sim.run(1)
@@ -59,7 +66,7 @@ def test_a_request_never_reaches_a_run_that_its_user_has_not_seen(sim, action, s
     assert_everyone_has(sim, theirs, LINES)
     restart_broker(sim, sim.retained)
     assert_everyone_has(sim, theirs, LINES)
-    assert list(sim.server.store.of("ann")) == [seen]
+    assert sim.server.store.names == {}  # their result has replaced it
 
 
 def test_an_upload_that_is_not_confirmed_is_not_tried_again(sim):
@@ -68,45 +75,128 @@ def test_an_upload_that_is_not_confirmed_is_not_tried_again(sim):
     sim.lose(lambda envelope, to: to is None)
     assert type(sim.complete(sim.upload("ann", LINES, result.run, replace=True))) is Unconfirmed
     sim.lose(lambda envelope, to: False)
-    restart_broker(sim, {})
     sim.restart_server()
     assert_everyone_has(sim, result, EXAMPLE)
+    assert listed_lengths(sim) == {}
 
 
 @pytest.mark.parametrize("keeps_running", [True, False])
-@pytest.mark.parametrize("save", [0, 1, 2, 3], ids=["empty", "two back", "one back", "unfinished"])
-def test_what_a_broker_has_lost_comes_back(sim, save, keeps_running):
-    saves, previous = [{}], None
-    for lines in EXAMPLE, OTHER:
-        previous = finish(sim, lines, previous and previous.run)
-        sim.run(1)
-        saves.append(dict(sim.retained))
-    run = sim.complete(sim.upload("ann", LINES, previous.run, 300.0, replace=True))
-    saves.append(dict(sim.retained))
-    sim.run(4)
-    result = sim.server.view("ann").result
-    assert result.run == run
-    restart_broker(sim, saves[save])
+def test_what_a_broker_has_lost_is_listed_and_not_played_unasked(sim, keeps_running, caplog):
+    finish(sim, LINES)
+    sim.run(1)
+    restart_broker(sim, {})
     if not keeps_running:
         sim.restart_server()
-    assert_everyone_has(sim, result, LINES)
-    assert sim.server.view("ann").previous == sim.stored("previous", "ann") == previous
-    assert type(sim.complete(sim.upload("ann", EXAMPLE, run))) is Unseen
-
-
-@pytest.mark.parametrize("is_stopped", [False, True])
-def test_a_result_survives_the_run_that_replaces_it_and_a_kill(sim, is_stopped):
-    result = finish(sim, EXAMPLE)
-    run = sim.complete(sim.upload("ann", LINES, result.run, paused=True, replace=True))
-    if is_stopped:
-        assert sim.complete(sim.server.control("ann", "stop", run=run)) is None
-    sim.restart_server()
+    published = len(sim.published)
+    sim.run(10)
     restart_broker(sim, {})
+    sim.run(10)
+    assert (sim.published[published:], listed_lengths(sim)) == ([], {"ann": [600]})
+    assert caplog.text.count("the broker has no run of 1 kept guide;") == 1
+    run = sim.complete(sim.play_listed(sim.server.keeper.listed["ann"][0]))
+    sim.run(2)
+    assert_exact(sim.late_view("ann").result.model_dump(), LINES)
+    assert (listed_lengths(sim), list(sim.server.store.names["ann"])) == ({}, [run])
+
+
+@pytest.mark.parametrize(
+    ("lines", "replace", "is_accepted"),
+    [(OTHER, False, False), (LINES, False, True), (OTHER, True, True)],
+)
+def test_a_listed_guide_protects_its_name_from_another(sim, lines, replace, is_accepted):
+    finish(sim, LINES)
+    sim.run(1)
+    restart_broker(sim, {})
+    sim.run(2)
+    answer = sim.complete(sim.upload("ann", lines, replace=replace))
+    sim.run(2)
+    assert type(answer) is (str if is_accepted else PreconditionFailed)
+    assert listed_lengths(sim) == ({} if is_accepted else {"ann": [600]})
+
+
+def test_a_listed_guide_is_not_played_over_a_run_that_its_user_has_not_seen(sim):
+    finish(sim, LINES)
+    sim.run(1)
+    restart_broker(sim, {})
+    theirs = sim.finish(sim.producer(EXAMPLE, name="ann"), EXAMPLE)
+    sim.run(1)
+    [record] = sim.server.keeper.listed["ann"]
+    assert type(sim.complete(sim.play_listed(record))) is PreconditionFailed
+    assert sim.complete(sim.remove("ann", theirs.run)) is None
+    sim.run(1)
+    assert listed_lengths(sim) == {"ann": [600]}  # they removed the run, and not this guide
+
+
+@pytest.mark.parametrize("is_still_playing", [False, True])
+def test_a_guide_that_a_shell_has_replaced_does_not_come_back(sim, is_still_playing):
+    finish(sim, EXAMPLE)
+    sim.run(1)
+    theirs = sim.producer(LINES, 100.0, name="ann")
+    sim.run(2 if is_still_playing else 10)
+    restart_broker(sim, {})
+    sim.finish(theirs, LINES)
+    sim.run(5)
+    finished = [each.rounds for each in sim.messages("totals") if each.phase == "finished"]
+    assert (finished, sim.server.store.names) == ([3, 600], {})
+
+
+def test_a_clear_that_the_server_did_not_see_is_not_undone(sim):
+    finish(sim, EXAMPLE)
+    sim.run(1)
+    sim.server.kill()
+    sim.start(Cleaner("ann", timeout=1))
+    sim.run(2)
+    sim.restart_server()
+    assert (sim.late_view("ann").state, listed_lengths(sim)) == (None, {"ann": [3]})
+
+
+def test_an_old_save_resumes_an_upload_at_the_pace_of_its_state(sim):
+    run = sim.complete(sim.upload("ann", LINES, rate=50.0))
+    assert sim.complete(sim.server.control("ann", "rate", value=200)) is None
+    save = dict(sim.retained)
+    sim.run(6)
+    restart_broker(sim, save)
+    sim.run(8)
+    assert_exact(sim.late_view("ann").result.model_dump(), LINES)
+    assert (sim.stored("state", "ann").run, sim.stored("state", "ann").rate) == (run, 200)
+
+
+def test_an_old_save_does_not_resume_a_run_that_was_stopped(sim):
+    run = sim.complete(sim.upload("ann", LINES, rate=50.0))
+    save = dict(sim.retained)
+    assert sim.complete(sim.server.control("ann", "stop", run=run)) is None
+    sim.run(0.1)
+    sim.restart_server()
+    restart_broker(sim, save)
+    sim.run(5)
+    assert sim.late_view("ann").phase == "interrupted"
+
+
+def test_another_guides_unfinished_upload_protects_its_name_while_the_server_restarts(sim):
+    run = sim.complete(sim.upload("ann", LINES, paused=True))
+    sim.server.kill()
+    shell = sim.producer(EXAMPLE, name="ann", replace=False)
+    assert sim.run(3, until=lambda: shell.done)
+    assert "holds an unfinished run of another guide" in str(shell.ending)
+    sim.restart_server()
     sim.run(3)
-    view = sim.late_view("ann")
-    assert (view.state.run, view.last_result) == (run, result)
-    assert view.phase == ("stopped" if is_stopped else "paused")
-    assert sim.server.store.of("ann")[result.run].guide.codes == codes(EXAMPLE)
+    assert (sim.late_view("ann").phase, sim.stored("state", "ann").run) == ("paused", run)
+
+
+def test_a_resumption_that_fails_is_tried_again_after_a_pause(sim, monkeypatch):
+    run, attempts = sim.complete(sim.upload("ann", LINES, paused=True)), []
+    sim.restart_server()
+
+    async def refuse(name, role):
+        attempts.append(sim.now)
+        raise NoConnection("the broker refused the login")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sim.server.writers, "_run_role", refuse)
+        sim.run(1.5 * RETRY_AFTER)
+    sim.run(RETRY_AFTER)
+    assert len(attempts) == 2
+    assert (sim.late_view("ann").phase, sim.stored("state", "ann").run) == ("paused", run)
 
 
 @pytest.mark.parametrize("is_killed", [False, True])
@@ -147,17 +237,14 @@ def test_the_timeout_of_a_producer_begins_again_on_reconnecting(sim):
     sim.finish(producer, LINES)
 
 
-def test_a_run_that_failed_is_resumed_only_when_the_link_comes_back(sim):
+def test_a_run_that_failed_is_not_resumed(sim):
     sim.kill(sim.roles["move"])
-    run = sim.complete(sim.upload("ann", LINES))
+    sim.complete(sim.upload("ann", LINES))
     sim.run(31)
     sim.restart("move")
-    sim.run(10)
-    assert sim.server.view("ann").phase == "failed"
     restart_broker(sim, sim.retained)
-    sim.run(5)
-    assert_exact(sim.late_view("ann").result.model_dump(), LINES)
-    assert sim.stored("state", "ann").run == run
+    sim.run(10)
+    assert sim.late_view("ann").phase == "failed"
 
 
 def test_a_stop_just_after_a_restart_stops_the_run(sim):
@@ -178,43 +265,48 @@ def test_a_clear_that_the_server_sees_is_a_removal(sim):
 
 
 def test_after_an_outage_the_server_agrees_with_the_broker(sim):
-    result = finish(sim, EXAMPLE)
+    finish(sim, EXAMPLE)
     sim.finish(sim.producer(OTHER, name="bob"), OTHER)
     sim.cut(sim.server.keeper)
     for name in "ann", "bob":
         sim.start(Cleaner(name, timeout=1))
     sim.run(3)
     sim.connect(sim.server.keeper)
-    assert_everyone_has(sim, result, EXAMPLE)
-    assert sim.server.view("bob").state is sim.stored("state", "bob") is None
+    sim.run(3)
+    assert sim.server.view("ann").state is sim.server.view("bob").state is None
 
 
-def test_a_record_is_never_restored_to_another_broker(sim):
-    result = finish(sim, EXAMPLE)
-    sim.run(1)
-    sim.restart_server(broker="another")
-    restart_broker(sim, {})
-    assert sim.late_view("ann").state is None
-    theirs = finish(sim, OTHER)
-    assert sim.complete(sim.remove("ann", theirs.run)) is None
-    sim.restart_server()
-    assert_everyone_has(sim, result, EXAMPLE)
-
-
-def test_a_request_that_cannot_be_saved_does_nothing(sim):
+def test_an_upload_that_cannot_be_saved_does_nothing(sim):
     result = finish(sim, EXAMPLE)
     sim.run(1)
     sim.disk_is_full, published = True, len(sim.published)
-    for request in (
-        sim.remove("ann", result.run),
-        sim.upload("ann", LINES, result.run, replace=True),
-    ):
-        assert type(sim.complete(request)) is StorageError
+    assert type(sim.complete(sim.upload("ann", LINES, result.run, replace=True))) is StorageError
     assert sim.published[published:] == []
     sim.disk_is_full = False
     sim.run(3)
     sim.restart_server()
-    restart_broker(sim, {})
+    assert_everyone_has(sim, result, EXAMPLE)
+    assert list(sim.server.store.names["ann"]) == [result.run]
+
+
+def test_a_remove_that_cannot_be_saved_says_that_it_has_acted(sim):
+    result = finish(sim, EXAMPLE)
+    sim.run(1)
+    sim.disk_is_full = True
+    assert type(sim.complete(sim.remove("ann", result.run))) is NotSaved
+    assert sim.late_view("ann").state is None
+
+
+def test_a_request_whose_role_is_held_up_past_the_deadline_writes_nothing(sim):
+    result = finish(sim, EXAMPLE)
+    sim.run(1)
+    sim.server.writers.cancel = lambda name: None  # as if the role got its turn first
+    upload = sim.server.spawn(sim.upload("ann", LINES, result.run, replace=True))
+    assert sim.run(1, until=lambda: "ann" in sim.server.writers.jobs)
+    sim.stall("server")
+    sim.run(6)
+    sim.release("server")
+    assert type(upload.result()) is NoConnection
     assert_everyone_has(sim, result, EXAMPLE)
 
 
@@ -227,30 +319,6 @@ def test_an_idle_server_does_no_work_for_each_name(sim, monkeypatch):
     monkeypatch.setattr(keeper.tournaments["ann"], "check_silence", None)
     sim.run(60)
     assert (len(sim.published), len(sim.fetches)) == counts
-
-
-def test_restoring_a_result_of_an_earlier_release_blames_no_reporter(sim, caplog):
-    result, store = finish(sim, EXAMPLE).model_copy(update={"seal": 123}), sim.server.store
-    kept = store.current("ann")
-    store.put(kept._replace(record=kept.record.model_copy(update={"result": result})))
-    restart_broker(sim, {})
-    sim.run(8)
-    assert sim.stored("result", "ann").agrees_with(result)
-    assert "not retained" not in caplog.text
-
-
-def test_a_remove_that_meets_an_old_save_is_not_confirmed_and_loses_nothing(sim):
-    first = finish(sim, EXAMPLE)
-    sim.run(1)
-    save = dict(sim.retained)
-    result = finish(sim, LINES, first.run)
-    sim.run(1)
-    removal = sim.server.spawn(sim.remove("ann", result.run))
-    assert sim.run(1, until=lambda: not sim.stored("state", "ann"))
-    restart_broker(sim, save)
-    assert sim.run(5, until=removal.done)
-    assert type(removal.result()) is Unconfirmed
-    assert_everyone_has(sim, result, LINES)
 
 
 def test_a_producer_that_took_the_name_during_a_stall_does_not_wipe_a_later_upload(sim):
@@ -267,7 +335,7 @@ def test_a_producer_that_took_the_name_during_a_stall_does_not_wipe_a_later_uplo
     assert_everyone_has(sim, result, LINES)
 
 
-def test_a_stalled_producer_puts_back_the_totals_of_a_run_from_a_shell(sim):
+def test_a_stalled_producer_does_not_overwrite_the_totals_of_a_run_from_a_shell(sim):
     stalled = sim.producer(LINES, rate=1.0, name="ann")
     assert sim.run(3, until=lambda: sim.stored("score/move", "ann"))
     sim.stall(stalled)

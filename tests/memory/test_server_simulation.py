@@ -1,8 +1,9 @@
 """The web server's logic under seeded users and faults."""
 
-import math
 import random
 from collections import Counter
+from contextvars import ContextVar
+from dataclasses import dataclass
 
 import pytest
 from fault_injection import random_replay
@@ -11,32 +12,54 @@ from simulated_server import ServerSimulation
 from simulation import each_seed
 
 from rps_core.errors import RpsError, Unconfirmed
-from rps_core.protocol.messages import Control, State
+from rps_core.protocol.messages import Control
 from rps_core.protocol.topics import Envelope
+from rps_core.storage import NotSaved
 from rps_simulator.cleaner import Cleaner
 from rps_simulator.guide import Guide
-from rps_web.records import guide_id
+from rps_simulator.pace import Pace
+from rps_web import decisions, keeper
 
 pytestmark = pytest.mark.slow
 PARTS = 2
 NAMES = "ann", "bob"
 BUSY_UNTIL = 20.0  # simulated seconds
-USERS = [*["upload_a_guide"] * 5, "remove_a_run", "stop_a_run", "resume_a_run", "use_a_shell"]
+USERS = [
+    *["upload_a_guide"] * 5,
+    *["use_a_shell"] * 2,
+    *("remove_a_run", "stop_a_run", "resume_a_run", "play_a_listed_guide"),
+]
 FAULTS = ["kill_server", "kill_both", "stall_server", "old_save", "empty_broker", "fill_disk"]
 
 
+ASKED = ContextVar("the request whose task is running")
+
+
+@dataclass
+class Asked:
+    """One request to the server."""
+
+    seen: str | None
+    has_written: bool = False
+    outcome: str | None = None
+
+
 class BusyServer(ServerSimulation):
+    """Each guide has a length of its own, so a number of rounds stands for a guide."""
+
     def __init__(self, seed):
         self.chance = chance = random.Random(seed)
-        self.shells, self.acted = [], set()  # commands, and those that have published
         super().__init__(random_replay(chance, lambda: False))
         self.events = Counter()
         self.seen = dict.fromkeys(NAMES)  # the run on each user's screen
-        self.accepted = {}  # the name and lines of each run that got a 202
-        self.given_up = set()  # the runs that a user has stopped, replaced or removed
-        self.removed_at, self.shell_at = {}, {}  # by name: until when either may have acted
-        self.shown = {}  # when each run's result was first shown
-        self.refused_guides = set()
+        self.guides = {}  # the lines of every guide, by its length
+        self.accepted = {}  # by length: the name of each guide that got a 202
+        self.given_up = set()  # the guides that a user has stopped, replaced or removed
+        self.stopped = set()  # the runs whose stop the server has confirmed and saved
+        self.lengths = {}  # of each run whose state has landed
+        self.requests, self.request_of = [], {}  # the second is by the role that carries it out
+        self.shells = {}  # each command, and whether its user has agreed to lose what it finds
+        self.writers = set()  # all roles that have written
         self.saves = [{}]
         for kinds, count in (USERS, chance.randrange(3, 16)), (FAULTS, chance.randrange(1, 6)):
             for _ in range(count):
@@ -53,75 +76,126 @@ class BusyServer(ServerSimulation):
             self.after(self.chance.choice([0.03, 0.5]) * self.chance.random(), self.happen, FAULTS)
 
     def look(self):
-        async def poll(server):
-            views = {name: server.view(name) for name in NAMES}
-            seen = {name: view.state and view.state.run for name, view in views.items()}
-            results = [view.result for view in views.values() if view.result]
-            await server.before_response()
-            self.seen = seen
-            for result in results if not server.store.saver.problem else ():
-                self.shown.setdefault(result.run, self.now)
-
         if self.server.is_alive:
-            self.server.spawn(poll(self.server))
+            states = {name: self.server.view(name).state for name in NAMES}
+            self.seen = {name: state and state.run for name, state in states.items()}
+
+    def start(self, role, connect=True):
+        if role.is_writer and (asked := ASKED.get(None)) and asked.outcome is None:
+            self.request_of[role] = asked
+        return super().start(role, connect)
+
+    def save_broker(self):
+        self.saves.append(dict(self.retained))
+
+    def before_landing(self, role, envelope):
+        """Check each writer's first message against the run that the broker holds."""
+        super().before_landing(role, envelope)
+        if envelope.channel == "state" and envelope.message:
+            self.lengths[envelope.message.run] = envelope.message.rounds
+        if not role.is_writer:
+            return
+        is_first, held = role not in self.writers, self.stored("state", role.name)
+        self.writers.add(role)
+        if role in self.shells:
+            if held and envelope.channel == "state":
+                is_own = held.producer == getattr(role, "id", None)
+                assert self.shells[role] or is_own or held.cut_short, "a run was not protected"
+                self.given_up.add(held.rounds)  # the command replaces or clears that run
+        elif asked := self.request_of.get(role):
+            asked.has_written = True
+            is_as_seen = not is_first or not held or held.run == asked.seen
+            assert is_as_seen, "a request reached a run that its user had not seen"
+        elif is_first:
+            self.events["resumed"] += 1
+            is_resumed = held and not held.final and held.run == role.state.run
+            assert is_resumed, "the server changed a name unasked"
+            assert held.run not in self.stopped, "the server resumed a stopped run"
 
     # The users.
 
-    def ask(self, name, request, on_answer):
-        """A request with no answer, because the server was killed, may have been carried out."""
-        seen, server = self.seen[name], self.server
+    def ask(self, name, seen, act, gives_up, on_done=lambda: None):
+        """Make a request. Unless it is refused, the user has given those guides up.
+
+        A request with no answer, because the server was killed, may have been carried out.
+        """
+        server, asked = self.server, Asked(seen)
+
+        async def carry_out(request):
+            gives_up_now.update(gives_up())
+            ASKED.set(asked)
+            return await act(request)
 
         async def wait_for_answer():
             answer = Unconfirmed()
             try:
-                answer = await request(seen)
+                answer = await server.request(name, seen, carry_out)
             finally:
+                is_unsure = isinstance(answer, Unconfirmed | NotSaved)
                 is_done = not isinstance(answer, RpsError)
-                outcome = (
-                    "done"
-                    if is_done
-                    else "unsure"
-                    if isinstance(answer, Unconfirmed)
-                    else "refused"
-                )
-                self.events[outcome] += 1
-                self.given_up |= set() if outcome == "refused" else {seen}
-                on_answer(outcome, answer)
+                asked.outcome = "done" if is_done else "unsure" if is_unsure else "refused"
+                self.events[asked.outcome] += 1
+                if asked.outcome != "refused":
+                    self.given_up |= gives_up_now
+                if is_done:
+                    on_done()
 
+        gives_up_now = set()
         if server.is_alive:
+            self.requests.append(asked)
             server.spawn(wait_for_answer())
 
     def new_lines(self):
-        """Each guide has a length of its own."""
-        self.events["guides"] += 1
-        return random_lines(
-            self.chance.choice([0, 30, 60]) + self.events["guides"], self.events["guides"]
-        )
+        length = self.chance.choice([1, 1, 61]) + len(self.guides)
+        assert length not in self.guides
+        self.guides[length] = random_lines(length, length)
+        return self.guides[length]
+
+    def guides_of(self, name):
+        return {record.guide.rounds for record in self.server.store.of(name)}
 
     def upload_a_guide(self, name):
-        chance, lines = self.chance, self.new_lines()
-        pace = chance.choice(["max", "max", 20.0]), chance.random() < 0.2
-        replace = chance.random() < 0.8
+        chance, lines, seen = self.chance, self.new_lines(), self.seen[name]
+        guide, replace = Guide(codes(lines)), chance.random() < 0.7
+        pace = Pace(chance.choice(["max", "max", 20.0]), chance.random() < 0.2)
+        self.ask(
+            name,
+            seen,
+            lambda request: request.upload(guide, pace, replace),
+            lambda: self.guides_of(name) if replace else {self.lengths.get(seen)},
+            lambda: self.accepted.setdefault(len(lines), name),
+        )
 
-        def on_answer(outcome, answer):
-            if outcome == "done":
-                self.accepted[answer] = name, lines
-            elif outcome == "refused":
-                self.refused_guides.add(guide_id(Guide(codes(lines))))
+    def play_a_listed_guide(self, name):
+        if listed := self.server.keeper.listed.get(name):
+            self.play(listed[0], self.seen[name], 20.0)
 
-        self.ask(name, lambda seen: self.upload(name, lines, seen, *pace, replace), on_answer)
+    def play(self, record, seen, rate):
+        guide = self.server.store.guides[record.run]
+        self.ask(
+            record.name,
+            seen,
+            lambda request: request.play(guide, Pace(rate), replace=seen is not None),
+            lambda: {self.lengths.get(seen)},
+        )
 
     def remove_a_run(self, name):
-        def on_answer(outcome, answer):
-            if outcome != "refused":
-                self.removed_at[name] = self.now
-
-        self.ask(name, lambda seen: self.remove(name, seen), on_answer)
+        seen = self.seen[name]
+        self.ask(
+            name,
+            seen,
+            lambda request: request.remove(with_listed=seen is None),
+            lambda: {self.lengths.get(seen)} if seen else self.guides_of(name),
+        )
 
     def stop_a_run(self, name):
-        if self.server.is_alive and self.seen[name]:
-            self.given_up.add(self.seen[name])
-            self.server.spawn(self.server.control(name, "stop", run=self.seen[name]))
+        async def stop(server, run):
+            if not await server.control(name, "stop", run=run) and not server.store.saver.problem:
+                self.stopped.add(run)
+
+        if self.server.is_alive and (run := self.seen[name]):
+            self.given_up.add(self.lengths[run])
+            self.server.spawn(stop(self.server, run))
 
     def resume_a_run(self, name):
         self.publish(Envelope(name, "control", Control(action="resume")))
@@ -130,14 +204,15 @@ class BusyServer(ServerSimulation):
         """A command takes or clears whatever it finds under the name when it connects."""
         chance = self.chance
         if chance.random() < 0.2:
-            role = self.start(Cleaner(name, timeout=1))
+            role, replace = self.start(Cleaner(name, timeout=1)), True
         else:
             pace = chance.choice(["max", 20.0]), chance.random() < 0.4
-            role = self.producer(self.new_lines(), *pace, name, replace=chance.random() < 0.7)
+            replace = chance.random() < 0.7
+            role = self.producer(self.new_lines(), *pace, name, replace=replace)
             if chance.random() < 0.4:
                 self.after(0.6, self.stall, role)
                 self.after(0.6 + 6 * chance.random(), self.release, role)
-        self.shells.append(role)
+        self.shells[role] = replace
 
     # The faults.
 
@@ -170,52 +245,67 @@ class BusyServer(ServerSimulation):
         self.disk_is_full = True
         self.after(3 * self.chance.random(), setattr, self, "disk_is_full", False)
 
-    def _send(self, role, effects):
-        if role in self.shells and role not in self.acted and Envelope in map(type, effects):
-            self.acted.add(role)
-            self.shell_at[role.name] = self.now
-        super()._send(role, effects)
-
 
 def simulate(seed):
     with BusyServer(seed).running() as sim:
         sim.run(BUSY_UNTIL + 1)
         sim.run(40, until=lambda: sim.broker_is_up and not sim._stalls)
-        for _ in range(4):
+        for _ in range(5):
             sim.run(3)
             for name in NAMES:
                 sim.resume_a_run(name)
-        sim.run(10, until=lambda: not sim.server.keeper.jobs)
+        sim.run(10, until=lambda: not sim.server.writers.jobs)
         check(sim)
     return sim
 
 
 def check(sim):
-    states = [each.message for each in sim.published if isinstance(each.message, State)]
-    assert not sim.refused_guides & set(map(guide_id, states)), "a refused guide was played"
-    began_at = {}
-    for state in states:
-        began_at.setdefault(state.run, state.started_at - sim.clock()() + sim.now)
+    for asked in sim.requests:
+        assert not (asked.outcome == "refused" and asked.has_written), "a refused request happened"
     late = {name: sim.late_view(name) for name in NAMES}
     for name, view in late.items():
         ours = sim.server.view(name)
-        assert (ours.state, ours.result) == (view.state, view.result), "server and broker differ"
-    for run, (name, lines) in sim.accepted.items():
-        view = late[name]
-        if sim.shell_at.get(name, -math.inf) > began_at[run] - 0.1:
-            continue
-        if run not in sim.given_up:
-            assert getattr(view.result, "run", None) == run, f"{run} got a 202, but no result"
-            assert_exact(view.result.model_dump(), lines)
-            assert sim.stored_log(name) == (codes(lines), {run}), "the log is not whole"
-        if run in sim.shown and sim.removed_at.get(name, -math.inf) < began_at[run]:
-            last = getattr(view.last_result, "run", None)
-            assert began_at.get(last, 0) >= began_at[run], f"the result of {run} is lost"
+        assert ours.state == view.state, "server and broker differ"
+        assert (ours.result and ours.result.run) == (view.result and view.result.run)
+
+    sim.restart_server()  # so that only what is in the folder counts
+    sim.run(2)
+    current = [view.state.rounds for view in late.values() if view.state]
+    for length in sorted(sim.accepted.keys() - sim.given_up, key=lambda each: each not in current):
+        check_guide(sim, sim.accepted[length], sim.guides[length])
+
+
+def check_guide(sim, name, lines):
+    """An accepted guide has its result on the broker, or is listed and gives that result."""
+    view = sim.server.view(name)
+    if not (view.state and view.state.rounds == len(lines)):
+        listed = {each.guide.rounds: each for each in sim.server.keeper.listed.get(name, [])}
+        assert len(lines) in listed, f"the guide of {len(lines)} rounds got a 202, and is lost"
+        sim.events["listed"] += 1
+        sim.play(listed[len(lines)], view.state and view.state.run, "max")
+        sim.run(5)
+    assert view.result, f"the guide of {len(lines)} rounds got a 202, but was not resumed"
+    assert_exact(view.result.model_dump(), lines)
+    assert sim.stored_log(name) == (codes(lines), {view.result.run}), "the log is not whole"
 
 
 @pytest.mark.parametrize("part", range(PARTS))
-def test_no_accepted_guide_and_no_shown_result_is_lost(part):
+def test_no_accepted_guide_is_lost_and_no_name_is_changed_unasked(part):
     events = Counter()
     for sim in each_seed(simulate, part, PARTS):
         events += sim.events
-    assert events.keys() >= {*USERS, *FAULTS, "done", "unsure", "refused"}
+    assert events.keys() >= {*USERS, *FAULTS, "done", "unsure", "refused", "resumed", "listed"}
+
+
+@pytest.mark.parametrize(
+    ("decision", "mistake", "failure"),
+    [("list", "delete", "is lost"), ("resume", "keep", "was not resumed")],
+)
+def test_it_fails_with_a_wrong_decision(monkeypatch, decision, mistake, failure):
+    def decide(record, view):
+        right = decisions.decide(record, view)
+        return mistake if right == decision else right
+
+    monkeypatch.setattr(keeper, "decide", decide)
+    with pytest.raises(AssertionError, match=failure):
+        all(map(simulate, range(300)))

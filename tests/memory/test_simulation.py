@@ -5,7 +5,7 @@ import re
 
 import pytest
 from fault_injection import FAULTS, FaultySimulation
-from oracle import assert_exact, codes, row, running, true_rows
+from oracle import EXAMPLE, assert_exact, codes, row, running, true_rows
 from simulation import each_seed
 
 from rps_core.errors import NameInUse, NoConnection, Unfinished
@@ -74,7 +74,22 @@ def simulate(seed):
         else:
             assert pending.error or pending.state.phase == "stopped", "confirmed, but not obeyed"
     assert sim.fired, "no fault met a running producer"
+    check_two_that_start_together(sim)
     return sim
+
+
+def check_two_that_start_together(sim):
+    """With the faults over: exactly one of them plays, and its run has exactly one `finished`."""
+    chance, start = sim.chance, len(sim.landed)
+    name = chance.choice(["default", "unused"])
+    both = [sim.producer(each, name=name, connect=False) for each in (EXAMPLE, ["A X"])]
+    for producer in both:
+        sim.after(chance.choice([0, 0.001]) * chance.random(), sim.connect, producer)
+    assert sim.run(10, until=lambda: all(each.done for each in both))
+    assert {type(each.ending) for each in both} == {Result, NameInUse}, "not exactly one played"
+    totals = [each.message for _, _, each in sim.landed[start:] if each.channel == "totals"]
+    finished = [each.run for each in totals if each.phase == "finished"]
+    assert finished == [each.ending.run for each in both if isinstance(each.ending, Result)]
 
 
 @pytest.mark.parametrize("part", range(PARTS))

@@ -140,9 +140,23 @@ def test_an_older_run_never_displaces_the_live_one(ahead, joins_late):
     sim.run(3)
     view = sim.viewer()[1] if joins_late else view
     sim.run(1)
-    for envelope in [*old, *(each._replace(stored=True) for each in old)]:
+    for envelope in [old[0], *(each._replace(stored=True) for each in old), *reversed(old)]:
         view.apply(envelope, sim.now)
         assert (view.state.run, view.phase) == (producer.state.run, "playing")
+
+
+def test_a_new_producer_displaces_one_whose_last_heartbeat_came_late():
+    sim = Simulation()
+    old = sim.producer(LINES, paused=True)
+    sim.run(1)
+    sim.kill(old)
+    sim.run(2)
+    start = len(sim.published)
+    result = sim.finish(sim.producer(EXAMPLE), EXAMPLE)
+    view = TournamentView()
+    for envelope in [Envelope("default", "state", old.state), *sim.published[start:]]:
+        view.apply(envelope, sim.now)
+    assert (view.phase, view.result.run) == ("finished", result.run)
 
 
 def test_a_restored_state_does_not_displace_a_run_whose_producer_is_reconnecting():

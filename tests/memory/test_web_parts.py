@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from rps_core.protocol.timing import WINDOW
-from rps_web.keeper import shared_window
+from rps_web.writers import shared_window
 
 
 def state(rate="max", phase="playing", skip_to=0, waiting_for=()):

@@ -1,8 +1,9 @@
 """A three-node NATS JetStream cluster, with the roles on different nodes."""
 
 import pytest
+from nats_cluster import start_cluster
 from oracle import EXAMPLE, assert_exact, random_lines, true_rows
-from rig import Port, free_port, need, until
+from rig import Port
 
 pytestmark = pytest.mark.cluster
 LINES = random_lines(3000)
@@ -16,24 +17,7 @@ def longer_patience(monkeypatch):
 
 @pytest.fixture
 def nodes(rig):
-    program, routes, nodes = need("nats-server"), [free_port() for _ in range(3)], []
-    for number, route in enumerate(routes):
-        node = Port(rig, free_port())
-        config = f"""
-            server_name: node{number}
-            listen: "127.0.0.1:{free_port()}"
-            jetstream {{ store_dir: "{rig.folder}/node{number}" }}
-            mqtt {{ listen: "127.0.0.1:{node.port}" }}
-            cluster {{
-                name: rps
-                listen: "127.0.0.1:{route}"
-                routes: {[f"nats://127.0.0.1:{each}" for each in routes]}
-            }}
-        """
-        node.process = rig.start(program, "-c", rig.file(config, ".conf"))
-        nodes.append(node)
-    until(lambda: any("metadata leader" in node.process.err for node in nodes))
-    return nodes
+    return start_cluster(rig)
 
 
 def starting_at(nodes, first):

@@ -74,10 +74,11 @@ def test_kill_9_of_the_producer_resumes_the_run(mosquitto):
     assert [each["round"] for each in playing.tap.on("rounds")].count(1) == 1
 
 
-def test_another_guide_after_kill_9_starts_a_new_run(mosquitto):
+def test_another_guide_after_kill_9_needs_replace_and_starts_a_new_run(mosquitto):
     playing, other = RunInProgress(mosquitto), random_lines(2500, seed=1)
     playing.producer.kill()
-    result = mosquitto.produce(other).result()
+    assert "holds an unfinished run of another guide" in mosquitto.produce(other).ends(5).err
+    result = mosquitto.produce(other, "--replace").result()
     assert_exact(result, other)
     assert result["run"] != playing.run
 

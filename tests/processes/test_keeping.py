@@ -43,7 +43,6 @@ def test_results_and_unfinished_runs_survive_sigterm_and_sigkill(rig):
     web.steer("paused", "pause")
     web.steer("stopped", "stop")
     for number in (signal.SIGTERM, signal.SIGKILL):
-        # The broker has had no time to save this one when it is killed.
         runs[number.name] = start(web, number.name, LINES, "rate=3&paused=true")
         web.restart(number)
         for name, pace in {
@@ -68,7 +67,7 @@ def test_a_run_is_resumed_only_if_it_is_still_unfinished_and_silent(rig, mosquit
     names = "mine", "replaced", "taken", "cleared"
     runs = {name: start(web, name, LINES, "paused=true") for name in names}
     web.process.signal(signal.SIGTERM).ends(0)
-    replacing = mosquitto.produce(EXAMPLE, "--name", "replaced", "--paused")
+    replacing = mosquitto.produce(EXAMPLE, "--name", "replaced", "--paused", "--replace")
     taking = mosquitto.produce(LINES, "--name", "taken", "--paused")
     mosquitto.control("clear", "--name", "cleared")
     replacing.says("paused").kill()
@@ -77,7 +76,7 @@ def test_a_run_is_resumed_only_if_it_is_still_unfinished_and_silent(rig, mosquit
     web.start()
     finish(web, "mine", LINES, runs["mine"])
     assert web.entry("replaced")["phase"] == "interrupted"
-    finish(web, "cleared", LINES, runs["cleared"])  # the server did not see that, so it is a loss
+    assert web.request("GET", "/api/tournaments/cleared")[0] == 404
     for name in ("replaced", "taken"):
         assert web.entry(name)["state"]["producer"] == before[f"rps/{name}/state"]["producer"]
     assert taking.popen.poll() is None

@@ -47,7 +47,7 @@ def test_resuming_reading_replacing_and_clearing(mosquitto, quirks):
 
         proxy.control("clear")
         assert mosquitto.retained("rps/default/#") == {}
-        assert proxy.connections == 11  # one for each process, so none had to reconnect
+        assert proxy.quirks.oversized_packets == 0
 
 
 def test_lost_acknowledgements_cost_only_time(mosquitto):

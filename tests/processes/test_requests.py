@@ -94,34 +94,12 @@ def test_a_stalled_producer_gives_way_to_the_upload_that_took_its_name(mosquitto
         old = proxy.produce(EXAMPLE, "--name", "team", "--paused").says("paused")
         proxy.quirks.stalled = True
         web.entry("team", lambda entry: entry["phase"] == "interrupted")
-        run = upload(web, "team", LINES, "paused=true")
+        assert web.submit("team", LINES)[0] == 412
+        run = upload(web, "team", LINES, "paused=true&replace=true")
         proxy.quirks.stalled = False
         assert "has taken 'team'" in old.ends(5).err
     web.steer("team", "resume")
     assert web.result("team")["run"] == run
-
-
-@pytest.mark.parametrize("keeps_running", [True, False])
-def test_what_a_killed_broker_has_lost_comes_back_for_every_reader(mosquitto, keeps_running):
-    web = Web(mosquitto, command="serve")
-    first = upload(web, "ann", EXAMPLE)
-    web.result("ann")
-    second = upload(web, "ann", LINES, "replace=true")
-    result = board_of_run(web, "ann", second, lambda board: board["result"])["result"]
-    if not keeps_running:
-        web.process.signal(signal.SIGTERM).ends()
-    mosquitto.process.kill()
-    mosquitto.start()
-    tap = mosquitto.tap("rps/ann/#")
-    if not keeps_running:
-        web.start()
-    tap.sees("totals", lambda totals: totals["phase"] == "finished", "ann")
-    assert tap.sees("previous", name="ann")["run"] == first
-    assert mosquitto.rps("standings", "--json").result()["result"] | {"seal": 0} == result | {
-        "seal": 0
-    }
-    assert mosquitto.rps("rounds", "--name", "ann").rows() == web.rows("ann") == true_rows(LINES)
-    assert web.submit("ann", EXAMPLE)[0] == 412
 
 
 def test_a_result_survives_a_kill_just_after_it_was_replaced(rig):

@@ -16,6 +16,7 @@ FAULTS_UNTIL = 8.0  # simulated seconds
 RECOVERED_AT = FAULTS_UNTIL + 4  # by then every delayed message has arrived, and every role is back
 FAULTS = [
     *("crash", "crash_producer", "wipe", "restore", "cut_one", "copy", "freeze_one"),
+    "stall_producer",
     *("steer", "stop", "rival", "clear", "wrong_reporter", "wrong_scorer"),
 ]
 
@@ -111,8 +112,8 @@ class FaultySimulation(Simulation):
             self.after(delay, self.control, "resume")
         self.readers.append(self.reader())
 
-    def publish(self, envelope):
-        super().publish(envelope)
+    def publish(self, envelope, sender=None):
+        super().publish(envelope, sender)
         if isinstance(state := envelope.message, State):
             self.published_at[state.producer, state.sent_at] = self.now
         if len(self.published) == self._first_fault_at:
@@ -160,10 +161,11 @@ class FaultySimulation(Simulation):
             self.after(self.chance.random(), self.connect, self.current)
 
     def wipe(self, retained=()):
-        for role in list(self.connected):
-            self.cut(role)
+        roles = list(self.connected)
+        self.stop_broker(retained)
+        self.broker_is_up = True
+        for role in roles:
             self.after(self.chance.random(), self.connect, role)
-        self.retained = dict(retained)
 
     def restore(self):
         self.wipe(self.chance.choice(self.saves))
@@ -175,6 +177,14 @@ class FaultySimulation(Simulation):
     def freeze_one(self):
         self.freeze(role := self.anyone())
         self.after(3 * self.chance.random(), self.thaw, role)
+
+    def stall_producer(self):
+        """Its bytes are held up, perhaps until a rival has taken the name or finished there."""
+        self.allowed_errors.add(NameInUse)  # its late heartbeats look like a live rival's
+        self.stall(self.current)
+        self.after(3.5 * self.chance.random(), self.release, self.current)
+        if self.chance.random() < 0.7:
+            self.rival()
 
     def copy(self):
         twin = self.consumer(self.chance.choice(list(self.roles)))

@@ -1,7 +1,9 @@
 """An in-memory broker and clock, on which the real roles exchange really encoded messages.
 
 Each connection runs the real `Subscriptions`. The broker never answers an UNSUBSCRIBE, and fails
-the test on a packet with more than 8 filters.
+the test on a packet with more than 8 filters. As a real one does, it closes a writer's fenced
+connection when another opens under that name, and then drops whatever that one had still on its
+way. It fails the test if a producer's message lands while it holds the state of a newer producer.
 """
 
 import functools
@@ -13,12 +15,13 @@ from dataclasses import dataclass
 
 from paho.mqtt.client import topic_matches_sub
 
-from rps_core.mqtt.subscriptions import Subscribe, Subscriptions, Unsubscribe
-from rps_core.protocol.messages import Status
-from rps_core.protocol.role import Connection, Fetch, Invalid
+from rps_core.mqtt.subscriptions import QUIET_PERIOD, Subscribe, Subscriptions, Unsubscribe
+from rps_core.protocol.messages import State, Status
+from rps_core.protocol.role import Connection, Fetch, Invalid, TakeOver, Watching
 from rps_core.protocol.topics import EVERY, Envelope, decode, encode, filters_for
 
 LATENCY = 0.001  # seconds, each way
+RECONNECT_AFTER = 0.075  # seconds after a takeover, as the link's first backoff
 MARKER = "rps/@all/end-of-replay"
 
 matches = functools.cache(topic_matches_sub)
@@ -41,10 +44,13 @@ def name_of(role):
 class Client:
     """One connection of a role."""
 
-    def __init__(self, role):
+    def __init__(self, role, is_fenced=False):
         self.role, self.up, self.alarm = role, False, math.inf
-        self.own_filters = filters_for("rps", name_of(role), role.channels)
-        self.subscriptions = Subscriptions("rps", self.own_filters, MARKER, 2 * LATENCY)
+        self.is_fenced, self.is_watching = is_fenced, role.is_writer and not is_fenced
+        channels = ["state"] if self.is_watching else role.channels
+        quiet_period = 0 if self.is_watching else QUIET_PERIOD + 2 * LATENCY
+        self.own_filters = filters_for("rps", name_of(role), channels)
+        self.subscriptions = Subscriptions("rps", self.own_filters, MARKER, quiet_period)
         self.topics, self.wildcards = set(), set()  # as the broker has them
 
     def is_subscribed(self, topic):
@@ -57,11 +63,16 @@ class Network:
         self.replay = replay or Replay()
         self.retained = {}
         self.published = []  # every envelope that a role returned
+        self.landed = []  # (time, role, envelope) for each that reached the broker
+        self.broker_is_up = True
         self.fetches = []  # (role, fetch)
         self.connected = {}  # each role's Client
         self.frozen = {}  # each frozen role's waiting events
         # Returns the (delay, payload) copies of a message that reach a role, or the broker (None).
         self.carry = lambda envelope, payload, to: [(LATENCY, payload)]
+        self._fenced = {}  # by name: the connection that has the writers' client id
+        self._ranks = {}  # by producer id: the order in which their first states landed
+        self._stalls = {}  # by link: the calls that it holds back
         self._alarms = {}  # when each running role needs a tick
         self._agenda = []
         self._order = itertools.count()
@@ -100,26 +111,63 @@ class Network:
         self.frozen.setdefault(role, [])
 
     def thaw(self, role):
-        if role in self.frozen:
-            for event in self.frozen.pop(role):
-                self._feed(role, event)
+        """As the real driver does, it gives the role all that has waited before the next tick."""
+        if (events := self.frozen.get(role)) is not None:
+            while events:
+                self._send(role, role.receive(events.pop(0), self.now))
+            del self.frozen[role]
             self._tick(role)
+
+    def stall(self, link):
+        """Hold back a link's traffic in both directions, and its new connections."""
+        self._stalls.setdefault(link, [])
+
+    def release(self, link):
+        """What was sent arrives now, even if its sender has gone, and ahead of any new answer."""
+        held = self._stalls.pop(link, ())
+        readers = dict.fromkeys(call[1] for call in held if call[0] == self._feed)
+        readers = [role for role in readers if role not in self.frozen]
+        for role in readers:
+            self.freeze(role)
+        for action, *arguments in held:
+            if action in (self.publish, self._feed):
+                action(*arguments)
+        for role in readers:
+            self.thaw(role)
+        for action, *arguments in held:
+            if action not in (self.publish, self._feed):
+                action(*arguments)
+
+    def link_of(self, role):
+        return role
+
+    def stop_broker(self, retained):
+        """It will start again with these retained messages."""
+        self.broker_is_up, self._fenced = False, {}
+        for role in list(self.connected):
+            self.cut(role)
+        self.retained = dict(retained)
+
+    def start_broker(self, delay=lambda: 0.0):
+        self.broker_is_up = True
+        for role in self._alarms:
+            self.after(delay(), self.connect, role)
 
     def connect(self, role):
         """On a broker that sends the marker, the role is up by the time this returns."""
-        if role in self._alarms and role not in self.connected:
-            client = self.connected[role] = Client(role)
-            self._carry_out(client, client.subscriptions.open(role.qos or 0, self.now))
+        if self.broker_is_up and role in self._alarms and role not in self.connected:
+            self._hold(role, self.connect, role) or self._open(Client(role))
 
     def cut(self, role):
         if self._disconnect(role):
             self._feed(role, Connection(reason="lost the broker"))
 
-    def publish(self, envelope):
+    def publish(self, envelope, sender=None):
+        """`sender` is the connection, unless the message is from outside."""
         self.published.append(envelope)
         topic, payload = encode("rps", envelope)
         for delay, copy in self.carry(envelope, payload.encode(), None):
-            self.after(delay, self._route, envelope, topic, copy)
+            self.after(delay, self._land, sender, envelope, topic, copy)
 
     def messages(self, channel):
         return [each.message for each in self.published if each.channel == channel]
@@ -137,9 +185,53 @@ class Network:
 
     def extra_subscriptions(self, role):
         client = self.connected[role]
-        return client.topics - set(client.own_filters)
+        return client.topics - {*client.own_filters, f"{MARKER}/trailer"}
 
     # The broker.
+
+    def _open(self, client):
+        self.connected[client.role] = client
+        self._carry_out(client, client.subscriptions.open(client.role.qos or 0, self.now))
+
+    def _take_over(self, ordinary):
+        role = ordinary.role
+        if self.connected.get(role) is ordinary and ordinary.is_watching:
+            old, new = self._fenced.get(role.name), Client(role, is_fenced=True)
+            self._fenced[role.name] = new
+            if old and self.connected.get(old.role) is old:
+                self.cut(old.role)
+                self.after(RECONNECT_AFTER, self.connect, old.role)
+            self._open(new)
+
+    def is_displaced(self, client):
+        return client.is_fenced and self._fenced.get(client.role.name) is not client
+
+    def _land(self, sender, envelope, topic, payload):
+        if not self.broker_is_up or (sender and self.is_displaced(sender)):
+            return
+        if sender:
+            self.before_landing(sender.role, envelope)
+        self.landed.append((self.now, sender and sender.role, envelope))
+        self._route(envelope, topic, payload)
+
+    def before_landing(self, role, envelope):
+        """Check a message against what the broker holds, just before the broker takes it."""
+        if (producer := getattr(role, "id", None)) is None:
+            return
+        try:
+            held = self._decode_retained(self.retained.get(f"rps/{envelope.name}/state"))
+        except ValueError:
+            held = None  # it was damaged on its way, so the broker has nobody's state
+        if held and held.producer in self._ranks and producer in self._ranks:
+            is_in_order = self._ranks[held.producer] <= self._ranks[producer]
+            assert is_in_order, f"{envelope.channel} of {producer} landed after a newer producer's"
+        if isinstance(envelope.message, State):
+            self._ranks.setdefault(producer, len(self._ranks))
+
+    @staticmethod
+    @functools.lru_cache(16)
+    def _decode_retained(payload):
+        return decode("rps", "rps/any/state", payload or b"", True).message
 
     def _route(self, envelope, topic, payload):
         if envelope.retain:
@@ -182,10 +274,10 @@ class Network:
         client.topics -= set(packet.topics)
 
     def _disconnect(self, role):
-        was_connected = self.connected.pop(role, None) is not None
-        if was_connected:
+        client = self.connected.pop(role, None)
+        if client and not client.is_watching and self.broker_is_up:
             self._publish_status(role, "offline")  # its last will
-        return was_connected
+        return client is not None
 
     # The wire.
 
@@ -208,7 +300,9 @@ class Network:
                 handle = self._subscribe if isinstance(output, Subscribe) else self._unsubscribe
                 self._transmit(client, handle, output)
                 continue
-            if isinstance(output, Connection):
+            if isinstance(output, Connection) and client.is_watching:
+                output = Watching()
+            elif isinstance(output, Connection):
                 client.up = True
                 self._publish_status(client.role, "online")
             self._feed(client.role, output)
@@ -248,18 +342,34 @@ class Network:
             self._route(envelope, topic, payload.encode())
 
     def _send(self, role, effects):
-        if (client := self.connected.get(role)) and client.up:
-            for effect in effects:
-                if isinstance(effect, Envelope):
-                    self.publish(effect)
-                    continue
-                if isinstance(effect, Fetch):
-                    self.fetches.append((role, effect))
-                self._carry_out(client, client.subscriptions.request(effect, self.now))
+        for effect in effects if (client := self.connected.get(role)) else ():
+            if isinstance(effect, TakeOver):
+                self._hold(role, self._take_over, client) or self._take_over(client)
+            elif client.up:
+                call = (
+                    (self.publish, effect, client)
+                    if isinstance(effect, Envelope)
+                    else (self._request, client, effect)
+                )
+                self._hold(role, *call) or call[0](*call[1:])
+
+    def _request(self, client, effect):
+        if isinstance(effect, Fetch):
+            self.fetches.append((client.role, effect))
+        if self.connected.get(client.role) is client:
+            self._carry_out(client, client.subscriptions.request(effect, self.now))
+
+    def _hold(self, role, *call):
+        """Keep the call for later if the role's link is stalled, and return whether it is."""
+        if (held := self._stalls.get(self.link_of(role))) is not None:
+            held.append(call)
+        return held is not None
 
     # The driver.
 
     def _feed(self, role, event):
+        if self._hold(role, self._feed, role, event):
+            return
         if role in self.frozen:
             self.frozen[role].append(event)
         else:

@@ -26,9 +26,13 @@ class Quirks:
     ignores_unknown_unsubscribe: bool = False  # no UNSUBACK for a filter that was not subscribed
     replays_to_wildcards: bool = True
     max_filters: float = float("inf")  # in one packet; it hangs up on more
+    oversized_packets: int = 0  # how often it has
     # Whether to drop a packet to the client, given its type and its number among that type, from 1.
     drops: Callable[[int, int], bool] = lambda kind, number: False
+    # Returns the body of a packet to the client other than a PUBLISH, given its type and body.
+    rewrites: Callable[[int, bytes], bytes] = lambda kind, body: body
     stalls_after: str | None = None  # a topic; once a client publishes on it, nothing more passes
+    stalls_before: str | None = None  # a topic; the same, but that message is held back too
     stalled: bool = False
 
 
@@ -41,7 +45,6 @@ class Proxy(Port):
     def __init__(self, broker, tamper=lambda packet: packet, **quirks):
         super().__init__(broker.rig, free_port())
         self.quirks = Quirks(**quirks)
-        self.connections = 0  # accepted so far
         self._target, self._tamper, self._sockets = broker.port, tamper, []
         self._listener = socket.create_server(("127.0.0.1", self.port))
         in_thread(self._accept)
@@ -67,7 +70,6 @@ class Proxy(Port):
                 for each in (client, broker):
                     each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 self._sockets += [client, broker]
-                self.connections += 1
                 Connection(client, broker, self._tamper, self.quirks)
 
 
@@ -100,6 +102,7 @@ class Connection:
         if kind in (SUBSCRIBE, UNSUBSCRIBE):
             filters = filters_in(body, with_qos=kind == SUBSCRIBE)
             if len(filters) > self._quirks.max_filters:
+                self._quirks.oversized_packets += 1
                 raise ConnectionAbortedError
             if kind == SUBSCRIBE:
                 self._filters |= filters
@@ -108,6 +111,8 @@ class Connection:
                 if self._quirks.ignores_unknown_unsubscribe and filters - self._filters:
                     self._unanswered.add(body[:2])
                 self._filters -= filters
+        if kind == PUBLISH and split_string(body)[0] == self._quirks.stalls_before:
+            self._quirks.stalls_before, self._quirks.stalled = None, True
         self._send(self._broker, head + body)
         if kind == PUBLISH and split_string(body)[0] == self._quirks.stalls_after:
             self._quirks.stalls_after, self._quirks.stalled = None, True
@@ -119,7 +124,7 @@ class Connection:
         if kind == UNSUBACK and body in self._unanswered:
             self._unanswered.remove(body)
         elif kind != PUBLISH:
-            self._send(self._client, head + body)
+            self._send(self._client, head + self._quirks.rewrites(kind, body))
         elif (passed := self._tamper(body)) is None or self._withholds(head, body):
             self._lose(head, body)
         elif head[0] & RETAIN and self._quirks.replay_delay:

@@ -8,10 +8,9 @@ from contextlib import contextmanager, suppress
 from oracle import codes
 from simulation import Simulation
 
-from rps_core.errors import RpsError
+from rps_core.errors import RpsError, Unconfirmed
 from rps_core.protocol.messages import Control
-from rps_core.protocol.topics import Envelope
-from rps_core.storage import StorageError, open_database
+from rps_core.storage import NotSaved, StorageError, open_database
 from rps_live.viewing.pending_control import PendingControl
 from rps_live.viewing.viewer import Viewer
 from rps_simulator.guide import Guide
@@ -20,6 +19,7 @@ from rps_web.keeper import Keeper
 from rps_web.migrations import GUIDES_FILE
 from rps_web.records import RecordStore
 from rps_web.requests import ANSWER_WITHIN, Request
+from rps_web.writers import Writers
 
 DISK_DELAY = 0.02  # seconds for each transaction
 
@@ -58,16 +58,18 @@ class SimulatedLoop(asyncio.AbstractEventLoop):
 
 
 class Server:
-    """One process of the server. A kill leaves only what was committed to the file."""
+    """One process of the server. A kill leaves only what was committed to the file.
 
-    def __init__(self, sim, broker):
+    It also stands in for the keeper's `Link` and for the store's `Database`.
+    """
+
+    def __init__(self, sim):
         self._sim, self.is_alive = sim, True
         self._tasks, self.roles = set(), {}
-        self.store = RecordStore(self, "rps", broker)
+        self.store = RecordStore(self, "rps")
         self.store.read(sim.file)
-        self.keeper = Keeper(
-            None, self.store, self._run_role, self.spawn, None, sim.new_id, sim.clock()
-        )
+        self.writers = Writers(self._run_role, self.spawn, None, sim.new_id, sim.clock())
+        self.keeper = Keeper(None, self.store, self.writers)
         self.spawn(self._keep_saving())
         self._start(self.keeper)
 
@@ -97,6 +99,21 @@ class Server:
             await asyncio.sleep(0.02)
         return bool(condition())
 
+    @property
+    def saving_problem(self):
+        return (
+            "the disk is full" if self._sim.replay.sends_marker and self._sim.disk_is_full else None
+        )
+
+    async def confirm_saved(self, what, timeout):
+        if not self._sim.replay.sends_marker:
+            return
+        if self.keeper not in self._sim.connected:
+            raise Unconfirmed(what)
+        if self.saving_problem:
+            raise NotSaved(what)
+        self._sim.save_broker()
+
     def view(self, name):
         return self.keeper.track(name, self._sim.now)
 
@@ -105,7 +122,7 @@ class Server:
         deadline = self._sim.now + ANSWER_WITHIN
         await self.wait_until(lambda: self.view(name) and self.keeper.knows(name), ANSWER_WITHIN)
         try:
-            answer = await action(Request(self.keeper, self.wait_until, name, seen, deadline))
+            answer = await action(Request(self.keeper, self, name, seen, deadline))
         except RpsError as error:
             answer = error
         await self.before_response()
@@ -152,8 +169,7 @@ class ServerSimulation(Simulation):
     """Use it within `running`. A link is "server", for all of the server's, or a single role."""
 
     def __init__(self, replay=None, file=None):
-        self.server, self._stalls = None, {}
-        self.broker_is_up, self.disk_is_full = True, False
+        self.server, self.disk_is_full = None, False
         super().__init__(replay=replay)
         self.loop, self.new_id = SimulatedLoop(self), self._ids.__next__
         self.file: sqlite3.Connection = file or open_database(None, GUIDES_FILE)
@@ -172,10 +188,10 @@ class ServerSimulation(Simulation):
         for error in self.loop.errors:
             raise error
 
-    def restart_server(self, broker="ours"):
+    def restart_server(self):
         if self.server:
             self.server.kill()
-        self.server = Server(self, broker)
+        self.server = Server(self)
 
     def complete(self, work):
         task = self.server.spawn(work)
@@ -184,10 +200,14 @@ class ServerSimulation(Simulation):
 
     def upload(self, name, lines, seen=None, rate="max", paused=False, replace=False):
         guide, pace = Guide(codes(lines)), Pace(rate, paused)
-        return self.server.request(name, seen, lambda request: request.play(guide, pace, replace))
+        return self.server.request(name, seen, lambda request: request.upload(guide, pace, replace))
 
     def remove(self, name, seen):
-        return self.server.request(name, seen, Request.remove)
+        return self.server.request(name, seen, lambda request: request.remove(seen is None))
+
+    def play_listed(self, record, seen=None):
+        guide, replace = self.server.store.guides[record.run], seen is not None
+        return self.server.request(record.name, seen, lambda it: it.play(guide, Pace(), replace))
 
     def late_view(self, name):
         """What a command that starts now shows."""
@@ -198,48 +218,8 @@ class ServerSimulation(Simulation):
         self.kill(viewer)
         return view
 
-    def stall(self, link):
-        """Hold back its traffic in both directions, and its new connections."""
-        self._stalls.setdefault(link, [])
+    def link_of(self, role):
+        return "server" if self.server and role in self.server.roles else role
 
-    def release(self, link):
-        """What was sent arrives now, even if its sender has gone, and ahead of any new answer."""
-        held = self._stalls.pop(link, ())
-        for action, *arguments in sorted(held, key=lambda call: call[0] == self._feed):
-            action(*arguments)
-
-    def stop_broker(self, retained):
-        self.broker_is_up, self._stalls = False, {}
-        for role in list(self.connected):
-            self.cut(role)
-        self.retained = dict(retained)
-
-    def start_broker(self, delay=lambda: 0.0):
-        self.broker_is_up = True
-        for role in self._alarms:
-            self.after(delay(), self.connect, role)
-
-    def connect(self, role):
-        if self.broker_is_up and not self._hold(role, self.connect, role):
-            super().connect(role)
-
-    def _route(self, *message):
-        if self.broker_is_up:
-            super()._route(*message)
-
-    def _send(self, role, effects):
-        for effect in effects if role in self.connected else ():
-            if isinstance(effect, Envelope) and self.connected[role].up:
-                self._hold(role, self.publish, effect) or self.publish(effect)
-            elif not self._hold(role, self._send, role, [effect]):
-                super()._send(role, [effect])
-
-    def _feed(self, role, event):
-        if role in self._alarms and not self._hold(role, self._feed, role, event):
-            super()._feed(role, event)
-
-    def _hold(self, role, *call):
-        link = "server" if self.server and role in self.server.roles else role
-        if link in self._stalls:
-            self._stalls[link].append(call)
-        return link in self._stalls
+    def save_broker(self):
+        """The embedded broker calls this when it is asked to save."""

@@ -96,9 +96,8 @@ class Simulation(Network):
 
     def restart_broker(self, retained):
         roles = list(self.connected)
-        for role in roles:
-            self.cut(role)
-        self.retained = dict(retained)
+        self.stop_broker(retained)
+        self.broker_is_up = True
         for role in roles:
             self.connect(role)
 

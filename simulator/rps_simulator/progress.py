@@ -1,12 +1,11 @@
-"""One run's rounds on their way to the scorers, with a sliding window for backpressure."""
+"""How far a run has got: the rounds that are sent and scored, within a sliding window."""
 
 from rps_core.protocol.messages import RoleName, Round, Score, State
 from rps_core.protocol.rules import INTERPRETATIONS, LETTERS, Interpretation
-from rps_simulator.checkpoint import Checkpoint
 from rps_simulator.guide import Guide
 
 
-class Stream:
+class Progress:
     def __init__(self, guide: Guide, run: str) -> None:
         self.guide = guide
         self.run = run
@@ -17,13 +16,12 @@ class Stream:
         self.first_round_at: float | None = None
         self.scores: dict[Interpretation, Score] = {}  # the latest of each scorer
 
-    def continue_from(self, earlier: State | Checkpoint) -> None:
+    def continue_from(self, earlier: State) -> None:
         """Take over the progress that an earlier producer made with this run."""
-        sent = earlier.sent if isinstance(earlier, State) else earlier.scored
-        self.sent = min(max(self.sent, sent), len(self.guide))
-        self.checked = min(max(self.checked, earlier.scored), self.sent)
-        self.elapsed = max(self.elapsed, earlier.elapsed)
-        self.first_round_at = self.first_round_at or earlier.first_round_at
+        self.sent = min(earlier.sent, len(self.guide))
+        self.checked = min(earlier.scored, self.sent)
+        self.elapsed = earlier.elapsed
+        self.first_round_at = earlier.first_round_at
 
     @property
     def started(self) -> bool:

@@ -1,0 +1,67 @@
+"""Asks the embedded broker to save its retained messages, and learns whether it could.
+
+A PUBACK only says that a message is in the broker's memory. But the embedded broker answers a
+subscription to `SAVE` only once all that it has received is on the disk, and refuses it otherwise.
+While saving fails, it retains the cause on `SAVING_PROBLEM`.
+
+No other broker is asked: it could not answer, and might hang up on a filter under `$SYS`.
+"""
+
+import asyncio
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from rps_core.errors import Unconfirmed
+from rps_core.protocol.messages import SavingProblem
+from rps_core.protocol.topics import SAVE, SAVING_PROBLEM
+from rps_core.storage import NotSaved
+
+if TYPE_CHECKING:
+    from rps_core.mqtt.client import Client
+
+BROKER_SAVES = b"end; saves"  # the end-of-replay marker's payload, from a broker with a data folder
+
+
+class SaveBarrier:
+    def __init__(self) -> None:
+        self.problem: str | None = None  # why the broker cannot save, if it cannot
+        self._broker_saves = False  # as the latest marker said
+        self._client: Client | None = None  # while it is connected to such a broker
+        self._waiting: set[asyncio.Queue[list[int] | None]] = set()  # each for a SUBACK's codes
+
+    def on_marker(self, payload: bytes, client: "Client") -> None:
+        self._broker_saves = payload == BROKER_SAVES
+        if self._broker_saves and self._client is not client:
+            self._client = client
+            client.subscribe_nowait([SAVING_PROBLEM], 0, lambda codes: None)
+
+    def on_connected(self) -> None:
+        self._broker_saves = False  # until a marker says otherwise
+
+    def on_disconnected(self) -> None:
+        """Fail every wait. A later connection may be to a broker that has restarted unsaved."""
+        self._client = self.problem = None
+        for answer in self._waiting:
+            answer.put_nowait(None)
+
+    def on_problem(self, payload: bytes) -> None:
+        self.problem = SavingProblem.model_validate_json(payload).cause if payload else None
+
+    async def wait(self, what: str, timeout: float) -> None:
+        """Return once the broker has saved, or raise `NotSaved` or `Unconfirmed`."""
+        if not self._broker_saves:
+            return
+        codes = None
+        if self._client:
+            self._waiting.add(answer := asyncio.Queue[list[int] | None]())
+            self._client.subscribe_nowait([SAVE], 0, answer.put_nowait)
+            try:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(timeout):
+                        codes = await answer.get()
+            finally:
+                self._waiting.remove(answer)
+        if codes is None:
+            raise Unconfirmed(f"{what}, but the broker did not confirm that it is saved")
+        if codes != [0]:
+            raise NotSaved(f"{what}, but that is not saved: {self.problem}")

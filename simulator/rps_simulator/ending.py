@@ -1,0 +1,89 @@
+"""The stage after a run: it publishes how the run ended, until the broker echoes that.
+
+A takeover or an outage can cut the last messages off. The state comes last among them, so its echo
+shows that the others have arrived too. In a loop, the stage goes on until the next run, and its
+heartbeats keep the name meanwhile.
+"""
+
+import math
+from collections.abc import Sequence
+
+from rps_core.errors import NoConnection, RpsError
+from rps_core.protocol.messages import Control, Phase, Result
+from rps_core.protocol.role import Connection, Effect, Event
+from rps_core.protocol.topics import Envelope
+from rps_simulator.progress import Progress
+from rps_simulator.stage import ProducerContext, Stage
+from rps_simulator.totals_feed import TotalsFeed
+
+NOT_ECHOED = "the run is over, but the broker has not confirmed its last messages"
+
+
+class Ending(Stage):
+    def __init__(
+        self,
+        context: ProducerContext,
+        progress: Progress,
+        totals: TotalsFeed,
+        phase: Phase,
+        outcome: Result | RpsError,
+        last_messages: list[Envelope],
+    ) -> None:
+        """`last_messages` are the result or the last pages of the log. They precede the state."""
+        super().__init__(context)
+        self.progress, self.outcome = progress, outcome
+        self.is_confirmed = False
+        self._totals, self._phase, self._last_messages = totals, phase, last_messages
+        self._reason = str(outcome) if isinstance(outcome, RpsError) else None
+        self._next_run = Progress(progress.guide, progress.run)  # a step counts from its round 0
+        self._heartbeat.send_by(-math.inf)
+        self._watchdog.timeout.reset()
+        if self._is_in_loop():
+            self._pace.cancel_skip()
+
+    def advance_clock(self, now: float) -> None:
+        self._watchdog.advance(now, held_up=not (self.is_confirmed and self._context.lease.is_held))
+
+    def receive(self, event: Event, now: float) -> Sequence[Effect]:
+        match event:
+            case Envelope(message=Control() as control, stored=False) if self._is_in_loop():
+                return self._on_control(control, self._next_run, now)
+            case Connection(up=True) if not self._broker_has_ending():
+                self.is_confirmed = False
+                self._totals.repeat()
+        self.is_confirmed |= self._broker_has_ending()
+        return []
+
+    def tick(self, now: float) -> list[Envelope]:
+        """Return the state when it is due, after whatever the broker has not confirmed."""
+        heartbeat = self._heartbeat
+        is_due = heartbeat.take_if_due(self._phase, started=True, now=now)
+        self.wake_at = heartbeat.due_at
+        if not is_due:
+            return []
+        state = heartbeat.next_state(self.progress, self._phase, reason=self._reason)
+        if isinstance(self.outcome, Result):
+            self._context.last_result.replace(state, self.outcome)
+        return [
+            *([] if self.is_confirmed else self._last_messages),
+            *self._totals.update(self._phase, now),
+            Envelope(self._name, "state", state),
+        ]
+
+    def stop(self, error: RpsError) -> None:
+        """End the loop, if there is one. Its last run stays finished."""
+        if self._is_in_loop():
+            self.outcome, self.is_confirmed, self._heartbeat.loop = error, False, False
+            self._heartbeat.send_by(-math.inf)
+
+    def give_up(self) -> None:
+        if isinstance(self.outcome, Result):
+            self.outcome = self._watchdog.timeout.error(NOT_ECHOED, NoConnection)
+
+    def _is_in_loop(self) -> bool:
+        return self._heartbeat.loop and self._phase == "finished"
+
+    def _broker_has_ending(self) -> bool:
+        echo = self._context.lease.state
+        wanted = self._context.lease.producer, self.progress.run, self._phase, self._heartbeat.loop
+        return echo is not None and (echo.producer, echo.run, echo.phase, echo.loop) == wanted
