@@ -91,7 +91,7 @@ class Subscriptions:
 
     def request(self, effect: Fetch | Listen, now: float) -> list[Output]:
         if isinstance(effect, Fetch):
-            names = filter(None, [effect.name, effect.then_of])
+            names = filter(None, [effect.name, effect.followed_by])
             topics = [topic_of(self._prefix, *each) for each in product(names, effect.channels)]
             self._users.update(topics)
             return self._start(effect, topics, 0, now)

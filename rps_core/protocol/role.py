@@ -36,7 +36,7 @@ class Fetch:
 
     name: str  # or "+" for every tournament
     channels: tuple[str, ...]
-    then_of: str | None = None  # a tournament whose same channels are fetched after those
+    followed_by: str | None = None  # a name whose channels are fetched last, in the same packet
 
 
 @dataclass(frozen=True)

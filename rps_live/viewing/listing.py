@@ -53,9 +53,9 @@ class Listing:
                     self.verdict = "whole"  # the embedded broker drops nothing
                 elif not self._existing:
                     self.verdict = "empty"
-            case Fetched(fetch) if fetch is self._check and fetch.then_of:
+            case Fetched(fetch) if fetch is self._check and fetch.followed_by:
                 self._check = None
-                self._on_checked(fetch.then_of)
+                self._on_checked(fetch.followed_by)
 
     def start_check(self) -> list[Fetch]:
         """Return the fetch for the next check, if one is due.
