@@ -47,7 +47,12 @@ class ControlRoutes:
         outcomes = await self._send(controls, deadline)
         confirmed = sorted(each.name for each in outcomes if each.error is None)
         failed = {each.name: str(each.error) for each in outcomes if each.error}
-        return web.json_response({"confirmed": confirmed, "failed": failed})
+        runs = [  # the page makes its race of these
+            {"name": each.name, "run": each.state.run}
+            for each in sorted(outcomes, key=lambda each: each.name)
+            if each.error is None and each.state and not each.state.loop
+        ]
+        return web.json_response({"confirmed": confirmed, "failed": failed, "runs": runs})
 
     async def _control_in(self, request: web.Request) -> Control:
         try:

@@ -1,85 +1,110 @@
-"""The race: the runs that play side by side, ranked after the same round.
+"""Ranks a race: the runs that a page names, compared after the same round.
 
-Its members follow from retained messages, so a restart keeps them. Runs drift apart, so their
-totals come from their logs, at the round of the slowest. docs/scoreboard.md gives the rules.
+Runs drift apart, so their totals come from their logs, at the round of the slowest. The page
+decides who is a member (static/race.js), and docs/scoreboard.md gives the rules.
 """
 
-import heapq
-import math
+import re
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
+from rps_core.errors import BadInput
+from rps_core.protocol.topics import NAME
+from rps_core.text import printable
+from rps_live.viewing.leaderboard import result_sum
 from rps_live.viewing.tournament_view import TournamentView
 from rps_live.viewing.viewer import Viewer
 from rps_web.cached_log import CachedLog
 
 WAITS_FOR = 10.0  # seconds of the others' play for which the race waits for a run that stands still
-MAX_FINISHED = 50  # finished runs that stay in the race
+MAX_MEMBERS = 60  # so that the list fits in an address of 8 kB; race.js has the same limit
+MEMBER = re.compile(rf"(?P<name>{NAME.pattern})\.(?P<run>{NAME.pattern})")
 
 
-def members(tournaments: Mapping[str, TournamentView], resuming: Collection[str] = ()) -> set[str]:
-    """The runs that may be playing, and the latest heat: the runs whose playing times overlap."""
-    unfinished = {
-        name: view.state.started_at
-        for name, view in tournaments.items()
-        if view.state and (view.live or name in resuming or view.phase == "unknown")
-    }
-    times = [
-        (_played_until(view, began_at), began_at, name)
-        for name, view in tournaments.items()
-        if (name in unfinished or view.result) and not view.loops
-        if view.state and (began_at := view.state.first_round_at)
-    ]
-    heat: dict[str, float] = {}  # when each member began
-    for until, began_at, name in heapq.nlargest(len(unfinished) + MAX_FINISHED, times):
-        if not heat or until >= min(heat.values()):
-            heat[name] = began_at
-    # A heat that is over stays until the next guide is added, so that its final round is seen.
-    stays = len(heat) > 1 and max(times)[0] > max(unfinished.values(), default=0)
-    return {*unfinished, *heat} if stays or unfinished.keys() & heat else {*unfinished}
+class Racer(NamedTuple):
+    view: TournamentView
+    log: CachedLog
+
+    @property
+    def reached(self) -> int:
+        return self.log.reached(self.view)
 
 
-def _played_until(view: TournamentView, began_at: float) -> float:
-    """A paused run counts only its time of play, or a forgotten one would join all later heats."""
-    assert view.state is not None
-    if view.result and view.result.finished_at:
-        return view.result.finished_at
-    return math.inf if view.live and view.phase != "paused" else began_at + view.state.elapsed
+def parse_members(text: str) -> dict[str, str]:
+    """Return each member's run by its name, from a list such as `ann.1f3a,bob.77c0`."""
+    members: dict[str, str] = {}
+    for item in text.split(",") if text else []:
+        if not (match := MEMBER.fullmatch(item)):
+            raise BadInput(f"bad member of a race '{printable(item)}': expected NAME.RUN")
+        if match["name"] in members:
+            raise BadInput(f"the race names '{match['name']}' twice")
+        members[match["name"]] = match["run"]
+    if len(members) > MAX_MEMBERS:
+        raise BadInput(f"a race has at most {MAX_MEMBERS} members")
+    return members
 
 
 def rank(
-    viewer: Viewer, names: Collection[str], now: float
+    viewer: Viewer, members: Mapping[str, str], now: float, resuming: Collection[str] = ()
 ) -> tuple[int, dict[str, dict[str, Any]]]:
-    """The race's round, and each racer's standing: best first, and empty if it is not that far."""
-    racers = {name: (viewer.track(name, now), viewer.read(name, CachedLog)) for name in names}
-    number = _round([each for each in racers.values() if not each[0].loops] or [*racers.values()])
+    """Return the race's round, and each member's standing by its name, best first.
+
+    A standing is empty if the run has not reached that round, and has an `absence` if the run is
+    not its name's current one.
+    """
+    views = {name: viewer.track(name, now) for name in sorted(members)}
+    racers = {
+        name: Racer(view, viewer.read(name, CachedLog))
+        for name, view in views.items()
+        if view.state and view.state.run == members[name]
+    }
+    number = _round(racers, resuming)
     totals = {
-        name: log.sheet.totals_after(last)
-        for name, (view, log) in racers.items()
-        if 0 < (last := min(number, log.state.rounds)) <= log.reached(view)
+        name: racer.log.sheet.totals_after(last)
+        for name, racer in racers.items()
+        if 0 < (last := min(number, racer.log.state.rounds)) <= racer.reached
     }
     sums = {name: each.move.total + each.outcome.total for name, each in totals.items()}
-    best_first = sorted(sums.values(), reverse=True)
-    ranked = {
-        name: {
-            "place": 1 + best_first.index(sums[name]),
-            "leader": sums[name] == best_first[0] > best_first[-1],
-            "gap": sums[name] - best_first[0],
-            "move_total": totals[name].move.total,
-            "outcome_total": totals[name].outcome.total,
-        }
-        for name in sorted(sums, key=lambda name: (-sums[name], name))
+    standings: dict[str, dict[str, Any]] = {
+        name: {"move_total": totals[name].move.total, "outcome_total": totals[name].outcome.total}
+        for name in sorted(sums, key=lambda name: -sums[name])
     }
-    return number, ranked | {name: {} for name in sorted(racers) if name not in ranked}
+    # A member that is absent, or has finished and lost its log, may be the true winner.
+    if all(name in sums or (name in racers and not views[name].result) for name in members):
+        for name, standing in standings.items():
+            standing |= _place(sums[name], sums.values())
+    standings |= {name: {} for name in racers if name not in standings}
+    absent = [name for name in views if name not in racers]
+    return number, standings | {name: _absence(viewer, name, members[name]) for name in absent}
 
 
-def _round(racers: list[tuple[TournamentView, CachedLog]]) -> int:
+def _round(racers: Mapping[str, Racer], resuming: Collection[str]) -> int:
     """The round of the slowest racer that can go on, and that moves or has moved lately."""
-    lately = max((view.moved_at for view, _ in racers), default=0) - WAITS_FOR
-    awaited = [
-        log.reached(view)
-        for view, log in racers
-        if log.reached(view) < log.state.rounds and not log.cursor.fetcher.exhausted
-        if (view.phase in ("playing", "finished") and not view.away) or view.moved_at >= lately
-    ]
-    return min(awaited, default=max((log.reached(view) for view, log in racers), default=0))
+    lately = max((view.moved_at for view, _ in racers.values()), default=0) - WAITS_FOR
+
+    def is_awaited(name: str, racer: Racer) -> bool:
+        view, log = racer
+        if racer.reached >= log.state.rounds or log.cursor.fetcher.exhausted:
+            return False
+        if view.phase in ("stopped", "failed", "interrupted"):
+            return name in resuming
+        return (view.phase in ("playing", "finished") and not view.away) or view.moved_at >= lately
+
+    awaited = [racer.reached for name, racer in racers.items() if is_awaited(name, racer)]
+    return min(awaited, default=max((racer.reached for racer in racers.values()), default=0))
+
+
+def _place(own: int, sums: Collection[int]) -> dict[str, Any]:
+    return {
+        "place": 1 + sum(each > own for each in sums),
+        "leader": own == max(sums) > min(sums),
+        "gap": own - max(sums),
+    }
+
+
+def _absence(viewer: Viewer, name: str, run: str) -> dict[str, Any]:
+    """Why a member's run is not there, and its final sum if the name still has that result."""
+    view = viewer.tournaments[name]
+    why = "played again" if view.state else "gone" if viewer.knows(name) else "unknown"
+    last = view.last_result
+    return {"absence": why, "final_sum": result_sum(last) if last and last.run == run else None}

@@ -4,7 +4,8 @@ import asyncio
 import json
 import math
 import time
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 from aiohttp import web
 
@@ -15,8 +16,8 @@ from rps_live.viewing.leaderboard import Leaderboard, unranked_entry
 from rps_live.viewing.run_view import RECENT
 from rps_live.viewing.status_line import clock, notice, own_roles_notice, player, status_line
 from rps_live.viewing.tournament_view import TournamentView
-from rps_live.viewing.viewer import Viewer
 from rps_web import race
+from rps_web.activity import Activity
 from rps_web.cached_log import CachedLog, Scoresheet, logged_rounds
 from rps_web.listed import listed_guides
 from rps_web.options import WebOptions
@@ -27,8 +28,17 @@ from rps_web.tournaments import Tournaments, wants_last_result
 FRAME = 0.1  # seconds for which one view serves everyone who asks for it
 LINGER = 0.5  # seconds at shutdown, for open scoreboards to get their last view
 MAX_OPEN = 1000  # tournaments whose log is in memory at once; a poll for one more gets 429
-SHOWN = 200  # tournaments in the standings and the menu, besides those in the race
+SHOWN = 200  # tournaments in the standings and the menu, besides the live ones and the racers
 NO_GUIDE = "This server does not have the guide. To play it again, upload it or run `rps produce`."
+
+
+class Wanted(NamedTuple):
+    """What a poll asks for. With no name and no standings, it is what plays or played last."""
+
+    name: str | None
+    is_standings: bool
+    last_result: bool
+    members: tuple[tuple[str, str], ...]  # of the race, as name and run
 
 
 class ViewRoutes:
@@ -36,7 +46,8 @@ class ViewRoutes:
         self.routes = [web.get("/", self._html), web.get("/view", self._view)]
         self._tournaments, self._viewer = tournaments, tournaments.viewer
         self._store, self._options = tournaments.store, options
-        self._frames: dict[tuple[str | None, bool, bool], str] = {}
+        self._activity = Activity(self._viewer)
+        self._frames: dict[Wanted, str] = {}
         self._framed_at = -math.inf
 
     def refresh(self) -> None:
@@ -48,9 +59,9 @@ class ViewRoutes:
             await asyncio.sleep(LINGER)
 
     async def _html(self, request: web.Request) -> web.Response:
-        """A bad name gets the scoreboard too, which shows the cause and a way back."""
+        """A bad address gets the scoreboard too, which shows the cause and a way back."""
         try:
-            self._named(request)
+            self._wanted(request)
             status = 200
         except BadInput:
             status = 400
@@ -62,29 +73,33 @@ class ViewRoutes:
     async def _view(self, request: web.Request) -> web.Response:
         """The scoreboard polls this. A stream would need a proxy's help, and would use up one of
         the six connections that a browser shares among all its tabs."""
-        is_standings = "standings" in request.query
-        name = None if is_standings else self._named(request)
+        wanted = self._wanted(request)
         if time.monotonic() - self._framed_at >= FRAME:
             self._frames, self._framed_at = {}, time.monotonic()
-        key = name, is_standings, wants_last_result(request)
-        if key not in self._frames:
-            self._frames[key] = json.dumps(self._build(*key), separators=(",", ":"))
-        return web.json_response(text=self._frames[key])
+        if wanted not in self._frames:
+            self._frames[wanted] = json.dumps(self._build(wanted), separators=(",", ":"))
+        return web.json_response(text=self._frames[wanted])
 
-    def _named(self, request: web.Request) -> str | None:
-        is_named = request.query.get("name") or self._tournaments.only
-        return self._tournaments.name_in(request) if is_named else None
+    def _wanted(self, request: web.Request) -> Wanted:
+        members = race.parse_members(request.query.get("race", ""))
+        is_standings, only = "standings" in request.query, self._tournaments.only
+        if only and members.keys() - {only}:
+            raise web.HTTPNotFound(text=f"this server shows only '{only}'")
+        is_named = not is_standings and (request.query.get("name") or only)
+        name = self._tournaments.name_in(request) if is_named else None
+        return Wanted(name, is_standings, wants_last_result(request), tuple(members.items()))
 
-    def _build(self, name: str | None, is_standings: bool, last_result: bool) -> dict[str, Any]:
+    def _build(self, wanted: Wanted) -> dict[str, Any]:
         viewer, leaderboard = self._viewer, self._tournaments.leaderboard()
-        resuming = viewer.resuming
-        racing = set() if name else race.members(viewer.tournaments, resuming)
-        if not (name or is_standings or len(racing) > 1):  # `/` shows a race as the standings
-            name = next(iter(racing), leaderboard.newest)
+        name, resuming = wanted.name, viewer.resuming
+        playing = self._activity.playing(leaderboard)
+        played_last = self._activity.played_last(leaderboard, time.monotonic())
+        if not (name or wanted.is_standings) and (run := next(iter(playing), played_last)):
+            name = run["name"]
         view = self._tournaments.track(name) if name else TournamentView()
         own_name = [name] if name and view.state else []
         listed = leaderboard.live.union(leaderboard.names[:SHOWN], own_name)
-        board = self._board(name, view, last_result) if name and view.state else None
+        board = self._board(name, view, wanted.last_result) if name and view.state else None
         is_about_run = board and "state" in board and name not in resuming
         problem = self._tournaments.link.saving_problem or self._store.saver.problem
         not_kept = self._options.not_kept_notice
@@ -105,14 +120,43 @@ class ViewRoutes:
             "live": sorted(leaderboard.live),
             "mixed_lengths": leaderboard.mixed_lengths,
             "resuming": resuming,
+            "playing": playing,
+            "played_last": played_last,
             "board": board,
-            **({"standings": None} if name else _standings(leaderboard, viewer, racing)),
+            "race": None if name else self._race(leaderboard, dict(wanted.members)),
+            "standings": None if name else self._standings(leaderboard, dict(wanted.members)),
         }
+
+    def _race(self, leaderboard: Leaderboard, members: dict[str, str]) -> dict[str, Any]:
+        """The race's round, and a row for each member with the totals after that round."""
+        viewer = self._viewer
+        self._check_room(members)
+        number, standings = race.rank(viewer, members, time.monotonic(), viewer.resuming)
+        rows = []
+        for name, standing in standings.items():
+            own = {} if "absence" in standing else _row(leaderboard, name, viewer.tournaments[name])
+            rows.append(own | {"name": name, "move_total": None, "outcome_total": None} | standing)
+        return {"round": number, "members": rows}
+
+    def _standings(self, leaderboard: Leaderboard, racers: Iterable[str]) -> list[dict[str, Any]]:
+        """The best tournaments, and any other that is live or in the race."""
+        names = [*leaderboard.names[:SHOWN], *sorted(leaderboard.live), *self._viewer.resuming]
+        return [
+            _row(leaderboard, name, view)
+            for name in dict.fromkeys([*names, *racers])
+            # The leaderboard may be a moment old, so a name in it may have been removed since.
+            if (view := self._viewer.tournaments.get(name)) and view.state
+        ]
+
+    def _check_room(self, names: Iterable[str]) -> None:
+        """Raise if the logs of these tournaments cannot be opened."""
+        open_logs = self._viewer.log_readers
+        if len(open_logs) >= MAX_OPEN and any(name not in open_logs for name in names):
+            raise web.HTTPTooManyRequests(text=f"{MAX_OPEN:,} tournaments are open: try again")
 
     def _board(self, name: str, view: TournamentView, last_result: bool) -> dict[str, Any]:
         assert view.state is not None
-        if name not in self._viewer.log_readers and len(self._viewer.log_readers) >= MAX_OPEN:
-            raise web.HTTPTooManyRequests(text=f"{MAX_OPEN:,} tournaments are open: try again")
+        self._check_room([name])
         if last_result and view.previous and not view.result:
             sheet = self._tournaments.last_sheet(name, view)
             return _last_result_board(name, view.previous, sheet)
@@ -166,18 +210,6 @@ def _rounds(name: str, sheet: Scoresheet, shown: int, log: str) -> dict[str, Any
     }
 
 
-def _standings(leaderboard: Leaderboard, viewer: Viewer, racing: set[str]) -> dict[str, Any]:
-    """The racers in their order, and then the best of the rest."""
-    number, racers = race.rank(viewer, racing, time.monotonic())
-    rows = [
-        _row(leaderboard, name, view) | {"racing": name in racers} | racers.get(name, {})
-        for name in dict.fromkeys([*racers, *leaderboard.names[:SHOWN]])
-        # The leaderboard may be a moment old, so a name in it may have been removed since.
-        if (view := viewer.tournaments.get(name)) and view.state
-    ]
-    return {"standings": rows, "race_round": number}
-
-
 def _row(leaderboard: Leaderboard, name: str, view: TournamentView) -> dict[str, Any]:
     entry, last = leaderboard.entry(name, view), view.last_result
     del entry["result"], entry["last_result"]  # the scoreboard needs only their totals
@@ -185,7 +217,6 @@ def _row(leaderboard: Leaderboard, name: str, view: TournamentView) -> dict[str,
     return entry | {
         "run": view.state and view.state.run,
         "loops": view.loops,
-        "leader": False,
         "last": last and totals and totals | {"rounds": last.rounds},
         "played": clock(last.delivery.seconds if last else entry["seconds"]),
     }

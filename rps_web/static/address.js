@@ -4,19 +4,32 @@ export function currentAddress() {
   const query = new URLSearchParams(location.search);
   const standings = query.has("standings");
   const name = (!standings && query.get("name")) || null;
-  return { standings, name, lastResult: Boolean(name) && query.get("result") === "last" };
+  return {
+    standings,
+    name,
+    lastResult: Boolean(name) && query.get("result") === "last",
+    race: query.get("race") ?? "",
+    isFollowing: !standings && !name, // this is `/`, for which following.js chooses
+  };
 }
 
-// Goes to another address without loading the document again. main.js listens for the event.
-export function navigate(address) {
-  history.pushState(null, "", address);
+const parametersExceptRace = () => location.search.slice(1).split("&").filter((each) => each && !/^race(=|$)/.test(each));
+const withParameters = (parameters) => (parameters.length ? `?${parameters.join("&")}` : "");
+
+// The address without its race, such as "?standings". Unlike the race, it changes only when the
+// user goes elsewhere.
+export const currentPlace = () => withParameters(parametersExceptRace());
+
+// Puts a race's list into the address, or takes it out if it is empty. The history gets no new entry.
+export function setRaceInAddress(list) {
+  if (list === currentAddress().race) return;
+  const parameters = [...parametersExceptRace(), ...(list ? [`race=${list}`] : [])];
+  history.replaceState(null, "", location.pathname + withParameters(parameters));
+}
+
+// Goes to another place without loading the document again. main.js listens for the event.
+export function navigate(place) {
+  history.pushState(null, "", location.pathname + place);
   scrollTo(0, 0);
   dispatchEvent(new PopStateEvent("popstate"));
-}
-
-// `/` shows whatever is live until a field or a button is used. Then what is on the screen gets its
-// own address, as a new entry in the history, so that Back returns to `/`.
-export function stopFollowing(view) {
-  const { standings, name } = currentAddress();
-  if (!standings && !name) history.pushState(null, "", view.name ? `?name=${view.name}` : "?standings");
 }

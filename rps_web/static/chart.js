@@ -26,6 +26,9 @@ export function showChart(fresh) {
   if (fresh.run !== board?.run) selectedRound = shownRow = null;
   board = fresh;
   setText($("#log"), logNote());
+  // Without rounds there is nothing to look up, and the note above says why.
+  const isEmpty = ["missing", "not kept"].includes(board.log) && !lastRound();
+  area.hidden = $("#probe").hidden = isEmpty;
   $("#csv").href = `api/tournaments/${board.name}/rounds.csv${runQuery()}`;
   $("#csv").download = `${board.name}.csv`;
   setDisabled($("#csv"), ["missing", "not kept"].includes(board.log));

@@ -1,7 +1,8 @@
 // The buttons that steer the tournament on the screen.
 
-import { $, setText } from "./dom.js";
+import { $, setText, whileBusy } from "./dom.js";
 import { hasEnded, isOver } from "./game.js";
+import { revealWhenShown } from "./next_step.js";
 import { withReply } from "./reply.js";
 import { postJson } from "./server.js";
 
@@ -27,10 +28,12 @@ function send(button, action, value = null) {
   const { name, state, phase } = board;
   const isForOneRun = !state.loop || ["step", "skip-to"].includes(action);
   const control = { action, value, producer: state.producer, run: isForOneRun ? state.run : null };
-  return withReply(`${button.textContent}, for “${name}”`, "Waiting for the producer to confirm…", async () => {
+  const job = async () => {
     await postJson(`control?name=${name}`, control);
     return isOver(phase) && action !== "stop" ? "Confirmed, for the loop's next run" : "Confirmed";
-  });
+  };
+  const subject = `${button.textContent}, for “${name}”`;
+  return whileBusy(button, () => withReply(subject, "Waiting for the producer to confirm…", job));
 }
 
 for (const action of ["pause", "resume", "step"]) $(`#${action}`).onclick = ({ target }) => send(target, action);
@@ -46,10 +49,11 @@ for (const action of ["rate", "skip-to"]) {
 }
 
 // A loop plays on while the question is open, so its promise must hold in any later run too.
-$("#stop").onclick = () => {
+$("#stop").onclick = async () => {
   const effect = board.state.loop
     ? "The loop ends, and a run in progress gets no result."
     : "This run ends without a result.";
   const kept = board.result || board.previous ? " The last finished result stays in the standings." : "";
-  if (confirm(`Stop “${board.name}”? ${effect}${kept}`)) send($("#stop"), "stop");
+  if (!confirm(`Stop “${board.name}”? ${effect}${kept}`)) return;
+  if (await send($("#stop"), "stop")) revealWhenShown("#ended");
 };

@@ -6,6 +6,10 @@ const OPPONENT_SHAPES = { A: "rock", B: "paper", C: "scissors" };
 
 export const isOver = (phase) => ["finished", "stopped", "failed"].includes(phase);
 
+// Whether an entry of the standings has a producer, and whether it may at least turn out to have one.
+export const hasProducer = (entry) => entry.live || entry.phase === "resuming";
+export const mayBePlaying = (entry) => hasProducer(entry) || entry.phase === "unknown";
+
 // A loop stays live between its runs, while its phase is "finished".
 export const isLooping = (board) => board.live && board.state.loop;
 

@@ -1,15 +1,19 @@
 // The scoreboard's entry point. It polls `/view` for whatever the address names, and hands each
 // answer to the modules that draw it: one tournament's board, or the standings and the upload form.
 
-import { currentAddress, navigate, stopFollowing } from "./address.js";
+import { currentAddress, currentPlace, navigate, setRaceInAddress } from "./address.js";
+import { runsThatBegan } from "./beginnings.js";
 import { showBoard } from "./board.js";
 import { showControls } from "./controls.js";
 import { saveCsv } from "./csv_links.js";
 import { $, keepingFocus, setText } from "./dom.js";
+import { follow, followed, resetFollowing, showFollowing, stopFollowing } from "./following.js";
 import { asLines } from "./format.js";
 import { isOver } from "./game.js";
+import { revealNextStep, revealWhenShown } from "./next_step.js";
+import { adoptRace, forgetRace, raceList, watchRuns } from "./race.js";
 import { NO_UPLOADS, showReplay } from "./replay.js";
-import { expireFailure, hideReply } from "./reply.js";
+import { hideReply } from "./reply.js";
 import { request, RequestError } from "./server.js";
 import { showStandings } from "./standings.js";
 import { expireOutageErrors, focusUploadForm, showUploadForm } from "./upload.js";
@@ -20,22 +24,47 @@ const EMPTY_VIEW = { tournaments: [], live: [], notice: "", known: false, board:
 
 let view = EMPTY_VIEW;
 let visit = 0; // rises with each address, so that a late answer for the previous one is dropped
-let runOnScreen;
 let formRequested = false;
 
 async function poll() {
   const thisVisit = ++visit;
   hideReply();
-  show({ ...view, name: currentAddress().name, known: false, board: null, standings: null, refusal: null });
+  revealWhenShown(null);
+  resetFollowing();
+  if (view.refusal) forgetRace(); // its list may have been the cause
+  if (currentAddress().race) adoptRace(currentAddress().race);
+  show({ ...view, name: currentAddress().name, known: false, board: null, standings: null, race: null, refusal: null });
   while (thisVisit === visit) {
-    const { search } = location;
-    const fresh = await request(`view${search}`).then(markResuming).catch(viewAfterError);
-    if (thisVisit !== visit || search !== location.search) continue;
-    const isSameRun = currentAddress().lastResult && fresh.board?.state && fresh.board.result;
-    if (isSameRun) history.replaceState(null, "", `?name=${fresh.name}`); // so that Play again leads to the next
+    const query = viewQuery();
+    const fresh = await request(`view?${query}`).then(markResuming).catch(viewAfterError);
+    if (thisVisit !== visit || query !== viewQuery()) continue;
+    if (!fresh.failed) noticeRuns(fresh);
+    if (query !== viewQuery()) continue; // `/` has moved, or the race has other members
+    if (!fresh.failed) updateAddress(fresh);
     show(fresh);
     await new Promise((resolve) => setTimeout(resolve, pollInterval()));
   }
+}
+
+// What to ask the server for: what the address names or, at `/`, what is being followed.
+function viewQuery() {
+  const address = currentAddress();
+  const { standings, name, lastResult } = (address.isFollowing && followed()) || address;
+  if (standings) return `${new URLSearchParams({ standings: "", race: raceList() })}`;
+  return `${new URLSearchParams({ ...(name && { name }), ...(lastResult && { result: "last" }) })}`;
+}
+
+// The race is kept up to date on a board too, for when the user returns to the standings.
+function noticeRuns(fresh) {
+  const begun = runsThatBegan(fresh);
+  watchRuns(fresh.playing, begun);
+  if (currentAddress().isFollowing) follow(fresh, begun);
+}
+
+function updateAddress(fresh) {
+  const isSameRun = currentAddress().lastResult && fresh.board?.state && fresh.board.result;
+  if (isSameRun) history.replaceState(null, "", `?name=${fresh.name}`); // so that Play again leads to the next
+  setRaceInAddress(fresh.race?.members.length ? raceList() : "");
 }
 
 function startPolling() {
@@ -52,7 +81,7 @@ function pollInterval() {
 }
 
 function markResuming(fresh) {
-  for (const run of fresh.standings ?? [fresh.board]) {
+  for (const run of fresh.standings ? [...fresh.standings, ...fresh.race.members] : [fresh.board]) {
     if (fresh.resuming.includes(run?.name) && !isOver(run.phase)) run.phase = "resuming";
   }
   return fresh;
@@ -72,15 +101,14 @@ function viewAfterError(error) {
     live: [],
     board: view.board && { ...outdated(view.board), facts: view.board.facts.slice(0, 1) },
     standings: view.standings?.map(outdated),
+    race: view.race && { ...view.race, members: view.race.members.map((run) => (run.absence ? run : outdated(run))) },
   };
 }
 
 function show(fresh) {
-  const run = fresh.board && `${fresh.board.run} ${isOver(fresh.board.phase)}`;
   const hasRecovered = view.notice && !fresh.notice;
-  if (run !== runOnScreen || hasRecovered) expireFailure();
   if (hasRecovered) expireOutageErrors();
-  [view, runOnScreen] = [fresh, run];
+  view = fresh;
   const name = currentAddress().name ?? view.name;
   keepingFocus(() => {
     showHeader(name);
@@ -95,6 +123,7 @@ function show(fresh) {
       showLobby(name);
     }
   });
+  revealNextStep();
   // Only now has the form its final place, below the rows of the standings.
   if (formRequested && view.standings) {
     formRequested = false;
@@ -104,7 +133,8 @@ function show(fresh) {
 
 function showHeader(name) {
   document.title = `${name ?? "Standings"} · rps-live`;
-  $("#to-standings").hidden = currentAddress().standings;
+  $("#to-standings").hidden = currentAddress().standings && !view.refusal;
+  showFollowing();
   $("#to-upload").hidden = !view.controls || !view.uploads;
   $("#menu").hidden = !name || Boolean(view.refusal);
   if (name) showMenu(name);
@@ -142,7 +172,7 @@ addEventListener("click", (event) => {
   event.preventDefault();
   if (link.download) return saveCsv(link);
   formRequested = link.hash === "#upload";
-  if (link.search !== location.search) navigate(link.search);
+  if (link.search !== currentPlace() || view.refusal) navigate(link.search);
 });
 for (const type of ["click", "focusin", "input", "drop"]) {
   const isChoice = (target) => type === "drop" || target.closest("button, input, select, textarea, #plot");

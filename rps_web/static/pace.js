@@ -9,7 +9,7 @@ const RATES = [1, 5, 25, 100, 1000]; // rounds a second
 export function paceFields(rate) {
   const fields = cloneTemplate("#pace");
   const rates = [...new Set(rate === "max" ? RATES : [...RATES, rate])].sort((a, b) => a - b);
-  const options = rates.map((each) => new Option(`${count(each, "round")} a second`, each));
+  const options = rates.map((each) => new Option(`${count(each, "round")}/s`, each));
   $("select", fields).append(...options, new Option("Full speed", "max"));
   $("select", fields).value = rate;
   return fields;

@@ -1,9 +1,10 @@
 // What can be done with a run that is no longer playing: play its guide again, or remove it.
 
 import { currentAddress, navigate } from "./address.js";
-import { $, setDisabled, setText } from "./dom.js";
+import { $, setDisabled, setText, whileBusy } from "./dom.js";
 import { asLines } from "./format.js";
 import { hasEnded, showsLastResult } from "./game.js";
+import { revealWhenShown } from "./next_step.js";
 import { paceFields, paceIn } from "./pace.js";
 import { showReply, withReply } from "./reply.js";
 import { deleteTournament, startRun } from "./server.js";
@@ -30,12 +31,10 @@ export function showReplay(view) {
 }
 
 // Asks first, and returns whether the tournament was removed.
-export async function removeTournament(name, run) {
+export async function removeTournament(button, name, run) {
   if (!confirm(`Remove “${name}”? Its result, rounds and guide are deleted for good.`)) return false;
-  return withReply(`Remove “${name}”`, `Removing “${name}”…`, async () => {
-    await deleteTournament(name, run);
-    return `Removed “${name}”`;
-  });
+  const remove = () => deleteTournament(name, run).then(() => `Removed “${name}”`);
+  return whileBusy(button, () => withReply(`Remove “${name}”`, `Removing “${name}”…`, remove));
 }
 
 // After a success, the button stays disabled until the new run is on the screen.
@@ -43,13 +42,16 @@ form.onsubmit = async (event) => {
   event.preventDefault();
   const { name, run } = board;
   setDisabled($("#again"), true);
-  const start = () => startRun("again", name, { ...paceIn(form), run }).then(() => "Started");
-  if (!(await withReply(`Play “${name}” again`, "Starting…", start))) setDisabled($("#again"), false);
+  const pace = paceIn(form);
+  const start = () => startRun("again", name, { ...pace, run }).then(() => "Started");
+  const hasStarted = await withReply(`Play “${name}” again`, "Starting…", start);
+  if (!hasStarted) setDisabled($("#again"), false);
+  else if (pace.paused) revealWhenShown("#resume.main");
 };
 
 $("#remove").onclick = async () => {
   const { name, run } = board;
-  if (!(await removeTournament(name, run)) || currentAddress().name !== name) return;
+  if (!(await removeTournament($("#remove"), name, run)) || currentAddress().name !== name) return;
   navigate("?standings");
   showReply(`Removed “${name}”`, "done");
 };

@@ -39,14 +39,18 @@ export async function request(path, { seconds = ANSWER_SECONDS, ...options } = {
 }
 
 // A request for a change is not aborted when its time is up: the browser may be asking for a
-// password, and that would close the question.
+// password, and that would close the question. It waits here until the next change, by when any
+// question has been answered, so that such requests cannot use up the browser's connections.
+const overdue = [];
+
 function exchange(url, options, seconds) {
   const controller = new AbortController();
-  const response = fetch(new Request(url, { ...options, signal: options.method ? null : controller.signal }));
+  const response = fetch(new Request(url, { ...options, signal: controller.signal }));
   return new Promise((resolve, reject) => {
     const timer = setTimeout(() => {
       reject(new RequestError(`no answer in ${seconds} s`));
-      controller.abort();
+      if (options.method) overdue.push(controller);
+      else controller.abort();
     }, 1000 * seconds);
     response
       .then(async (each) => {
@@ -63,6 +67,7 @@ function exchange(url, options, seconds) {
 // obey it after the page has stopped waiting, however long it is held up on the way.
 async function change(path, { seconds = ANSWER_SECONDS, headers, ...options }) {
   if (!clocks) throw new Error("the server's answers lack X-Server-Time, which a proxy must pass on");
+  for (const controller of overdue.splice(0)) controller.abort();
   const deadline = serverTime() + seconds - RETURN_SECONDS;
   return request(path, { ...options, seconds, headers: { ...headers, "X-Deadline": deadline.toFixed(3) } });
 }

@@ -1,10 +1,12 @@
 // The form that plays guides: pasted, from files, or generated. A guide that fails stays in the form
 // with its error. Each guide is a "source" with a name, a place for that error, and a way to read it.
 
-import { currentAddress, navigate } from "./address.js";
+import { currentAddress, currentPlace, navigate } from "./address.js";
 import { $, setDisabled, setText } from "./dom.js";
 import { FileRow, fileRows } from "./file_rows.js";
+import { revealWhenShown } from "./next_step.js";
 import { paceFields, paceIn } from "./pace.js";
+import { beginPress } from "./race.js";
 import { showReply } from "./reply.js";
 import { request, startRun } from "./server.js";
 
@@ -101,16 +103,18 @@ const sourcesInForm = () => [...(hasPaste() || !fileRows.length ? [pastedSource(
 // be renamed or removed.
 async function playAll(sources) {
   for (const button of $("#start").children) setDisabled(button, true);
-  const [address, pace, started, notes] = [location.search, paceIn(form), [], []];
+  const [place, pace, started, notes] = [currentPlace(), paceIn(form), [], []];
+  const enterRace = beginPress(pace);
   for (const source of sources) {
     if (!source.isWanted) continue;
     const { name } = source;
     setText(source.error, "");
     source.setSending?.(true);
     try {
-      if (started.includes(name)) throw new Error("another guide in this form has just started under this name");
-      notes.push(...(await play(source, name, pace)).notes);
-      started.push(name);
+      if (started.some((each) => each.name === name)) throw new Error("another guide in this form has just started under this name");
+      const answer = await play(source, name, pace);
+      notes.push(...answer.notes);
+      started.push({ name, run: answer.run });
       if (nameField.value === name) nameField.value = "";
       source.remove?.();
     } catch (error) {
@@ -121,11 +125,18 @@ async function playAll(sources) {
     source.setSending?.(false);
   }
   for (const button of $("#start").children) setDisabled(button, false);
-  // A single guide opens its board, unless it was added paused to the standings, where Resume all is.
-  const joinsRace = pace.paused && currentAddress().standings;
-  const next = sources.length > 1 || joinsRace ? "?standings" : `?name=${started[0]}`;
-  if (started.length && location.search === address && next !== address) navigate(next);
+  enterRace(started);
+  if (started.length && currentPlace() === place) showStarted(started[0].name, sources.length, pace);
   if (notes.length) showReply(notes.join("\n"), "done");
+}
+
+// A single guide opens its board, unless it was added paused to the standings, where Resume all is.
+function showStarted(name, guides, { paused }) {
+  const isForRace = guides > 1 || (paused && currentAddress().standings);
+  const next = isForRace ? "?standings" : `?name=${name}`;
+  if (next !== currentPlace()) navigate(next);
+  const isMendingNeeded = form.querySelector(".fault:not(:empty)"); // then the form must stay in view
+  if (paused && !isMendingNeeded) revealWhenShown(isForRace ? "#resume-all.main" : "#resume.main");
 }
 
 // The server decides whether a name is taken, since the list on the screen may be old or partial.

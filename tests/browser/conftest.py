@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from rig import PATIENCE, Rig, need, until
+from rig import PATIENCE, Port, Rig, free_port, need, until
 from web_client import Web
 
 NO_BACKGROUND_TRAFFIC = [
@@ -52,6 +52,19 @@ def open_tab(browser, **options):
         tab.unroute_all(behavior="ignoreErrors")
     context.close()
     assert errors == []
+
+
+@pytest.fixture(params=["embedded", "mosquitto"])
+def web(request, rig):
+    """A test's own `rps serve`, on each kind of broker. Its `broker` starts other clients."""
+    if request.param == "embedded":
+        broker = Port(rig, free_port())
+        web = Web(rig, "--mqtt-port", broker.port, command="serve")
+    else:
+        broker = request.getfixturevalue("mosquitto")
+        web = Web(broker, command="serve")
+    web.broker = broker
+    return web
 
 
 @pytest.fixture(scope="module")

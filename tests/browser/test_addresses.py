@@ -1,9 +1,8 @@
 """What each address shows, the menu of tournaments, and a reverse proxy."""
 
 import json
-import signal
 
-from browsing import PAUSED, behind_nginx, button, finish
+from browsing import behind_nginx
 from oracle import EXAMPLE, random_lines
 from playwright.sync_api import expect
 from web_client import Web
@@ -60,54 +59,6 @@ def test_eight_tabs_work_behind_a_plain_nginx_on_another_port(rig, page):
         expect(tab.locator("#phase")).to_have_text("paused")
     web.process.kill()
     expect(page.locator("#notice")).to_contain_text("server is away")
-
-
-def test_the_bare_address_keeps_following_what_is_live(served, page):
-    player, racers = page.locator("#move .player:visible"), page.locator("#race tbody a")
-    page.goto(address := f"{served.url}?utm_source=x&name=")
-    expect(page.get_by_text("Waiting for a tournament")).to_be_visible()
-    finish(served, "yesterday", EXAMPLE)
-    expect(player).to_have_text("yesterday")
-    page.reload()
-    page.locator("#move .total").click()  # which chooses nothing
-    served.submit("ann", LINES, "rate=1")
-    expect(player).to_have_text("ann")
-    served.submit("bob", LINES, "rate=1")
-    expect(racers).to_have_text(["ann", "bob"])
-    for name in ("ann", "bob"):
-        served.steer(name, "rate", "max")
-    expect(page.locator("#race h2")).to_have_text("Last race by the sum after round 1,000")
-    served.submit("cy", LINES, PAUSED)
-    expect(player).to_have_text("cy")
-    assert page.url == address
-
-
-def test_the_bare_address_finds_the_run_that_a_restart_resumes(rig, page):
-    web = Web(rig, command="serve")
-    web.submit("ann", LINES, PAUSED)
-    finish(web, "newer", EXAMPLE)
-    web.restart(signal.SIGTERM)
-    page.goto(web.url)
-    expect(page.locator("#phase")).to_have_text("paused")
-    expect(page.locator("#move .player")).to_have_text("ann")
-
-
-def test_using_the_page_ends_the_following_and_back_returns_to_it(served, page):
-    page.goto(served.url)
-    page.locator("textarea").fill("A Y")
-    served.submit("ann", LINES, PAUSED)
-    expect(page.locator("#race tbody a")).to_have_text(["ann"])
-    expect(page.locator("textarea")).to_be_focused()
-    assert page.url == f"{served.url}?standings"
-    page.go_back()
-    button(page, "Step").click()
-    served.submit("bob", LINES, PAUSED)
-    expect(page.locator("#tournaments option")).to_have_text(["ann ● live", "bob ● live"])
-    expect(page.locator("#facts")).to_contain_text("Round 1 of")
-    assert page.url == f"{served.url}?name=ann"
-    page.go_back()
-    expect(page.locator("#race tbody a")).to_have_text(["ann", "bob"])
-    assert page.url == served.url
 
 
 def test_without_controls_none_are_offered_and_the_reason_is_given(mosquitto, page):

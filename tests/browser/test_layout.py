@@ -29,7 +29,7 @@ def test_a_million_rounds_fit_at_any_width_in_any_font(served, page):
         """Put in the longest numbers that a million rounds can give."""
         largest = {"rounds": 10**6, "move_total": 8_888_888, "outcome_total": 8_888_888}
         view["mixed_lengths"] = True
-        for entry in view["standings"] or []:
+        for entry in (view["standings"] + view["race"]["members"]) if view["race"] else []:
             entry |= largest | {"scored": 10**6}
             entry["last"] = entry["last"] and entry["last"] | largest | {"sum": 17_777_776}
         if board := view["board"]:
@@ -115,3 +115,26 @@ def test_a_guide_of_another_length_leaves_the_racers_names_whole(served, page):
     for width, height in [(961, 768), (1024, 768), (1230, 720), (1280, 800), (1920, 1080)]:
         page.set_viewport_size({"width": width, "height": height})
         assert name.evaluate("link => link.getClientRects().length") == 1, width
+
+
+# The room in a field, as a share of the width of its value or of its longest option.
+ROOM = """field => {
+    const style = getComputedStyle(field), pen = document.createElement("canvas").getContext("2d");
+    pen.font = `${style.fontSize} ${style.fontFamily}`;
+    const texts = field.options ? [...field.options].map((each) => each.text) : [field.value];
+    const arrow = field.options ? 20 : 0;
+    const room = field.clientWidth - 2 * parseFloat(style.paddingLeft) - arrow;
+    return room / Math.max(...texts.map((text) => pen.measureText(text).width));
+}"""
+
+
+def test_the_forms_fields_show_their_whole_text(served, page):
+    finish(served, "ann", EXAMPLE)
+    page.goto(f"{served.url}?standings")
+    file = {"name": "Alexandra_Konstantinou.txt", "mimeType": "text/plain", "buffer": b"A Y"}
+    page.locator("[type=file]").set_input_files(file)
+    expect(page.locator("#results")).to_be_visible()
+    for width, height in [(360, 640), (1024, 768), (1280, 720), (1280, 800), (1920, 1080)]:
+        page.set_viewport_size({"width": width, "height": height})
+        for field in ("#files input", "#upload select"):
+            assert page.locator(field).evaluate(ROOM) >= 1, (field, width)

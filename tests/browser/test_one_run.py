@@ -64,6 +64,8 @@ def test_the_last_result_is_shown_without_its_guide_and_its_absence_is_named(mos
     expect(page.locator("#outcome .verdict")).to_have_text("Opponent wins by 3")
     expect(page.locator("#log")).to_have_text("this server does not have the guide of this run")
     expect(page.get_by_role("link", name="Rounds as CSV")).to_be_disabled()
+    expect(page.get_by_role("slider")).to_be_hidden()
+    expect(page.get_by_text("Point or tap")).to_be_hidden()
     page.goto(f"{web.url}?name=new&result=last")
     expect(page.get_by_text("There is no finished result")).to_be_visible()
 

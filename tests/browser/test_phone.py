@@ -1,18 +1,12 @@
 """The scoreboard under a finger."""
 
 import pytest
-from browsing import PAUSED, answer, button, finish, overlap, wait
+from browsing import IS_IN_SIGHT, PAUSED, answer, button, finish, overlap, wait
 from oracle import random_lines
 from playwright.sync_api import expect
 
 LINES = random_lines(1000)
 SIZES = [(320, 568), (568, 320), (390, 844), (750, 342), (667, 331), (1024, 768), (1280, 720)]
-# Whether the middle of the top and of the bottom edge are on the screen, with nothing over them.
-IS_IN_SIGHT = """node => {
-    const { left, width, top, bottom } = node.getBoundingClientRect();
-    const onTop = [top + 1, bottom - 1].map((y) => document.elementFromPoint(left + width / 2, y));
-    return onTop.every((each) => node.contains(each));
-}"""
 # Scroll until the plot begins under the status bar, or until only its top is on the screen.
 SCROLL_PLOT = """(plot, up) => {
     const { top, bottom } = plot.getBoundingClientRect();
@@ -79,6 +73,7 @@ def test_a_scroll_that_starts_on_the_chart_looks_nothing_up(served, phone):
 
 @pytest.mark.parametrize("size", SIZES, ids=str)
 def test_no_button_appears_where_another_was_when_a_run_ends_or_starts(served, phone, size):
+    """A press also scrolls to the next step. Then the place that matters is under the finger."""
     served.submit("ann", ["A Y"], PAUSED)
     resize(phone, size)
     phone.goto(f"{served.url}?name=ann")
@@ -87,6 +82,8 @@ def test_no_button_appears_where_another_was_when_a_run_ends_or_starts(served, p
         playing = buttons_on_screen(phone)
         if ending == "stopped":
             answer(phone, button(phone, "Stop"), accept=True)
+            wait(phone, lambda: button(phone, "Play again").evaluate(IS_IN_SIGHT))
+            playing = {"Stop": playing["Stop"]}
         else:
             served.steer("ann", "step")
         expect(phone.locator("#phase")).to_have_text(ending)
@@ -94,10 +91,11 @@ def test_no_button_appears_where_another_was_when_a_run_ends_or_starts(served, p
 
         phone.locator("#replay").get_by_label("Start paused").check()
         button(phone, "Play again").scroll_into_view_if_needed()
-        ended = buttons_on_screen(phone)
+        pressed = {"Play again": buttons_on_screen(phone)["Play again"]}
         button(phone, "Play again").tap()
         expect(phone.locator("#phase")).to_have_text("paused")
-        assert_none_took_anothers_place(ended, buttons_on_screen(phone))
+        wait(phone, lambda: button(phone, "Resume").evaluate(IS_IN_SIGHT))
+        assert_none_took_anothers_place(pressed, buttons_on_screen(phone))
 
 
 @pytest.mark.parametrize("size", SIZES, ids=str)

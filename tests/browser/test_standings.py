@@ -66,13 +66,13 @@ def test_a_first_result_is_not_labelled_as_a_loop_or_a_replay(served, page):
     def before_the_last_heartbeat(view):
         """A result comes a moment before its producer gives up the name."""
         for entry in view["standings"]:
-            entry.update(live=True, racing=True)
+            entry.update(live=True)
 
     finish(served, "ann", EXAMPLE)
     edit_views(page, before_the_last_heartbeat)
     page.goto(f"{served.url}?standings")
     expect(page.locator("#results .rank")).to_have_text(["1"])
-    expect(page.locator("#race .badge")).to_have_text(["finished"])
+    expect(page.locator("#race .badge")).to_have_count(0)
     expect(page.locator("#results .badge")).to_have_text([""])
 
 
@@ -160,10 +160,11 @@ def test_without_ranks_the_order_stays_and_nobody_is_marked_as_the_best(served, 
     finish(served, "best", ["B Z"] * 1000)
     for name, line in {"low": "B X", "middle": "C Z"}.items():
         served.submit(name, [line] * 1000, "rate=1")
-    for name in ("low", "middle"):
-        served.steer(name, "rate", "max")
     edit_views(page, unrank)
     page.goto(f"{served.url}?standings")
+    expect(page.locator("#members a")).to_have_count(2)
+    for name in ("low", "middle"):
+        served.steer(name, "rate", "max")
     expect(page.locator("#results td.sum")).to_have_text(["18,000", "13,000", "2,000"])
     expect(page.locator("#race td.gap")).to_have_text(["", "\N{MINUS SIGN}11,000"])
     expect(page.locator("#server-notes")).to_contain_text("The list may be short.")

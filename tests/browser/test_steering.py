@@ -10,11 +10,6 @@ from rig import until
 from web_client import Web
 
 LINES = random_lines(1000)
-# With this, a message that goes away has not merely timed out.
-NO_LONG_TIMERS = """() => {
-    const original = setTimeout;
-    window.setTimeout = (action, delay) => (delay >= 5000 ? 0 : original(action, delay));
-}"""
 
 
 def test_a_tournament_from_waiting_to_the_result_by_keyboard_alone(rig, mosquitto, page):
@@ -105,7 +100,6 @@ def test_a_control_that_cannot_arrive_is_reported_and_never_arrives_late(mosquit
     expect(page.locator("#phase")).to_have_text("interrupted" if hung == "producer" else "unknown")
     process.signal(signal.SIGCONT)
     expect(page.locator("#notice")).to_be_hidden()
-    expect(page.locator("#reply")).to_be_hidden()
     assert "paused at round 0 " in mosquitto.control("rate", 6).out
 
 
@@ -186,7 +180,7 @@ def test_only_a_control_for_a_whole_loop_leaves_out_the_run(mosquitto, page):
     assert loop == [None, web.get("/api/tournaments/loop")["state"]["run"], None]
 
 
-def test_a_refusal_ends_with_its_run_and_names_its_tournament_elsewhere(served, page):
+def test_a_refusal_stays_at_its_address_or_names_its_tournament_elsewhere(served, page):
     def skip_back():
         page.get_by_role("spinbutton", name="Round", exact=True).fill("2")
         page.keyboard.press("Enter")
@@ -197,7 +191,6 @@ def test_a_refusal_ends_with_its_run_and_names_its_tournament_elsewhere(served, 
         served.entry(name, lambda entry: entry["state"]["sent"] == 10)
     reply, menu = page.locator("#reply"), page.get_by_label("Tournament")
     page.goto(f"{served.url}?name=ann")
-    page.evaluate(NO_LONG_TIMERS)
     skip_back()
     expect(reply).to_have_text("Not done: cannot skip back from round 10")
     menu.select_option("bob")
@@ -212,11 +205,6 @@ def test_a_refusal_ends_with_its_run_and_names_its_tournament_elsewhere(served, 
     page.unroute_all()
     expect(page.locator("#move .player")).to_have_text("ann")
     expect(reply).to_have_text("Skip to, for “bob”. Not done: cannot skip back from round 10")
-
-    skip_back()
-    expect(reply).to_have_text("Not done: cannot skip back from round 10")
-    served.post('{"action": "stop"}', "/control?name=ann")
-    expect(reply).to_be_hidden()
 
 
 def test_the_focus_stays_among_the_actions_when_the_run_ends(served, page):

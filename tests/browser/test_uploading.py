@@ -1,5 +1,7 @@
 """The form that plays pasted, chosen, dropped and generated guides."""
 
+import re
+
 from browsing import answer, button, finish, hold, wait
 from oracle import EXAMPLE, random_lines
 from playwright.sync_api import expect
@@ -45,7 +47,7 @@ def test_guides_can_be_pasted_chosen_dropped_and_generated(rig, served, page):
     page.get_by_role("button", name="Play again").click()
     expect(page.locator("#move .previous")).to_have_text("Previous run: 17 to 3 in 2 rounds")
     page.go_back()
-    expect(page).to_have_url(f"{web.url}?standings")
+    expect(page).to_have_url(re.compile(r"\?standings&race=Zoe-s-guide\.\w+,bob\.\w+$"))
 
     dropped = page.evaluate_handle(
         "() => { const d = new DataTransfer(); d.items.add(new File(['C X'], 'cy.txt')); return d }"

@@ -1,9 +1,10 @@
 """The race, with racers that are held apart on purpose."""
 
 import pytest
-from oracle import EXAMPLE, random_lines, running
+from oracle import random_lines, running
 from simulation import Simulation
 
+from rps_core.errors import BadInput
 from rps_core.protocol.messages import Control
 from rps_core.protocol.topics import Envelope
 from rps_live.viewing.viewer import Viewer
@@ -17,6 +18,7 @@ class Track(Simulation):
     def __init__(self):
         super().__init__()
         self.watcher = self.start(Viewer(None))
+        self.members = {}  # the first run under each name
 
     def steer(self, name, action, value=None):
         self.publish(Envelope(name, "control", Control(action=action, value=value)))
@@ -30,10 +32,13 @@ class Track(Simulation):
         views = []
         for _ in range(round(seconds / 0.2)):
             self.run(0.2)
-            racing = race.members(self.watcher.tournaments)
-            number, standings = race.rank(self.watcher, racing, self.now)
-            for each in filter(None, standings.values()):
-                each["running_sum"] = each["move_total"] + each["outcome_total"]
+            for name, view in self.watcher.tournaments.items():
+                if view.state:
+                    self.members.setdefault(name, view.state.run)
+            number, standings = race.rank(self.watcher, self.members, self.now)
+            for each in standings.values():
+                if "move_total" in each:
+                    each["running_sum"] = each["move_total"] + each["outcome_total"]
             views.append((number, standings))
         return views
 
@@ -125,25 +130,6 @@ def test_pausing_all_for_long_leaves_nobody_behind():
         assert all(each["ann"] and each["bob"] for _, each in sim.watch(seconds))
 
 
-@pytest.mark.parametrize("rival", [{"paused": True}, {"loop": True, "rate": 5.0}], ids=str)
-def test_a_forgotten_run_or_a_loop_neither_holds_the_race_nor_collects_results(rival):
-    sim = Track()
-    sim.producer(HIGH, name="rival", **rival)
-    sim.watch(1)
-    sim.producer(LOW, rate=250.0, name="ann")
-    number, sums = sim.after_watching(3)
-    assert (number > 600, sums) == (True, {"ann": 2 * number, "rival": None})
-    assert list(sim.after_watching(3)[1]) == ["rival"]
-
-
-def test_loops_race_each_other_when_nothing_else_plays():
-    sim = Track()
-    sim.producer(HIGH, rate=10.0, loop=True, name="high")
-    sim.producer(LOW, rate=100.0, loop=True, name="low")
-    number, sums = sim.after_watching(3)
-    assert (number > 20, sums) == (True, {"high": 18 * number, "low": 2 * number})
-
-
 def test_a_run_whose_log_cannot_be_read_does_not_hold_the_race():
     sim = Track()
     for name in ("ann", "bob"):
@@ -152,16 +138,6 @@ def test_a_run_whose_log_cannot_be_read_does_not_hold_the_race():
     sim.lose(lambda each, to: to is sim.watcher and each.name == "bob" and "log" in each.channel)
     number, places = sim.after_watching(8, "place")
     assert (number > 200, places) == (True, {"ann": 1, "bob": None})
-
-
-def test_a_scoreboard_that_is_opened_late_shows_the_winner_but_no_earlier_result():
-    sim = Track()
-    sim.finish(sim.producer(HIGH, name="earlier"), HIGH)
-    sim.producer(LOW, rate=25.0, name="low")
-    sim.run(1)
-    sim.finish(sim.producer(HIGH, name="winner"), HIGH)
-    sim.run(5)
-    assert sim.after_watching(1, "leader")[1] == {"winner": True, "low": False}
 
 
 def test_a_run_that_waits_for_its_scorers_is_left_behind_like_a_paused_one():
@@ -197,48 +173,56 @@ def test_a_finished_leader_stays_over_a_restart_and_no_sum_is_ever_wrong(paused)
     assert all(views[-1][1].values())
 
 
-@pytest.mark.parametrize("earlier", [["trial"], ["one", "two"]], ids=str)
-def test_what_finished_while_the_guides_waited_does_not_join_their_race(earlier):
-    sim = Track()
-    for name in ("ann", "bob"):
-        sim.producer(LOW, rate=25.0, paused=True, name=name)
-    sim.watch(1)
-    for name in earlier:
-        sim.producer(HIGH[:50], rate=25.0, name=name)
-    sim.watch(4)
-    for name in ("ann", "bob"):
-        sim.steer(name, "resume")
-    assert sim.after_watching(1, "place")[1] == {"ann": 1, "bob": 1}
-
-
-def test_the_final_round_stays_over_a_restart_until_the_next_guide_is_added():
+def test_the_final_round_stays_over_a_restart():
     sim = Track()
     sim.producer(HIGH[:50], rate=50.0, name="high")
     sim.producer(LOW[:50], rate=25.0, name="low")
     assert sim.after_watching(60) == (50, {"high": 900, "low": 100})
     sim.restart_server()
     assert sim.after_watching(2) == (50, {"high": 900, "low": 100})
-    sim.producer(LOW, paused=True, name="next")
-    assert sim.after_watching(2) == (0, {"next": None})
 
 
-def test_a_run_that_is_forgotten_half_way_does_not_join_one_heat_to_the_next():
+@pytest.mark.parametrize("ending", ["stop", "crash"])
+def test_a_member_that_drops_out_does_not_hold_the_final_round_back(ending):
     sim = Track()
-    sim.producer(LOW, rate=25.0, name="forgotten")
+    quitter = sim.producer(HIGH, rate=5.0, name="quitter")
+    for name, lines in {"ann": LINES[:100], "bob": LOW[:100]}.items():
+        sim.producer(lines, rate=25.0, name=name)
     sim.watch(2)
-    sim.steer("forgotten", "pause")
-    sim.watch(race.WAITS_FOR)
-    for heat in (["ann", "bob"], ["cy", "dee"]):
-        for name in heat:
-            sim.producer(HIGH[:100], rate=25.0, name=name)
-        for seconds in (3, 4):  # while it plays, and when it is over
-            assert list(sim.after_watching(seconds)[1]) == [*heat, "forgotten"]
+    sim.steer("quitter", "stop") if ending == "stop" else sim.kill(quitter)
+    assert sim.after_watching(5, "place") == (100, {"ann": 1, "bob": 2, "quitter": None})
 
 
-def test_only_so_many_finished_runs_stay(monkeypatch):
-    monkeypatch.setattr(race, "MAX_FINISHED", 2)
+def test_nobody_leads_once_a_member_has_played_again():
     sim = Track()
-    sim.producer(LOW, rate=5.0, name="long")
-    for name in ("ann", "bob", "cy"):
-        sim.finish(sim.producer(EXAMPLE, rate=5.0, name=name), EXAMPLE)
-    assert set(sim.after_watching(1)[1]) == {"long", "bob", "cy"}
+    for name, lines in {"high": HIGH[:50], "middle": LINES[:50], "low": LOW[:50]}.items():
+        sim.producer(lines, rate=25.0, name=name)
+    assert sim.after_watching(4, "leader")[1]["high"]
+    sim.producer(HIGH[:50], paused=True, name="high")
+    _, standings = sim.watch(2)[-1]
+    assert standings["high"] == {"absence": "played again", "final_sum": 900}
+    assert [key for each in standings.values() for key in each if key in ("leader", "place")] == []
+
+
+def test_nobody_leads_if_the_log_of_a_finished_member_cannot_be_read():
+    sim = Track()
+    sim.lose(lambda each, to: to is sim.watcher and each.name == "high" and "log" in each.channel)
+    for name, lines in {"high": HIGH[:50], "middle": LINES[:50], "low": LOW[:50]}.items():
+        sim.producer(lines, name=name)
+    assert sim.after_watching(10, "leader") == (50, dict.fromkeys(["high", "middle", "low"]))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("ann", "expected NAME.RUN"),
+        ("ann.r1,", "expected NAME.RUN"),
+        ("a/#.r1", "expected NAME.RUN"),
+        ("ann.r1,ann.r2", "names 'ann' twice"),
+        (",".join(f"n{number}.r1" for number in range(61)), "at most 60"),
+    ],
+    ids=range(5),
+)
+def test_a_bad_list_of_members_is_refused_with_its_cause(text, cause):
+    with pytest.raises(BadInput, match=cause):
+        race.parse_members(text)

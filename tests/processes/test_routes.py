@@ -339,15 +339,17 @@ def test_guides_race_from_one_control_and_the_leader_is_marked(rig):
     web.result("done")
     for name, line in {"low": "B X", "high": "B Z"}.items():
         assert web.submit(name, [line] * 5000, "paused=true&rate=50")[0] == 202
-    assert not any(each["leader"] for each in web.get("/view?standings")["standings"])
     assert control_all("stop")[0] == 400
-    assert json.loads(control_all("resume")[1]) == {"confirmed": ["high", "low"], "failed": {}}
+    resumed = json.loads(control_all("resume")[1])
+    assert (resumed["confirmed"], resumed["failed"]) == (["high", "low"], {})
     web.entry("high", lambda entry: entry["scored"] > 10)
     assert json.loads(control_all("pause")[1])["confirmed"] == ["high", "low"]
-    view = web.get("/view?standings")
-    assert [(row["name"], row["phase"], row["leader"]) for row in view["standings"]] == [
+    assert web.get("/view?standings")["race"] == {"round": 0, "members": []}
+    path = "/view?standings&race=" + ",".join("{name}.{run}".format(**r) for r in resumed["runs"])
+    view = until(lambda: (each := web.get(path))["race"]["round"] and each)
+    assert [(row["name"], row["phase"], row["leader"]) for row in view["race"]["members"]] == [
         ("high", "paused", True),
         ("low", "paused", False),
-        ("done", "finished", False),
     ]
+    assert [row["name"] for row in view["standings"]] == ["done", "high", "low"]
     assert (view["live"], view["total"]) == (["high", "low"], 3)

@@ -3,6 +3,12 @@
 from rig import free_port, is_listening, need, until
 
 PAUSED = "rate=1&paused=true"
+# Whether the middle of the top and of the bottom edge are on the screen, with nothing over them.
+IS_IN_SIGHT = """node => {
+    const { left, width, top, bottom } = node.getBoundingClientRect();
+    const onTop = [top + 1, bottom - 1].map((y) => document.elementFromPoint(left + width / 2, y));
+    return onTop.every((each) => node.contains(each));
+}"""
 
 
 def button(page, name):
@@ -27,6 +33,13 @@ def hold(page, pattern):
 def wait(page, condition):
     """Like `until`, but Playwright's handlers keep running meanwhile."""
     return until(lambda: page.wait_for_timeout(0) or condition())
+
+
+def poll_again(page):
+    """Wait until the page has drawn a view that the server made after this call."""
+    for _ in range(4):  # one may be under way, and the server keeps each for a moment
+        with page.expect_response("**/view*"):
+            pass
 
 
 def edit_views(page, edit):
