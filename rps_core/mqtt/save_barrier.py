@@ -23,24 +23,23 @@ BROKER_SAVES = b"end; saves"  # the end-of-replay marker's payload, from a broke
 
 
 class SaveBarrier:
+    """It belongs to one connection: a later one may be to a broker that restarted unsaved."""
+
     def __init__(self) -> None:
         self.problem: str | None = None  # why the broker cannot save, if it cannot
-        self._broker_saves = False  # as the latest marker said
+        self._broker_saves = False  # as its marker said
         self._client: Client | None = None  # while it is connected to such a broker
         self._waiting: set[asyncio.Queue[list[int] | None]] = set()  # each for a SUBACK's codes
 
     def on_marker(self, payload: bytes, client: "Client") -> None:
         self._broker_saves = payload == BROKER_SAVES
-        if self._broker_saves and self._client is not client:
+        if self._broker_saves and self._client is None:
             self._client = client
             client.subscribe_nowait([SAVING_PROBLEM], 0, lambda codes: None)
 
-    def on_connected(self) -> None:
-        self._broker_saves = False  # until a marker says otherwise
-
     def on_disconnected(self) -> None:
-        """Fail every wait. A later connection may be to a broker that has restarted unsaved."""
-        self._client = self.problem = None
+        """Fail every wait, and any later one."""
+        self._client = None
         for answer in self._waiting:
             answer.put_nowait(None)
 

@@ -296,7 +296,7 @@ async def test_a_link_that_is_closed_just_as_it_is_cut_does_close(mosquitto, tur
 
 
 async def test_a_full_inbox_pauses_reading_and_loses_nothing(mosquitto, monkeypatch):
-    monkeypatch.setattr("rps_core.mqtt.link.INBOX_LIMIT", 10)
+    monkeypatch.setattr("rps_core.mqtt.inbox.LIMIT", 10)
     link, values = Link(Viewer("default", ["control"]), Settings(Broker(mosquitto.url))), []
     controls = [f'{{"action":"rate","value":{n}}}' for n in range(1, 501)]
     async with asyncio.timeout(PATIENCE), link:
