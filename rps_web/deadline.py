@@ -57,12 +57,6 @@ class Deadline:
         if self.seconds_left() <= 0:
             raise self._error()
 
-    def monotonic(self) -> float:
-        """Return it by the monotonic clock, or raise if it has passed. Call this just before
-        acting, since that clock misses any time for which the machine sleeps."""
-        self.check()
-        return time.monotonic() + self.seconds_left()
-
     @asynccontextmanager
     async def enforced(self) -> AsyncIterator[None]:
         """Cancel the block and raise when the deadline passes. The block must change nothing."""

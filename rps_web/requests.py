@@ -34,11 +34,19 @@ REPLACE_ADVICE = "choose another name, or add ?replace=true"
 
 class Request:
     def __init__(
-        self, keeper: Keeper, link: Link, name: str, seen: str | None, deadline: float
+        self,
+        keeper: Keeper,
+        link: Link,
+        name: str,
+        seen: str | None,
+        seconds_left: Callable[[], float],
     ) -> None:
-        """`seen` is the run that the name must hold, or None for none. `link` is the keeper's."""
+        """`seen` is the run that the name must hold, or None for none. `link` is the keeper's.
+
+        `seconds_left` returns the time until the request's deadline.
+        """
         self._keeper, self._store, self._writers = keeper, keeper.store, keeper.writers
-        self._link, self._name, self._seen, self._deadline = link, name, seen, deadline
+        self._link, self._name, self._seen, self._seconds_left = link, name, seen, seconds_left
 
     async def upload(self, guide: Guide, pace: Pace, replace: bool) -> str:
         """As `play`, for a guide from the user. It also takes the place of any listed guide."""
@@ -187,9 +195,6 @@ class Request:
         """Whether a run is in progress. False if its producer is only shutting down."""
         view = self._view()
         return view.loops or (view.live and not view.over) or self._name in self._keeper.resuming
-
-    def _seconds_left(self) -> float:
-        return self._deadline - asyncio.get_running_loop().time()
 
     async def _wait(self, condition: Callable[[], object]) -> None:
         """Wait until the condition holds, or the deadline passes."""

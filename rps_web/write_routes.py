@@ -114,7 +114,8 @@ class PlayRoutes:
         return self._request_for(name, seen, deadline)
 
     def _request_for(self, name: str, seen: str | None, deadline: Deadline) -> Request:
-        return Request(self._keeper, self._tournaments.link, name, seen, deadline.monotonic())
+        deadline.check()
+        return Request(self._keeper, self._tournaments.link, name, seen, deadline.seconds_left)
 
     async def _uploaded(self, request: web.Request, name: str, notes: list[str]) -> Guide:
         check_size(request.content_length or 0)

@@ -122,7 +122,8 @@ class Server:
         deadline = self._sim.now + ANSWER_WITHIN
         await self.wait_until(lambda: self.view(name) and self.keeper.knows(name), ANSWER_WITHIN)
         try:
-            answer = await action(Request(self.keeper, self, name, seen, deadline))
+            request = Request(self.keeper, self, name, seen, lambda: deadline - self._sim.now)
+            answer = await action(request)
         except RpsError as error:
             answer = error
         await self.before_response()
