@@ -9,7 +9,10 @@ V = TypeVar("V")
 
 
 class BoundedDict(dict[K, V]):
-    """When it is full, `keep` first evicts the entries with the lowest priority."""
+    """A dict that holds at most `size` entries, provided that they are added with `keep`.
+
+    When it is full, `keep` evicts the entries for which `priority(key, value)` is lowest.
+    """
 
     def __init__(self, size: int, priority: Callable[[K, V], Any]) -> None:
         super().__init__()
@@ -30,5 +33,6 @@ class BoundedDict(dict[K, V]):
         return [self.pop(each) for each in lowest]
 
     def evict_below(self, priority: Any) -> None:
+        """Remove every entry whose priority is lower than this one."""
         for key in [key for key, value in self.items() if self._priority(key, value) < priority]:
             del self[key]

@@ -1,4 +1,7 @@
-"""The errors that users see as one message, each with its exit code. Any other is a bug."""
+"""The errors that users see as one message, each with its exit code.
+
+Any other exception is a bug, and keeps its traceback.
+"""
 
 
 class RpsError(Exception):

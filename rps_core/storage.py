@@ -21,15 +21,16 @@ LOCK_WAIT = 1.0  # seconds; after a quick restart, the previous owner may still 
 SAVE_INTERVAL = 0.25  # seconds; short, so that little is left to write at exit
 RETRY_INTERVAL = 2.0  # seconds between attempts while saving fails
 OTHER_FOLDERS = "choose another folder with --data DIR, or keep nothing with --no-data"
+# In exclusive mode, SQLite keeps the lock from this empty transaction until the connection closes.
 LOCK = """
     PRAGMA locking_mode = EXCLUSIVE;
     BEGIN EXCLUSIVE; ROLLBACK;
-    PRAGMA journal_size_limit = 262144; -- or the journal of a locked file never shrinks
+    PRAGMA journal_size_limit = 262144; -- without a limit, a locked file's journal never shrinks
 """
 COLUMNS = """
     SELECT tables.name, columns.name
     FROM sqlite_master AS tables, pragma_table_info(tables.name) AS columns
-    WHERE tables.type = 'table' AND tables.name NOT GLOB 'sqlite_*' -- as ANALYZE adds
+    WHERE tables.type = 'table' AND tables.name NOT GLOB 'sqlite_*' -- ANALYZE adds such tables
 """
 
 Value = TypeVar("Value")
@@ -48,14 +49,16 @@ class NotSaved(StorageError):
 
 
 class FileFormat(NamedTuple):
-    """One kind of file in a data folder. Each SQL statement here ends in a semicolon."""
+    """One kind of file in a data folder: its name, and the migrations that build its tables."""
 
     file_name: str
-    scripts: tuple[str, ...]  # a file has run as many of these as its `PRAGMA user_version` says
+    # The migrations, oldest first. Each SQL statement in them ends in a semicolon. A file's format
+    # number, `PRAGMA user_version`, is how many of them it has run.
+    scripts: tuple[str, ...]
 
 
 class Database:
-    """One file of a data folder, used from a thread of its own so that a slow disk holds up nobody.
+    """One file of a data folder. It has its own thread, so a slow disk does not block the loop.
 
     With no folder it is in memory. Creating it raises BadInput if the folder cannot be used.
     """
@@ -73,7 +76,7 @@ class Database:
     def __exit__(self, *_: object) -> None:
         self._thread.shutdown()
         self._connection.close()
-        self._check_unchanged()
+        self._check_not_replaced()
 
     async def run(self, function: Callable[[sqlite3.Connection], Value]) -> Value:
         """Call the function in one transaction, and return its value once that is on the disk.
@@ -85,17 +88,20 @@ class Database:
         return await asyncio.wrap_future(self._thread.submit(self._transact, function))
 
     def _transact(self, function: Callable[[sqlite3.Connection], Value]) -> Value:
-        self._check_unchanged()
+        self._check_not_replaced()
         try:
             with self._connection:
                 value = function(self._connection)
         except sqlite3.DatabaseError as error:
             raise StorageError(f"cannot write to {self._name}: {error}") from None
-        self._check_unchanged()
+        self._check_not_replaced()
         return value
 
-    def _check_unchanged(self) -> None:
-        """SQLite would go on writing to a file that a sync tool, say, has replaced with a copy."""
+    def _check_not_replaced(self) -> None:
+        """Raise StorageError if another program, such as a sync tool, replaced or deleted the file.
+
+        SQLite would go on writing to the old file, which nobody can open again.
+        """
         if _inode_of(self._path) != self._inode:
             raise StorageError(
                 f"cannot write to {self._name}: another program replaced or deleted it, "
@@ -112,17 +118,18 @@ class Saver(Generic[Value]):
         write: Callable[[sqlite3.Connection, dict[str, Value]], None],
         on_problem: Callable[[str | None], None] = lambda problem: None,
     ) -> None:
-        """`on_problem` is called when `problem` changes."""
+        """`write` stores a batch of changes. `on_problem` is called when `problem` changes."""
         self.problem: str | None = None  # why the last save failed, if it did
         self._database, self._write, self._on_problem = database, write, on_problem
         self._unsaved: dict[str, Value] = {}
         self._lock = asyncio.Lock()
 
     def note(self, key: str, value: Value) -> None:
+        """Record a change for the next save. It replaces any unsaved change with the same key."""
         self._unsaved[key] = value
 
     async def save(self) -> None:
-        """Return once all that was noted is on the disk. After an error, it stays noted."""
+        """Write every noted change to the disk. After an error, they are kept for the next save."""
         async with self._lock:
             if changes := dict(self._unsaved):
                 try:
@@ -164,6 +171,7 @@ class Saver(Generic[Value]):
 
 
 def _inode_of(path: Path | None) -> int | None:
+    """Return the file's inode number, or None if there is no file."""
     try:
         return path.stat().st_ino if path else None
     except OSError:
@@ -178,7 +186,8 @@ def open_database(folder: Path | None, file_format: FileFormat) -> sqlite3.Conne
         _check_writable(folder, file_format.file_name)
         connection = on_failure.enter_context(closing(_connect(_create(folder, file_format))))
         _lock_and_check(connection, folder, file_format)
-        if connection.execute("PRAGMA auto_vacuum").fetchone() == (0,):  # deleting frees no room
+        # Without auto-vacuum, deleting rows never makes the file smaller.
+        if connection.execute("PRAGMA auto_vacuum").fetchone() == (0,):
             with suppress(sqlite3.OperationalError):  # on a full disk, this waits for a later start
                 connection.executescript("PRAGMA auto_vacuum = FULL; VACUUM;")
         _migrate(connection, file_format.scripts)
@@ -202,7 +211,7 @@ def check_folder(folder: Path, *file_formats: FileFormat) -> None:
 
 
 def _create(folder: Path, file_format: FileFormat) -> Path:
-    """Create whatever is missing of the file and its folders, for this user's eyes only."""
+    """Create the file and its folders where missing, with access for this user only."""
     for each in reversed([folder, *folder.parents]):
         if not each.exists():
             each.mkdir(0o700, exist_ok=True)
@@ -216,7 +225,10 @@ def _connect(path: Path) -> sqlite3.Connection:
 
 
 def _check_writable(folder: Path, file_name: str) -> None:
-    """SQLite opens a read-only file without complaint, and fails only at the first write."""
+    """Raise BadInput unless the file can be written or created.
+
+    SQLite opens a read-only file without complaint, and fails only at the first write.
+    """
     nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
     for path in (nearest, folder / file_name):
         if path.is_symlink() and not path.exists():
@@ -228,6 +240,7 @@ def _check_writable(folder: Path, file_name: str) -> None:
 
 
 def _lock_and_check(connection: sqlite3.Connection, folder: Path, file_format: FileFormat) -> None:
+    """Lock the file. Raise BadInput if it is damaged, too new, or not written by rps-live."""
     name, scripts = file_format.file_name, file_format.scripts
     connection.executescript(LOCK)
     (version,) = connection.execute("PRAGMA user_version").fetchone()
@@ -237,20 +250,24 @@ def _lock_and_check(connection: sqlite3.Connection, folder: Path, file_format: F
     if connection.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
         _refuse(folder, f"{name} is damaged")
     columns = set(connection.execute(COLUMNS))
+    # These are the format numbers whose tables have exactly the file's columns.
     fitting = [each for each in range(len(scripts) + 1) if columns == _columns(scripts[:each])]
-    if fitting and not version and version not in fitting:
+    if version in fitting:
+        return
+    if fitting and version == 0:
         cure = f"if it was restored from a dump, run `PRAGMA user_version = {fitting[0]}` in it"
         _refuse(folder, f"{name} has no format number, so it was not written by rps-live; {cure}")
-    if version not in fitting:
-        _refuse(folder, f"{name} is damaged, or was not written by rps-live")
+    _refuse(folder, f"{name} is damaged, or was not written by rps-live")
 
 
 def _columns(scripts: tuple[str, ...]) -> set[tuple[str, str]]:
+    """Return the (table, column) pairs of a database that has run these migrations."""
     with closing(sqlite3.connect(":memory:")) as model:
         return set(_migrate(model, scripts).execute(COLUMNS))
 
 
 def _migrate(connection: sqlite3.Connection, scripts: tuple[str, ...]) -> sqlite3.Connection:
+    """Run the migrations that the database lacks, in one transaction. Return the connection."""
     (version,) = connection.execute("PRAGMA user_version").fetchone()
     if missing := "\n".join(scripts[version:]):
         connection.executescript(f"BEGIN; {missing}\nPRAGMA user_version = {len(scripts)}; COMMIT;")
@@ -259,6 +276,7 @@ def _migrate(connection: sqlite3.Connection, scripts: tuple[str, ...]) -> sqlite
 
 @contextmanager
 def _as_bad_input(folder: Path, file_name: str) -> Iterator[None]:
+    """Turn an error from the system or from SQLite into a BadInput that names the cause."""
     try:
         yield
     except OSError as error:

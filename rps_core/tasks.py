@@ -18,9 +18,9 @@ Start = Callable[[Work], asyncio.Task[object]]
 
 @asynccontextmanager
 async def side_tasks() -> AsyncIterator[Start]:
-    """Yield a function that starts work, which is cancelled when the block ends.
+    """Yield a function that starts a background task. The tasks are cancelled when the block ends.
 
-    If that work fails, so does the block.
+    If one of them raises, the block is cancelled and raises an exception group.
     """
     tasks: set[asyncio.Task[object]] = set()
 
@@ -52,6 +52,7 @@ def plain_errors() -> Iterator[None]:
 
 
 def _flatten(failure: Exception) -> Iterator[Exception]:
+    """Yield each exception in a nested group, with `BadInput` for a thread that could not start."""
     if isinstance(failure, ExceptionGroup):
         for member in failure.exceptions:
             yield from _flatten(member)
@@ -62,9 +63,12 @@ def _flatten(failure: Exception) -> Iterator[Exception]:
 
 
 def in_thread(function: Callable[[], Value]) -> Future[Value]:
-    """Call it in a new thread, which neither waits for asyncio's pool nor delays an exit."""
+    """Call the function in a new daemon thread, and return a future for its value.
+
+    Unlike `asyncio.to_thread`, it never waits for a free worker, and never delays an exit.
+    """
     outcome: Future[Value] = Future()
-    outcome.set_running_or_notify_cancel()  # so that only the thread can end it
+    outcome.set_running_or_notify_cancel()  # a running future cannot be cancelled
 
     def call() -> None:
         try:

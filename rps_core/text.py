@@ -8,5 +8,5 @@ def printable(text: str, limit: int = 300) -> str:
 
 
 def count_of(number: int, noun: str) -> str:
-    """As in "1 round" and "2,500 rounds"."""
+    """Return the number with its noun, as in "1 round" and "2,500 rounds"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

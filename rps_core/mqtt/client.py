@@ -33,10 +33,11 @@ decode_topic = convert_exception(bytes.decode)  # paho hangs up on a topic that 
 
 
 class Client(aiomqtt.Client):
-    """Use it in `async with`, and await `raise_when_lost` meanwhile.
+    """A connection whose calls to publish and subscribe return without waiting for the broker.
 
-    Every failure of the connection is an OSError. An exception in a callback ends the connection
-    too, and `raise_when_lost` raises it unchanged.
+    Use it in `async with`, and await `raise_when_lost` meanwhile. Every failure of the connection
+    is an OSError. An exception in a callback ends the connection too, and `raise_when_lost` raises
+    it unchanged.
     """
 
     def __init__(
@@ -49,10 +50,10 @@ class Client(aiomqtt.Client):
             identifier=identifier,
             username=node.username,
             password=node.password,
-            will=will and aiomqtt.Will(*will, qos=1, retain=True),
+            will=aiomqtt.Will(*will, qos=1, retain=True) if will else None,
             keepalive=KEEPALIVE,
         )
-        self.round_trip = 0.0  # seconds until the broker's CONNACK
+        self.round_trip = 0.0  # seconds from our CONNECT to the broker's CONNACK
         self._message_callback = on_message
         self._publishes: deque[int] = deque()  # the packet ids that wait for a PUBACK
         self._subscribes: dict[int | None, OnAnswer] = {}  # by packet id, until the SUBACK
@@ -69,8 +70,10 @@ class Client(aiomqtt.Client):
             self._stream = Stream(node)
         paho = self._client
         paho.disable_logger()  # it logs every packet
+        # aiomqtt's callbacks would watch a real socket, and track each UNSUBSCRIBE.
         paho.on_socket_open = paho.on_socket_close = paho.on_socket_unregister_write = None
         paho.on_unsubscribe = None
+        # These replace three of paho's private methods, on this instance only.
         vars(paho).update(
             _create_socket=lambda: self._stream,
             _handle_publish=self._handle_publish,
@@ -91,7 +94,10 @@ class Client(aiomqtt.Client):
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        """A DISCONNECT cancels the will, so it is sent only if our last status has arrived."""
+        """Close the connection, with a DISCONNECT only if every publish is acknowledged.
+
+        A DISCONNECT cancels the will, which is still needed if our `offline` status was lost.
+        """
         if self._client.is_connected() and not self._publishes:
             self._client.disconnect()
             self._write()
@@ -104,11 +110,16 @@ class Client(aiomqtt.Client):
         return len(self._publishes)
 
     async def raise_when_lost(self) -> NoReturn:
+        """Wait until the connection ends, and raise the reason."""
         raise await asyncio.shield(self._ended)
 
     def publish_nowait(self, topic: str, payload: str, retain: bool) -> None:
-        """Publish at QoS 1. paho's `publish` would keep a copy, to send again on reconnecting."""
-        self._publishes.append(packet_id := self._client._mid_generate())
+        """Publish at QoS 1, without ever sending the message again.
+
+        paho's own `publish` would keep a copy, to send again on reconnecting.
+        """
+        packet_id = self._client._mid_generate()
+        self._publishes.append(packet_id)
         self._client._send_publish(packet_id, topic.encode(), payload.encode(), 1, retain)
 
     def subscribe_nowait(self, topics: Sequence[str], qos: int, on_answer: OnAnswer) -> None:
@@ -141,6 +152,7 @@ class Client(aiomqtt.Client):
         return not self._publishes
 
     async def _connect_and_read(self) -> None:
+        """Open the stream, send the CONNECT, and feed paho with packets until the end."""
         try:
             await self._stream.open()
             self._connect_sent_at = time.monotonic()
@@ -149,16 +161,19 @@ class Client(aiomqtt.Client):
                 if not self._reading.is_set():
                     await self._reading.wait()
                 elif self._stream.received:
-                    self._client.loop_read()  # one packet
+                    self._client.loop_read()  # this handles one packet
                 else:
                     await self._stream.receive()
-                    self._client._ping_t = 0  # or paho hangs up on a PINGRESP behind messages
+                    # Any bytes show that the broker is alive, so they count as the answer to
+                    # a ping. paho would hang up if the PINGRESP were queued behind many messages.
+                    self._client._ping_t = 0
         except (BrokenPipeError, ConnectionAbortedError, ConnectionResetError):
             self._end(HungUp())
         except Exception as error:
             self._end(error)
 
     def _write(self) -> None:
+        """Send the packets that paho has queued."""
         self._client.loop_write()
         self._stream.flush()
 
@@ -179,7 +194,7 @@ class Client(aiomqtt.Client):
         self._client.loop_misc()
 
     def _end(self, why: BaseException) -> None:
-        """Close the connection. The first reason counts."""
+        """Close the connection. Only the first call's reason is kept."""
         if not self._ended.done():
             self._ended.set_result(why)
             self._progress.set()
@@ -189,13 +204,17 @@ class Client(aiomqtt.Client):
     # paho calls these. The two handlers replace its own, which build objects for every packet.
 
     def _handle_publish(self) -> int:
+        """Pass a received message to the callback, and acknowledge it if its QoS asks for that."""
         packet = self._client._in_packet
         message = decode_publish(packet["command"], packet["packet"], MQTTv311)
         self._message_callback(decode_topic(message.topic), bytes(message.payload), message.retain)
         return self._client._send_puback(message.mid) if message.qos else MQTT_ERR_SUCCESS
 
     def _handle_puback(self, _kind: str) -> int:
-        """PUBACKs come in order, so this one also settles any earlier publish that got none."""
+        """Stop waiting for this publish and for every earlier one.
+
+        PUBACKs come in order, so an earlier publish that has none yet will never get one.
+        """
         packet_id = int.from_bytes(self._client._in_packet["packet"])
         if packet_id in self._publishes:
             while self._publishes.popleft() != packet_id:

@@ -17,17 +17,19 @@ class Rejected(OSError):
 
 
 def cause(error: BaseException) -> str:
-    """Why an attempt to connect failed, in words for the user."""
+    """Return why an attempt to connect failed, in words for the user."""
     match error:
         case TimeoutError():
             return "no answer in MQTT (are the URL's scheme and port right?)"
         case HungUp():
             return "it hung up (is it still starting, or is the URL's scheme or port wrong?)"
-    return (isinstance(error, OSError) and error.strerror) or str(error)
+        case OSError() if error.strerror:
+            return error.strerror
+    return str(error)
 
 
 def waiting_for(node: Node) -> str:
-    """What to say after a first attempt fails, with the way to start a broker at that address."""
+    """Return the words that follow a failed attempt. For a local broker, they name `rps serve`."""
     if node.scheme != "mqtt" or node.host not in ("127.0.0.1", "localhost"):
         return "waiting for it"
     option = "" if node.port == PORTS["mqtt"] else f" --mqtt-port {node.port}"
@@ -35,7 +37,7 @@ def waiting_for(node: Node) -> str:
 
 
 def refusal(node: Node, error: BaseException) -> str | None:
-    """The message for an error that a retry cannot fix, or None if a retry may help."""
+    """Return the message for an error that a retry cannot fix, or None if a retry may help."""
     match error:
         case Rejected() if error.errno in LOGIN_REFUSED:
             advice = "wrong username or password" if node.username else "it needs a username"
@@ -45,6 +47,7 @@ def refusal(node: Node, error: BaseException) -> str | None:
         case ssl.SSLCertVerificationError(verify_message=why):
             return f"the certificate of the broker at {node} cannot be trusted: {why}"
         case ssl.SSLError(errno=ssl.SSL_ERROR_SSL, reason=why) if why and "EOF" not in why:
+            # An alert comes from the other end, which therefore does speak TLS.
             advice = "check the client certificate" if "ALERT" in why else "is that a TLS port?"
             words = why.lower().replace("_", " ")
             return f"TLS with the broker at {node} failed: {words}; {advice}"

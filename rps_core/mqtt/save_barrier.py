@@ -23,15 +23,23 @@ BROKER_SAVES = b"end; saves"  # the end-of-replay marker's payload, from a broke
 
 
 class SaveBarrier:
-    """It belongs to one connection: a later one may be to a broker that restarted unsaved."""
+    """Lets a caller wait until the broker has saved. A `Session` calls the `on_...` methods.
+
+    It belongs to one connection, since a later one may be to a broker that restarted unsaved.
+    """
 
     def __init__(self) -> None:
         self.problem: str | None = None  # why the broker cannot save, if it cannot
-        self._broker_saves = False  # as its marker said
-        self._client: Client | None = None  # while it is connected to such a broker
-        self._waiting: set[asyncio.Queue[list[int] | None]] = set()  # each for a SUBACK's codes
+        self._broker_saves = False  # whether the broker's marker was `BROKER_SAVES`
+        self._client: Client | None = None  # set only while connected to a broker that saves
+        # Each call of `wait` has a queue. It gets the SUBACK's codes, or None on a disconnection.
+        self._waiting: set[asyncio.Queue[list[int] | None]] = set()
 
     def on_marker(self, payload: bytes, client: "Client") -> None:
+        """Learn from an end-of-replay marker whether the broker saves. If so, follow its problems.
+
+        `subscriptions.py` explains the marker.
+        """
         self._broker_saves = payload == BROKER_SAVES
         if self._broker_saves and self._client is None:
             self._client = client
@@ -44,15 +52,20 @@ class SaveBarrier:
             answer.put_nowait(None)
 
     def on_problem(self, payload: bytes) -> None:
+        """Record a message on `SAVING_PROBLEM`. An empty one means that saving works again."""
         self.problem = SavingProblem.model_validate_json(payload).cause if payload else None
 
     async def wait(self, what: str, timeout: float) -> None:
-        """Return once the broker has saved, or raise `NotSaved` or `Unconfirmed`."""
+        """Return once the broker has saved, or raise `NotSaved` or `Unconfirmed`.
+
+        It returns at once if the broker is not one that saves. `what` begins an error's message.
+        """
         if not self._broker_saves:
             return
         codes = None
         if self._client:
-            self._waiting.add(answer := asyncio.Queue[list[int] | None]())
+            answer = asyncio.Queue[list[int] | None]()
+            self._waiting.add(answer)
             self._client.subscribe_nowait([SAVE], 0, answer.put_nowait)
             try:
                 with suppress(TimeoutError):
@@ -62,5 +75,5 @@ class SaveBarrier:
                 self._waiting.remove(answer)
         if codes is None:
             raise Unconfirmed(f"{what}, but the broker did not confirm that it is saved")
-        if codes != [0]:
+        if codes != [0]:  # the broker refused the subscription, where it would grant QoS 0
             raise NotSaved(f"{what}, but that is not saved: {self.problem}")

@@ -15,6 +15,7 @@ from rps_core.text import printable
 DEFAULT_BROKER = "mqtt://127.0.0.1:1883"
 DEFAULT_NAME = "default"
 DEFAULT_PREFIX = "rps"
+PREFIX_LIMIT = 200  # characters
 PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
 NEXT_NODE = re.compile(r",(?=\s*\w+://)")  # a comma that is followed by another URL
 UNENCODED_LOGIN = re.compile(r"://.*[#/?,\[\]].*@")  # holds a character that ends or splits a URL
@@ -58,7 +59,7 @@ class Broker:
             try:
                 parts = urlsplit(address.strip())
                 host, port = parts.hostname or "", parts.port
-                host.encode("idna")
+                host.encode("idna")  # this raises for a name that could not be looked up
             except ValueError:
                 _refuse_url("its host or port is not valid")
             if parts.scheme not in PORTS:
@@ -98,7 +99,7 @@ class Settings:
         allowed = "1 to 64 letters, digits, - and _"
         if self.name is not None and not NAME.fullmatch(self.name):
             raise BadInput(f"bad name '{printable(self.name, 80)}': use {allowed}")
-        if len(self.prefix) > 200 or not all(map(NAME.fullmatch, self.prefix.split("/"))):
+        if len(self.prefix) > PREFIX_LIMIT or not all(map(NAME.fullmatch, self.prefix.split("/"))):
             shown = printable(self.prefix, 80)
             raise BadInput(f"bad prefix '{shown}': use {allowed}, with / between levels")
 
@@ -111,6 +112,8 @@ def _refuse_url(cause: str) -> NoReturn:
 def _tls_context(
     ca_file: Path | str | None, cert_file: Path | str | None, key_file: Path | str | None
 ) -> ssl.SSLContext:
+    """Return a TLS context that uses these files, or raise BadInput if one cannot be used."""
+
     def refuse_passphrase() -> NoReturn:
         raise BadInput("the client key is encrypted: give one that has no passphrase")
 

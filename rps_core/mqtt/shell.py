@@ -1,4 +1,4 @@
-"""Runs a role on a broker: open its `Link`, and `drive` it there."""
+"""Runs a role on a broker. The role does no I/O, so this loop connects it to its `Link`."""
 
 import time
 from collections.abc import AsyncIterator, Callable
@@ -24,7 +24,8 @@ async def drive(role: Role, link: Link, until: Callable[[], object] = lambda: Fa
         while link.unread and not until():
             if effects := role.receive(link.unread.popleft(), now):
                 link.send(effects)
-        if not link.unread:  # otherwise the role could take an unread heartbeat for silence
+        # A tick must come after every event, or the role could miss a heartbeat that has arrived.
+        if not link.unread:
             link.send(role.tick(now))
             link.ticked.set()
     if role.error:

@@ -21,23 +21,29 @@ TCP_QUICKACK: int | None = getattr(socket, "TCP_QUICKACK", None)  # only Linux h
 
 
 class _QuietSocket(socket.socket):
+    """A socket whose `shutdown` never raises.
+
+    Windows' event loop calls `shutdown` even after a reset, and would print the error's traceback.
+    """
+
     def shutdown(self, how: int) -> None:
-        """Windows' loop calls this even after a reset, and would print the error's traceback."""
         with suppress(OSError):
             super().shutdown(how)
 
 
 def prepare_socket(connected: socket.socket) -> socket.socket:
-    """Take over a connection, and return a socket that sends at once and closes quietly."""
+    """Replace a connected socket with one that has TCP_NODELAY and whose `shutdown` is quiet."""
     with connected:  # closes it on an error, and does nothing once it is detached
         connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return _QuietSocket(connected.family, connected.type, connected.proto, connected.detach())
 
 
 class Stream:
+    """A connection's two buffers: paho reads and writes them, and asyncio moves the bytes."""
+
     def __init__(self, node: Node) -> None:
-        self.received = bytearray()  # until paho takes it
-        self._unsent = bytearray()  # until the next `flush`
+        self.received = bytearray()  # bytes that paho has not read yet
+        self._unsent = bytearray()  # bytes that paho has written since the last `flush`
         self._node = node
         self._writer: asyncio.StreamWriter | None = None  # while it is open
 
@@ -49,7 +55,10 @@ class Stream:
         )
 
     async def receive(self) -> None:
-        """Wait for bytes from the broker. While nobody does, TCP soon makes the broker wait."""
+        """Wait for bytes from the broker, and add them to `received`. Raise `HungUp` at the end.
+
+        While nobody calls it, TCP's buffers fill, which makes the broker wait.
+        """
         if not (data := await self._reader.read(READ_SIZE)):
             raise HungUp
         self._unpack(data)
@@ -60,11 +69,13 @@ class Stream:
                 self._socket.setsockopt(socket.IPPROTO_TCP, TCP_QUICKACK, 1)
 
     def flush(self) -> None:
+        """Pass the unsent bytes to asyncio, or drop them if the connection is closed."""
         data, self._unsent = self._unsent, bytearray()
         if self._writer and not self._writer.is_closing():
             self._writer.write(data)
 
     def _unpack(self, data: bytes) -> None:
+        """Add bytes from the network to `received`. `WebSocket` overrides it to remove framing."""
         self.received += data
 
     # paho calls these.
@@ -84,7 +95,10 @@ class Stream:
         return len(data)
 
     def close(self) -> None:
-        """A transport's own `close` would wait for as long as the broker does not read."""
+        """Flush, and abort the connection.
+
+        The transport's own `close` would wait for as long as the broker does not read.
+        """
         self.flush()
         if writer := self._writer:
             self._writer = None
@@ -92,7 +106,10 @@ class Stream:
 
 
 async def _connect(node: Node) -> socket.socket:
-    """asyncio resolves names in its default thread pool, which the application may keep busy."""
+    """Return a TCP connection to the node, made in a thread of its own.
+
+    asyncio would resolve the name in its default thread pool, which the application may keep busy.
+    """
     connect = partial(socket.create_connection, (node.host, node.port), CONNECT_TIMEOUT)
     try:
         connected = in_thread(lambda: prepare_socket(connect()))
@@ -106,5 +123,6 @@ async def _connect(node: Node) -> socket.socket:
 
 
 def _close_unwanted(connected: Future[socket.socket]) -> None:
+    """Close the socket of a connection attempt that succeeded after it was cancelled."""
     if not connected.exception():
         connected.result().close()

@@ -8,6 +8,7 @@ from pydantic_core import PydanticCustomError
 
 from rps_core.protocol.model import Count, Model, Sealed
 from rps_core.protocol.rules import (
+    MOST_POINTS,
     Advice,
     Final,
     Interpretation,
@@ -21,13 +22,15 @@ Phase = Literal["waiting", "playing", "paused", "ended", "finished", "stopped", 
 RoleName = Literal["producer", "move", "outcome", "reporter"]
 Action = Literal["pause", "resume", "step", "rate", "skip-to", "stop"]
 Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
-Position = Annotated[int, Field(ge=1, lt=2**40)]
-Measure = Annotated[float, Field(ge=0, lt=2**53)]
+Position = Annotated[int, Field(ge=1, lt=2**40)]  # a round's number, or a guide's length
+Measure = Annotated[float, Field(ge=0, lt=2**53)]  # a time, a duration or an achieved rate
 
 PAGE = 500  # rounds on a full page of the log, which keeps its packet under 1 KiB
-SLOWEST_RATE = 0.001
+REASON_LIMIT = 1000  # characters in a state's `reason`
+SLOWEST_RATE = 0.001  # rounds a second
 Rate = Annotated[float, Field(ge=SLOWEST_RATE, allow_inf_nan=False)] | Literal["max"]
 
+# What each role is called in a message to the user.
 ROLES: dict[RoleName, str] = {
     "producer": "the producer",
     "move": "the move scorer",
@@ -44,11 +47,15 @@ class Verdict(Model):
     outcome: Final
 
     def agrees_with(self, other: "Verdict") -> bool:
+        """Whether the lengths and totals are equal. A `Result`'s other fields are not compared."""
         return (self.rounds, self.move, self.outcome) == (other.rounds, other.move, other.outcome)
 
 
 class CheckedTotals(Model):
-    """Both interpretations' totals at the last round that the producer has checked."""
+    """Both interpretations' totals at the last round that the producer has checked.
+
+    The payload is empty when the tournament is removed.
+    """
 
     run: Id
     phase: Phase
@@ -67,7 +74,7 @@ class State(Sealed):
     """A run's phase and progress. The producer repeats it as a heartbeat."""
 
     run: Id
-    """New for each playing of a guide."""
+    """The run's id. It is new each time a guide is played, and a resumed run keeps it."""
     phase: Phase
     rounds: Position
     """The length of the guide."""
@@ -78,7 +85,7 @@ class State(Sealed):
     scored: Count
     """How many rounds both scorers have acknowledged."""
     rate: Rate
-    """Rounds a second."""
+    """The pace that was asked for: rounds a second, or "max"."""
     skip_to: Count
     """Rounds up to this one go at full speed, even in a pause."""
     elapsed: Measure
@@ -87,14 +94,15 @@ class State(Sealed):
     """Whether another run follows when this one finishes."""
     waiting_for: tuple[RoleName, ...]
     """The roles that are holding the run up."""
-    reason: Annotated[str, Field(max_length=1000)] | None
+    reason: Annotated[str, Field(max_length=REASON_LIMIT)] | None
     """Why the run stopped or failed, or what is wrong with a role that it waits for."""
     producer: Id
-    """New for each producer process."""
+    """The producer's id. Each producer has a new one, even if it resumes a run."""
     started_at: float
     """When that producer took the name, in Unix seconds."""
     sent_at: Measure
-    """Unix seconds. For one producer it always rises, even if the clock is set back."""
+    """When this state was sent, in Unix seconds. It rises with each state of one producer, even if
+    the clock is set back. So a higher value shows that the producer has sent another heartbeat."""
     control: Id | None
     """The `id` of the last control that was obeyed."""
     totals: Verdict | None = None
@@ -108,15 +116,21 @@ class State(Sealed):
 
     @property
     def final(self) -> bool:
+        """Whether the run is over: finished, stopped or failed. `ended` still awaits the result."""
         return self.phase == "finished" or self.cut_short
 
     @property
     def cut_short(self) -> bool:
+        """Whether the run is over without a result."""
         return self.phase in ("stopped", "failed")
 
     @property
     def holds_name(self) -> bool:
-        """Whether its producer still holds the lease on the name, so more heartbeats are due."""
+        """Whether the producer meant to keep its lease on the name when it sent this state.
+
+        It does during a run, and between the runs of a loop. More heartbeats then follow, unless
+        the producer has died. So another writer listens for one before it takes the name.
+        """
         return not self.final or (self.loop and self.phase == "finished")
 
     def confirms(self, result: "Result") -> bool:
@@ -127,9 +141,10 @@ class State(Sealed):
         return self.totals.agrees_with(result) if self.totals else self.phase == "finished"
 
     def finished_result(self, receptions: Mapping[Interpretation, "Reception"]) -> "Result | None":
-        """The result of a finished run, made from this state."""
-        is_finished = self.phase == "finished"
-        return Result.of(self, self.totals, receptions) if is_finished and self.totals else None
+        """Return the result that this state's totals give, or None unless it is `finished`."""
+        if self.phase != "finished" or self.totals is None:
+            return None
+        return Result.of(self, self.totals, receptions)
 
 
 class Round(Model):
@@ -150,6 +165,7 @@ class Page(Model):
 
     run: Id
     first: Position
+    """The number of the page's first round."""
     codes: Annotated[str, Field(pattern=r"^[1-9]+$", max_length=PAGE)]
     """A digit for each round: 1 for A X, 2 for A Y, up to 9 for C Z."""
     checksum: Count
@@ -157,6 +173,7 @@ class Page(Model):
 
     @property
     def number(self) -> int:
+        """The K in the page's channel, `log/K`."""
         return (self.first - 1) // PAGE
 
 
@@ -176,7 +193,11 @@ class Reception(Model):
 
 
 class Score(Sealed, Totals):
-    """One interpretation's totals after `round` rounds: update, acknowledgement and checkpoint."""
+    """One interpretation's totals after `round` rounds.
+
+    A score also acknowledges those rounds to the producer. The retained score is the checkpoint
+    from which a restarted scorer continues.
+    """
 
     run: Id
     interpretation: Interpretation
@@ -184,6 +205,7 @@ class Score(Sealed, Totals):
     last: Play | None
     """The latest round; null before the first."""
     checksum: Count
+    """The running checksum at `round`."""
     behind: bool
     """True if the scorer has missed the next round, and is looking for it in the log."""
     delivery: Reception
@@ -192,7 +214,7 @@ class Score(Sealed, Totals):
     def _check_sums(self) -> Self:
         if self.wins + self.draws + self.losses != self.round:
             raise PydanticCustomError("sum", "wins, draws and losses do not add up to the round")
-        if max(self.total, self.opponent_total) > 9 * self.round:
+        if max(self.total, self.opponent_total) > MOST_POINTS * self.round:
             raise PydanticCustomError("sum", "the totals are too high for that many rounds")
         return self
 
@@ -220,10 +242,11 @@ class Result(Sealed, Verdict):
     def of(
         cls, state: State, totals: Verdict, receptions: Mapping[Interpretation, Reception]
     ) -> Self:
-        """The result of the run that has reached this state."""
+        """Return a result with these totals, and with the run's id and times from the state."""
+        nonzero_seconds = max(state.elapsed, 0.001)
         delivery = Delivery(
             seconds=state.elapsed,
-            rate=round(state.rounds / max(state.elapsed, 0.001), 3),
+            rate=round(state.rounds / nonzero_seconds, 3),
             move=receptions.get("move", Reception()),
             outcome=receptions.get("outcome", Reception()),
         )
@@ -246,15 +269,15 @@ class Control(Model):
     """Optional. The control is ignored after this time, on the clock of `state.sent_at`."""
 
     def applies_to(self, producer: str, run: str) -> bool:
+        """Whether the control is meant for this producer and run. Its expiry is not checked."""
         return self.producer in (None, producer) and self.run in (None, run)
 
     @model_validator(mode="after")
     def _check_value(self) -> Self:
         if self.action == "rate" and self.value is None:
             raise PydanticCustomError("value", "rate needs a value")
-        if self.action == "skip-to" and (
-            self.value is None or self.value == "max" or self.value % 1
-        ):
+        is_whole_number = self.value is not None and self.value != "max" and self.value % 1 == 0
+        if self.action == "skip-to" and not is_whole_number:
             raise PydanticCustomError("value", "skip-to needs a whole round number")
         return self
 
@@ -267,7 +290,7 @@ class Status(Model):
 
 
 class SavingProblem(Model):
-    """Why the embedded broker cannot save its retained messages. It is cleared once it can."""
+    """Why the embedded broker cannot save its retained messages. A successful save clears it."""
 
     cause: str
 

@@ -10,17 +10,19 @@ Count = Annotated[int, Field(ge=0, lt=2**53)]  # what JavaScript can hold exactl
 
 
 class Model(BaseModel):
-    """Frozen and strictly typed. Unknown fields are ignored, so that writers may add some."""
+    """A frozen, strictly typed payload. It ignores unknown fields, so publishers may add some."""
 
     model_config = ConfigDict(frozen=True, strict=True, allow_inf_nan=False, defer_build=True)
 
 
 class Sealed(Model):
-    """A message that the guide's checksum does not cover, so it travels with a CRC-32 of its own.
+    """A message that carries a CRC-32 of its own content, called its seal.
 
-    `encode` and `decode` make and check that seal.
+    Rounds and pages need none, since the guide's running checksum covers them. `topics.encode` adds
+    the seal, and `topics.decode` checks it.
     """
 
+    # Messages that early releases stored have a number here.
     seal: str | int | None = Field(
         default=None,
         description="A CRC-32 of the message. Without a string here, it is accepted unchecked.",
@@ -28,11 +30,14 @@ class Sealed(Model):
 
     @property
     def is_from_rps_live(self) -> bool:
-        """Whether our own code wrote it, since other programs leave the seal out."""
+        """Whether rps-live published this message. Other programs leave the seal out."""
         return isinstance(self.seal, str)
 
 
 def seal_of(fields: dict[str, Any]) -> str:
-    """It covers the JSON, and not the model, so it holds for fields that a reader does not know."""
+    """Return the seal for a message with these fields: the CRC-32 of their JSON, in hex.
+
+    It takes plain fields and not a model, so a reader can check a message with unknown fields.
+    """
     text = json.dumps(fields | {"seal": None}, sort_keys=True)
     return f"{zlib.crc32(text.encode()):08x}"

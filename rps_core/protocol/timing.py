@@ -10,7 +10,9 @@ SILENCE = 3 * HEARTBEAT  # seconds without a heartbeat after which a producer is
 WINDOW = 500  # rounds in flight to the slower scorer; half of what common brokers queue per client
 EACH_ROUND_UP_TO = 100  # rounds a second; above this, one score update covers several rounds
 DEFAULT_TIMEOUT = 30.0  # seconds without progress before a producer or a reader gives up
-LONGEST_STEP = 2 * HEARTBEAT  # seconds; a role that uses a timeout ticks more often than this
+# The most seconds that one call of `Timeout.count` adds. A role ticks more often than this, so a
+# longer gap is taken for time in which the process was suspended.
+LONGEST_STEP = 2 * HEARTBEAT
 
 
 class Timeout:
@@ -19,12 +21,14 @@ class Timeout:
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
         self.stalled = 0.0  # seconds since the last progress
-        self.link = CONNECTING
-        self._counted_at = math.inf
-        self._connected_at, self._is_flapping = -math.inf, False
+        self.link = CONNECTING  # the latest `Connection` event
+        self._counted_at = math.inf  # infinite before the first count, and while paused
+        self._connected_at = -math.inf
+        self._is_flapping = False  # whether the last connection was lost within one heartbeat
 
     @property
     def left(self) -> float:
+        """The seconds until it expires, if there is no progress."""
         return self.seconds - self.stalled
 
     @property
@@ -32,7 +36,11 @@ class Timeout:
         return self.left <= 0
 
     def on_connection(self, link: Connection, now: float) -> None:
-        """The timeout begins again on reconnecting, unless the broker just keeps hanging up."""
+        """Record that the link is up or down, and restart the timeout when it comes up.
+
+        It does not restart after a very short connection. Otherwise a broker that accepts each
+        connection and then hangs up would keep the role waiting for ever.
+        """
         if link.up:
             self._connected_at = now
             if not self._is_flapping:
@@ -44,7 +52,8 @@ class Timeout:
 
     def count(self, now: float) -> None:
         """Add the time since the last call. Time that the process spent suspended is left out."""
-        self.stalled += min(max(0.0, now - self._counted_at), LONGEST_STEP)
+        passed = max(0.0, now - self._counted_at)
+        self.stalled += min(passed, LONGEST_STEP)
         self._counted_at = now
 
     def pause(self) -> None:
@@ -52,9 +61,14 @@ class Timeout:
         self._counted_at = math.inf
 
     def reset(self) -> None:
+        """Start counting from zero. Call it whenever there is progress."""
         self.stalled = 0.0
 
     def error(self, cause: str, kind: type[RpsError] = Unfinished) -> RpsError:
-        """The error for giving up. While the link is down, that is the only cause that is known."""
+        """Return the error to give up with: a `kind` that names the `cause`.
+
+        While the link is down, it is a `NoConnection` with the link's reason instead, since no
+        other cause can be known then.
+        """
         message = f"gave up after {self.seconds:g} s: {self.link.reason or cause}"
         return kind(message) if self.link.up else NoConnection(message)

@@ -25,10 +25,11 @@ from rps_core.protocol.model import Sealed, seal_of
 from rps_core.protocol.rules import INTERPRETATIONS
 
 NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
-EVERY = "@all"  # holds the status of roles that serve every tournament; no name can clash with it
+# A role that serves every tournament has its status under this name. `NAME` does not match it.
+EVERY = "@all"
 SAVING_PROBLEM = "$SYS/rps-live/saving-problem"  # a whole topic, under no prefix
 SAVE = "$SYS/rps-live/save"  # subscribing to it makes the embedded broker save before its SUBACK
-PAYLOAD_LIMIT = 64 * 1024
+PAYLOAD_LIMIT = 64 * 1024  # bytes
 SCORE_CHANNELS = tuple(f"score/{interpretation}" for interpretation in INTERPRETATIONS)
 
 # A topic is PREFIX/NAME/CHANNEL. Beside these channels, the log has one for each page.
@@ -46,7 +47,7 @@ RETAINED = [key for key, model in CHANNELS.items() if model not in (Round, Contr
 
 
 class Envelope(NamedTuple):
-    """A message and its address."""
+    """A message, with the tournament's name and the channel that make up its topic."""
 
     name: str
     channel: str
@@ -55,6 +56,7 @@ class Envelope(NamedTuple):
 
     @property
     def retain(self) -> bool:
+        """Whether to publish it with the retain flag. An empty message always has the flag."""
         return type(self.message) not in (Round, Control)
 
 
@@ -67,7 +69,7 @@ def topic_of(prefix: str, name: str, channel: str) -> str:
 
 
 def filters_for(prefix: str, name: str | None, channels: Sequence[str]) -> list[str]:
-    """The topic filters for these channels of one tournament or, with no name, of all."""
+    """Return the topic filters for these channels of one tournament or, with no name, of all."""
     filters = [f"{prefix}/{name or '+'}/{channel}" for channel in channels]
     if name and "status/+" in channels:
         filters.append(f"{prefix}/{EVERY}/status/+")
@@ -75,7 +77,7 @@ def filters_for(prefix: str, name: str | None, channels: Sequence[str]) -> list[
 
 
 def encode(prefix: str, envelope: Envelope) -> tuple[str, str]:
-    """The topic and payload to publish."""
+    """Return the topic and payload to publish. A `Sealed` message gets its seal here."""
     if isinstance(message := envelope.message, Sealed):
         message = message.model_copy(update={"seal": seal_of(message.model_dump())})
     payload = "" if message is None else message.model_dump_json()
@@ -93,21 +95,24 @@ def decode(prefix: str, topic: str, payload: bytes, stored: bool) -> Envelope:
         message = model.model_validate_json(payload)
     except ValidationError as error:
         raise ValueError(explain(error)) from None
-    if model is not Round:  # rounds are most of the traffic, and fit any tournament's topic
-        _check(message, channel, payload)
+    if model is not Round:  # rounds are most of the traffic, and none of these checks applies
+        _check_seal_and_channel(message, channel, payload)
     return Envelope(name, channel, message, stored)
 
 
 @lru_cache(maxsize=256)
 def _parse_topic(prefix: str, topic: str) -> tuple[str, str, type[Message]]:
+    """Return a topic's name, channel and payload class, or raise a ValueError."""
     name, _, channel = topic.removeprefix(f"{prefix}/").partition("/")
     model = Page if channel.startswith("log/") else CHANNELS.get(channel)
-    if model is None or not (NAME.fullmatch(name) or (name == EVERY and model is Status)):
+    is_shared_status = name == EVERY and model is Status
+    if model is None or not (NAME.fullmatch(name) or is_shared_status):
         raise ValueError("not a tournament's topic")
     return name, channel, model
 
 
-def _check(message: Message, channel: str, payload: bytes) -> None:
+def _check_seal_and_channel(message: Message, channel: str, payload: bytes) -> None:
+    """Raise a ValueError if the message is damaged, or belongs on another channel."""
     match message:
         case Sealed(seal=str(seal)) if seal != seal_of(json.loads(payload)):
             raise ValueError("it was changed on the way: its seal does not fit")
@@ -120,11 +125,14 @@ def _check(message: Message, channel: str, payload: bytes) -> None:
 
 
 def explain(error: ValidationError) -> str:
-    """Every missing field and the first other fault of a payload, without quoting it."""
-    missing, other = [], []
+    """Describe every missing field of a payload and its first other fault, without quoting it."""
+    missing, others = [], []
     for fault in error.errors(include_input=False, include_url=False):
         if fault["type"] == "missing":
             missing.append(".".join(map(str, fault["loc"])))
+        elif fault["loc"]:
+            others.append(f"{fault['loc'][0]}: {fault['msg']}")
         else:
-            other.append(f"{fault['loc'][0]}: {fault['msg']}" if fault["loc"] else fault["msg"])
-    return "; ".join(([f"missing {', '.join(missing)}"] if missing else []) + other[:1])
+            others.append(fault["msg"])
+    parts = [f"missing {', '.join(missing)}"] if missing else []
+    return "; ".join(parts + others[:1])
