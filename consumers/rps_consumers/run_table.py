@@ -11,17 +11,23 @@ MAX_RUNS = 1000  # beyond this, the runs that have been silent for longest are f
 
 
 class RunRecord:
+    """What every consumer keeps of a run: its latest heartbeat, and whether it is over."""
+
     def __init__(self) -> None:
         self.last_message_at = 0.0
-        self.state: State | None = None  # the last live heartbeat that was for this role
+        # The latest live heartbeat. It is None while this role has nothing to do for the run.
+        self.state: State | None = None
         self.ended_by: str | None = None  # the producer that published a final state
 
     def update(self, state: State, stored: bool, role: RoleName) -> bool:
-        """Record a state. Return whether it is a live heartbeat, which must be answered.
+        """Record a state. Return whether it is a live heartbeat, which the role must answer.
 
-        A retained state gets no answer, or a restarted scorer would overwrite a final score with
-        zero. A run that was over is live again if another producer resumes it, which happens when
-        the broker has lost the final state. A role that the user runs is left to the user.
+        These get no answer:
+
+        - A final state, and any later heartbeat of the producer that sent it. Another producer's
+          heartbeat does count: it resumes the run if the broker has lost the final state.
+        - A state that says that the user runs this role in place of the built-in one.
+        - A retained state, or a restarted scorer would overwrite a final score with zero.
         """
         if state.final:
             self.state, self.ended_by = None, state.producer
@@ -36,9 +42,13 @@ R = TypeVar("R", bound=RunRecord)
 
 
 class RunTable(BoundedDict[tuple[str, str], R]):
-    """Records by name and run. Forgetting a live run is safe: it recovers as after a restart."""
+    """A consumer's records, by tournament name and run id.
+
+    Evicting the record of a live run is safe: the consumer recovers as it does after a restart.
+    """
 
     def __init__(self, new_record: Callable[[str], R]) -> None:
+        """`new_record` makes an empty record, given the tournament's name."""
         super().__init__(MAX_RUNS, lambda key, record: record.last_message_at)
         self._new_record = new_record
 

@@ -18,11 +18,14 @@ from rps_core.protocol.rules import Interpretation
 from rps_core.protocol.timing import EACH_ROUND_UP_TO, SILENCE, WINDOW
 from rps_core.protocol.topics import Envelope
 
-BATCH_ROUNDS = WINDOW // 4  # one score covers at most this many, so that the window stays open
-BATCH_SECONDS = 0.05  # and is delayed by at most this long
+# In a fast run, one score covers a batch of rounds. It is published when either limit is reached.
+BATCH_ROUNDS = WINDOW // 4  # well below the window, so that the producer need not wait
+BATCH_SECONDS = 0.05
 
 
 class Scorer(Role):
+    """Scores every run that it hears under one interpretation, with a `Tally` for each run."""
+
     def __init__(
         self,
         interpretation: Interpretation,
@@ -43,7 +46,7 @@ class Scorer(Role):
         self._granted_qos: int | None = None
         self._unpublished: dict[tuple[str, str], Tally] = {}  # runs whose score is being batched
         self._catching_up: dict[tuple[str, str], Tally] = {}  # runs that need pages of the log
-        self._publish_at = 0.0
+        self._publish_at = 0.0  # when to publish the batched scores, and to evict silent runs
 
     def receive(self, event: Event, now: float) -> Sequence[Effect]:
         match event:
@@ -55,7 +58,7 @@ class Scorer(Role):
             case Envelope(message=State() as state):
                 return self._on_state(event.name, state, event.stored, now)
             case Envelope(message=Score() as score) if score.is_from_rps_live:
-                # Any other may be damaged or wrong, so the log is read instead.
+                # A score without a seal may be damaged or wrong, so it is never a checkpoint.
                 self._on_score(event.name, score, now)
             case Subscribed(qos):
                 self._granted_qos = qos
@@ -65,6 +68,7 @@ class Scorer(Role):
         return []
 
     def tick(self, now: float) -> Sequence[Effect]:
+        """Publish the batched scores if they are due, and fetch pages for runs that are behind."""
         out: list[Effect] = []
         if now >= self._publish_at:
             self._publish_at = now + FORGET_AFTER / 2
@@ -81,6 +85,7 @@ class Scorer(Role):
         return out
 
     def _on_state(self, name: str, state: State, stored: bool, now: float) -> list[Envelope]:
+        """Answer a live heartbeat with the current score, and announce a run that has finished."""
         tally = self.runs.touch(name, state.run, now)
         if state.phase == "finished" and tally.state and tally.cursor.round == state.rounds:
             self._announce(name, self._score(state.run, tally))
@@ -90,14 +95,19 @@ class Scorer(Role):
         return [self._publish(name, state.run, tally)]
 
     def _on_score(self, name: str, score: Score, now: float) -> None:
-        """Continue from any score that is ahead: our own checkpoint, or a second copy's."""
+        """Take a score as a checkpoint if it is ahead of ours, and not beyond the guide's end.
+
+        It is our own from before a restart, or that of a second copy of this scorer.
+        """
         tally = self.runs.touch(name, score.run, now)
-        if tally.cursor.round < score.round <= (tally.state.rounds if tally.state else math.inf):
+        last_round = tally.state.rounds if tally.state else math.inf
+        if tally.cursor.round < score.round <= last_round:
             tally.restore(score)
             if tally.state:  # our own, older score may have replaced it on the broker
                 self._publish_soon(name, score.run, tally, now)
 
     def _on_rounds(self, name: str, rounds: Round | Page, now: float) -> list[Envelope]:
+        """Add a live round or a page of the log to its run. Return a score if one is due now."""
         run = rounds.run
         tally = self.runs.get((name, run))
         if (tally is None or tally.ended_by) and isinstance(rounds, Round):
@@ -120,10 +130,12 @@ class Scorer(Role):
         return []
 
     def _publish_soon(self, name: str, run: str, tally: Tally, now: float) -> None:
+        """Have `tick` publish this run's score within `BATCH_SECONDS`."""
         self._unpublished[name, run] = tally
         self._publish_at = min(self._publish_at, now + BATCH_SECONDS)
 
     def _publish(self, name: str, run: str, tally: Tally) -> Envelope:
+        """Return the run's score to publish. If the run is behind, `tick` will fetch its pages."""
         self._unpublished.pop((name, run), None)
         if tally.cursor.behind:
             self._catching_up[name, run] = tally
@@ -134,7 +146,10 @@ class Scorer(Role):
 
 
 def _needs_score_now(tally: Tally, state: State) -> bool:
-    """Whether the rounds just taken get a score at once, rather than in a later batch."""
+    """Whether the rounds just taken get a score at once, rather than in a later batch.
+
+    They do at the end of the guide or of a skip, when the batch is full, and in a slow run.
+    """
     number = tally.cursor.round
     if number in (state.rounds, state.skip_to) or len(tally.unpublished) >= BATCH_ROUNDS:
         return True
