@@ -1,12 +1,13 @@
-"""Checks every score and result against the guide, so that a wrong one never ends a run well.
+"""Checks every score and result against the guide, so that no run finishes with wrong totals.
 
 Anyone may write a scorer, and its messages need no seal. So one wrong message may be wrong
 arithmetic, or only damage on the way. The checker tells them apart by repetition: the run holds
 back further rounds and asks again, and a role that keeps giving the same wrong answer is at fault.
 
-One score may cover many rounds, in which errors could cancel. But a total is a sum over nine kinds
-of line. So someone else's scorer must give a score just before and just after the first round of
-each kind, and a wrong rule fails at the first round that shows it.
+One score may cover many rounds, in which errors could cancel. But there are only nine kinds of
+round, A X to C Z. So a scorer of the user's own must give a score just before and just after the
+first round of each kind. These points are called probes. With them, a wrong rule fails at the first
+round that shows it.
 """
 
 from dataclasses import dataclass
@@ -16,11 +17,14 @@ from rps_core.protocol.model import Model
 from rps_core.protocol.rules import LETTERS, PLAYS
 from rps_simulator.guide import Guide
 
-REPEATS = 3  # of one wrong answer, with no right answer between, before it counts as the role's
+# A role is at fault once it gives the same wrong answer this often, with no right one between.
+REPEATS = 3
 
 
 @dataclass(frozen=True)
 class Mismatch:
+    """A field of a score or result that differs from what the guide gives."""
+
     role: RoleName
     round: int
     field: str
@@ -35,13 +39,20 @@ class Mismatch:
 
 
 class Checker:
+    """Compares one run's scores and result with the guide, and counts each role's wrong answers."""
+
     def __init__(self, guide: Guide, sent: int) -> None:
         """`sent` is how many rounds were published before this producer took the run over."""
         self.confirmed: Mismatch | None = None  # the first mismatch of a role that is at fault
         self._guide = guide
-        starts = [start for code in LETTERS if (start := guide.codes.find(code, sent)) >= 0]
-        self._probes = sorted({*starts, *(start + 1 for start in starts)})  # rounds
-        self._first: dict[RoleName, Mismatch] = {}  # of each role, since its last right message
+        probes: set[int] = set()
+        for code in LETTERS:
+            rounds_before = guide.codes.find(code, sent)
+            if rounds_before >= 0:
+                probes |= {rounds_before, rounds_before + 1}
+        self._probes = sorted(probes)
+        # For each role, these hold the mismatches since its last right message.
+        self._first_mismatch: dict[RoleName, Mismatch] = {}
         self._counts: dict[RoleName, dict[Mismatch, int]] = {}
 
     @property
@@ -50,25 +61,28 @@ class Checker:
 
         The reporter is never one, since it answers only after the last round.
         """
-        return next((role for role in self._first if role != "reporter"), None)
+        return next((role for role in self._first_mismatch if role != "reporter"), None)
 
     def next_probe(self, scored: int) -> int | None:
-        """Return the next round at which someone else's scorer must give a score."""
+        """Return the first probe after round `scored`, or None if there is no more."""
         return next((each for each in self._probes if each > scored), None)
 
     def check_score(self, score: Score) -> Mismatch | None:
+        """Return what is wrong with this score, or None. A repeated fault sets `confirmed`."""
         return self._record(score.interpretation, self._compare_score(score))
 
     def check_result(self, result: Result) -> Mismatch | None:
+        """Return what is wrong with this result, or None. A repeated fault sets `confirmed`."""
         expected = self._guide.verdict()
         return self._record("reporter", _compare("reporter", expected.rounds, result, expected))
 
     def _record(self, role: RoleName, mismatch: Mismatch | None) -> Mismatch | None:
+        """Count a role's mismatch, or forget its earlier ones if there is none. Return it."""
         if mismatch is None:
-            self._first.pop(role, None)
+            self._first_mismatch.pop(role, None)
             self._counts.pop(role, None)
             return None
-        first = self._first.setdefault(role, mismatch)
+        first = self._first_mismatch.setdefault(role, mismatch)
         counts = self._counts.setdefault(role, {})
         counts[mismatch] = counts.get(mismatch, 0) + 1
         if counts[mismatch] >= REPEATS:

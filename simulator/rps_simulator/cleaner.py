@@ -1,7 +1,8 @@
 """The role behind `rps control clear`: it removes a tournament that is not being played.
 
 It takes the name as a producer does (see `lease.py`). Then it clears each retained message and
-waits for the echo, and has a `LogWriter` of no rounds remove every page.
+waits for the echo. To remove the log, it uses a `LogWriter` with an empty guide, for which every
+page on the broker is one too many.
 """
 
 from collections.abc import Sequence
@@ -21,7 +22,7 @@ NOT_CONFIRMED = "the broker did not confirm it; it may be slow, or its ACL may f
 
 
 class Cleaner(Role):
-    """When it is `done`, `error` is None if the tournament is gone."""
+    """Removes a name's retained messages. When it is `done`, `error` is None if they are gone."""
 
     is_writer = True
 
@@ -31,9 +32,11 @@ class Cleaner(Role):
         """If `precondition` returns an error, the cleaner ends with it and removes nothing."""
         super().__init__(None, [*RETAINED, "control"])  # someone may have retained a control
         self.name = name
-        self.cleared = 0  # messages other than pages
+        self.cleared = 0  # how many messages it has removed, not counting pages
         self.log_writer = LogWriter(name, "none", Guide(b""))
-        self._lease, self._timeout, self._precondition = Lease(None), Timeout(timeout), precondition
+        self._lease = Lease(producer=None)
+        self._timeout = Timeout(timeout)
+        self._precondition = precondition
         self._retained: set[str] = set()  # channels that are still to be cleared
         self._online: set[str] = set()  # status channels of running roles, which must stay
         self._is_clearing = False  # whether it has published on the current connection
@@ -50,8 +53,9 @@ class Cleaner(Role):
 
     def receive(self, event: Event, now: float) -> Sequence[Effect]:
         self._lease.receive(event, now)
-        out = self._note(event, now) + self.log_writer.receive(event, now)
-        return out if self._is_clearing and self._lease.is_held and not self.done else []
+        out = self._track_channels(event, now) + self.log_writer.receive(event, now)
+        may_publish = self._is_clearing and self._lease.is_held and not self.done
+        return out if may_publish else []
 
     def tick(self, now: float) -> Sequence[Effect]:
         if self._lease.status == "lost":
@@ -61,7 +65,7 @@ class Cleaner(Role):
         if self.done:
             return []
         if self._lease.is_listening:
-            self._timeout.pause()  # waiting for a producer's heartbeat is no stall
+            self._timeout.pause()  # listening for a producer is not a stall
         self._timeout.count(now)
         if self._timeout.expired:
             self.fail(self._timeout.error(NOT_CONFIRMED, NoConnection))
@@ -85,7 +89,7 @@ class Cleaner(Role):
         channels = [each for each in self.channels if each not in self._online]
         return [Envelope(self.name, each, None) for each in channels]
 
-    def _note(self, event: Event, now: float) -> list[Envelope]:
+    def _track_channels(self, event: Event, now: float) -> list[Envelope]:
         """Keep track of which channels hold a message, and which have echoed their removal."""
         match event:
             case Connection():
@@ -103,5 +107,5 @@ class Cleaner(Role):
                 if self._is_clearing:  # it came after the quiet period, so it needs its own echo
                     return [Envelope(self.name, event.channel, None)]
             case _ if self._is_clearing and not self.log_writer.refused:
-                self._timeout.reset()  # progress on a long log
+                self._timeout.reset()  # a long log takes many fetches, and each one is progress
         return []

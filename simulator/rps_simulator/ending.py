@@ -20,6 +20,8 @@ NOT_ECHOED = "the run is over, but the broker has not confirmed its last message
 
 
 class Ending(Stage):
+    """Repeats a run's last messages and final state. `is_confirmed` once the state is echoed."""
+
     def __init__(
         self,
         context: ProducerContext,
@@ -33,16 +35,21 @@ class Ending(Stage):
         super().__init__(context)
         self.progress, self.outcome = progress, outcome
         self.is_confirmed = False
-        self._totals, self._phase, self._last_messages = totals, phase, last_messages
+        self._totals = totals
+        self._phase = phase
+        self._last_messages = last_messages
         self._reason = str(outcome) if isinstance(outcome, RpsError) else None
-        self._next_run = Progress(progress.guide, progress.run)  # a step counts from its round 0
-        self._heartbeat.send_by(-math.inf)
+        # Between the runs of a loop, a control names the finished run but acts on the next one.
+        # So it is applied to this progress, which has the finished run's id and no rounds sent.
+        self._next_run = Progress(progress.guide, progress.run)
+        self._heartbeat.send_by(-math.inf)  # the final state is due at once
         self._watchdog.timeout.reset()
         if self._is_in_loop():
             self._pace.cancel_skip()
 
     def advance_clock(self, now: float) -> None:
-        self._watchdog.advance(now, held_up=not (self.is_confirmed and self._context.lease.is_held))
+        is_settled = self.is_confirmed and self._context.lease.is_held
+        self._watchdog.advance(now, held_up=not is_settled)
 
     def receive(self, event: Event, now: float) -> Sequence[Effect]:
         match event:
@@ -55,7 +62,7 @@ class Ending(Stage):
         return []
 
     def tick(self, now: float) -> list[Envelope]:
-        """Return the state when it is due, after whatever the broker has not confirmed."""
+        """Return the state if it is due. Until it is confirmed, the last messages precede it."""
         heartbeat = self._heartbeat
         is_due = heartbeat.take_if_due(self._phase, started=True, now=now)
         self.wake_at = heartbeat.due_at
@@ -73,17 +80,22 @@ class Ending(Stage):
     def stop(self, error: RpsError) -> None:
         """End the loop, if there is one. Its last run stays finished."""
         if self._is_in_loop():
-            self.outcome, self.is_confirmed, self._heartbeat.loop = error, False, False
+            self.outcome = error
+            self.is_confirmed = False  # the state without `loop` needs an echo of its own
+            self._heartbeat.loop = False
             self._heartbeat.send_by(-math.inf)
 
     def give_up(self) -> None:
+        """Replace a result with an error, since the broker may not have it. An error is kept."""
         if isinstance(self.outcome, Result):
             self.outcome = self._watchdog.timeout.error(NOT_ECHOED, NoConnection)
 
     def _is_in_loop(self) -> bool:
+        """Whether another run is to follow this one."""
         return self._heartbeat.loop and self._phase == "finished"
 
     def _broker_has_ending(self) -> bool:
+        """Whether the state that the broker last delivered is this stage's own."""
         echo = self._context.lease.state
         wanted = self._context.lease.producer, self.progress.run, self._phase, self._heartbeat.loop
         return echo is not None and (echo.producer, echo.run, echo.phase, echo.loop) == wanted

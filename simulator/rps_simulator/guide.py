@@ -17,11 +17,14 @@ STRIDE = 1024  # rounds between stored checksums
 
 
 class Guide:
+    """A guide's rounds, as the codes that `rules.py` defines. Its length is their number."""
+
     def __init__(self, codes: Codes) -> None:
         self.codes = codes
         self._verdict: Verdict | None = None
-        self._last_totals = dict.fromkeys(INTERPRETATIONS, (0, NOTHING))  # a round, and its totals
-        self._checksums = [0]
+        # For each interpretation, the round that `totals` was last asked for, and its answer.
+        self._last_totals = dict.fromkeys(INTERPRETATIONS, (0, NOTHING))
+        self._checksums = [0]  # item i is the running checksum after i * STRIDE rounds
         for start in range(0, len(codes), STRIDE):
             self._checksums.append(checksum(codes[start : start + STRIDE], self._checksums[-1]))
 
@@ -59,9 +62,10 @@ class Guide:
 
     def verdict(self) -> Verdict:
         """Return the true totals of the whole guide."""
-        self._verdict = self._verdict or Verdict(
-            rounds=len(self),
-            move=declare_winner(self.totals(len(self), "move")),
-            outcome=declare_winner(self.totals(len(self), "outcome")),
-        )
+        if self._verdict is None:
+            self._verdict = Verdict(
+                rounds=len(self),
+                move=declare_winner(self.totals(len(self), "move")),
+                outcome=declare_winner(self.totals(len(self), "outcome")),
+            )
         return self._verdict

@@ -18,23 +18,30 @@ from rps_core.protocol.role import Connection, Effect, Event, Fetched
 from rps_core.protocol.topics import Envelope, page_channel
 from rps_simulator.guide import Guide
 
-MAX_BLIND_REMOVALS = 4000  # old pages removed without a look; more would fill the link's buffer
-REMOVALS_PER_FETCH = 1000  # these are checked in large batches, since they should send nothing
+# At most this many old pages are cleared without being fetched first. More would fill the link's
+# buffer. The ordinary check finds and removes the rest.
+MAX_BLIND_REMOVALS = 4000
+# Removed pages are checked in large batches, since the broker should have nothing to send for them.
+REMOVALS_PER_FETCH = 1000
 
 
 class LogWriter:
+    """Writes one run's pages, fetches them back, and writes again those that are wrong."""
+
     def __init__(self, name: str, run: str, guide: Guide, written: int = 0) -> None:
-        self.written = written  # rounds
+        self.written = written  # how many rounds the log holds
         self.removed: set[int] = set()  # old pages that it found and removed
         self._name, self._run, self._guide = name, run, guide
         self._fetcher = Fetcher(name)
-        self._unverified: set[int] = set()
-        self._expected: dict[int, Page | None] = {}  # by the pending fetch
-        self._found: dict[int, Page] = {}
+        self._unverified: set[int] = set()  # page numbers
+        # What each page of the pending fetch should have held when that fetch began.
+        self._expected: dict[int, Page | None] = {}
+        self._found: dict[int, Page] = {}  # the unverified pages that the broker has delivered
         self.mark_all_unverified()
 
     @property
     def verified(self) -> bool:
+        """Whether every page has been fetched back and found right."""
         return not self._unverified
 
     @property
@@ -47,10 +54,15 @@ class LogWriter:
         return math.inf if self.verified else self._fetcher.due_at
 
     def mark_unverified(self, numbers: Iterable[int]) -> None:
+        """Have these pages fetched and checked, even if they were found right before."""
         self._unverified.update(numbers)
 
     def mark_all_unverified(self) -> None:
-        """Check every page written, the one after those, and the one after the guide's end."""
+        """Have every written page checked, and two pages that should be absent.
+
+        Those are the one after the written pages, and the one after the guide's end. If either
+        exists, an earlier run has left pages behind.
+        """
         self.mark_unverified([*range(pages_for(self.written) + 1), pages_for(len(self._guide))])
 
     def remove_old(self, rounds: int) -> list[Envelope]:
@@ -60,7 +72,7 @@ class LogWriter:
         return [self._envelope(number) for number in range(count)]
 
     def write(self, rounds: int) -> list[Envelope]:
-        """Extend the log to this many rounds."""
+        """Extend the log to this many rounds, and return the pages that change."""
         if rounds <= self.written:
             return []
         numbers = range(self.written // PAGE, pages_for(rounds))
@@ -75,11 +87,12 @@ class LogWriter:
         return [self._envelope(number) for number in sorted(self._unverified) if self._page(number)]
 
     def receive(self, event: Event, now: float) -> list[Envelope]:
+        """Collect the fetched pages. Return the messages that correct or remove wrong ones."""
         match event:
             case Envelope(message=Page() as page, stored=True) if page.number in self._unverified:
                 self._found[page.number] = page
             case Envelope(message=Page() as page, stored=True) if not self._page(page.number):
-                self.removed.add(page.number)  # an old page, later than the quiet period
+                self.removed.add(page.number)  # this old page arrived after its fetch had ended
                 return [self._envelope(page.number)]
             case Fetched(fetch) if fetch is self._fetcher.pending:
                 return self._repair()
@@ -92,9 +105,13 @@ class LogWriter:
         return []
 
     def tick(self, now: float) -> list[Effect]:
+        """Return the next fetch of unverified pages, if one is due.
+
+        Pages that it has removed come last, since it is slow to confirm that a page is absent.
+        """
         if now < self.wake_at:
             return []
-        numbers = sorted(n for n in self._unverified if n not in self.removed or self._page(n))
+        numbers = sorted(number for number in self._unverified if not self._is_removed(number))
         if numbers:
             fetch = self._fetcher.start(numbers, now)
         else:
@@ -103,9 +120,13 @@ class LogWriter:
         self._expected = {each: self._page(each) for each in numbers[: len(fetch.channels)]}
         return [fetch]
 
+    def _is_removed(self, number: int) -> bool:
+        """Whether an old page with this number was removed, and this run has not written it."""
+        return number in self.removed and self._page(number) is None
+
     def _repair(self) -> list[Envelope]:
         """Compare what the fetch delivered with the guide, and write the wrong pages again."""
-        wrong, first_removals = [], []
+        wrong, newly_removed = [], []
         for number, expected in self._expected.items():
             found, current = self._found.pop(number, None), self._page(number)
             if found == current:
@@ -113,16 +134,19 @@ class LogWriter:
             elif found != expected:  # otherwise it was right, but has grown since
                 wrong.append(number)
                 if current is None and number not in self.removed:
-                    first_removals.append(number)
-        self.removed.update(first_removals)
+                    newly_removed.append(number)
+        self.removed.update(newly_removed)
+        # A fetch counts as failed if its first page is wrong. Finding an old page for the first
+        # time is progress, though, and does not suggest that the broker refuses our writes.
         first = min(self._expected)
-        self._fetcher.finish(succeeded=first not in wrong or first in first_removals)
-        if wrong:  # losses and old pages come in runs, so check the next pages too
+        self._fetcher.finish(succeeded=first not in wrong or first in newly_removed)
+        if wrong:  # lost pages and old pages tend to be consecutive, so check the next ones too
             following = range(wrong[-1] + 1, wrong[-1] + 1 + PAGES_PER_FETCH)
-            self.mark_unverified(n for n in following if first_removals or self._page(n))
+            self.mark_unverified(n for n in following if newly_removed or self._page(n))
         return [self._envelope(number) for number in wrong]
 
     def _page(self, number: int) -> Page | None:
+        """Return what this page should hold now, or None if it should be absent."""
         start, end = number * PAGE, min((number + 1) * PAGE, self.written)
         if start >= end:
             return None
@@ -130,4 +154,5 @@ class LogWriter:
         return Page(run=self._run, first=start + 1, codes=codes, checksum=self._guide.checksum(end))
 
     def _envelope(self, number: int) -> Envelope:
+        """Return the message that writes this page, or that clears it if it should be absent."""
         return Envelope(self._name, page_channel(number), self._page(number))

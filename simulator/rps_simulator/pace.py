@@ -7,25 +7,32 @@ from typing import assert_never
 from rps_core.protocol.messages import Control, Rate
 from rps_simulator.progress import Progress
 
-CATCH_UP = 0.25  # seconds; a shorter delay is made up for, and a longer one counts as an outage
+# If a round is at most this many seconds late, the next ones come sooner to keep the rate. After a
+# longer delay the schedule starts again, so that no burst follows an outage.
+CATCH_UP = 0.25
 
 
 class Pace:
+    """The schedule of a run's rounds. Those up to `skip_to` are due at once, even in a pause."""
+
     def __init__(self, rate: Rate = "max", paused: bool = False, skip_to: int = 0) -> None:
         self.rate = rate
         self.paused = paused
         self.skip_to = skip_to
         self._last_step = 0  # the round that the latest step plays
-        self._last_due_at = -math.inf  # counting from this, and not from now, avoids drift
+        # When the last round was due. Counting from that, and not from its sending, avoids drift.
+        self._last_due_at = -math.inf
 
     def restart(self, now: float) -> None:
-        """Count from now, so that no burst makes up for the time before."""
+        """Start the schedule from now, so that no burst makes up for the time before."""
         self._last_due_at = now
 
     def cancel_skip(self) -> None:
+        """Drop what is left of a skip, and any steps that are still to be played."""
         self.skip_to = self._last_step = 0
 
     def obey(self, control: Control, sent: int, now: float) -> None:
+        """Change the pace as the control asks. `sent` is how many rounds have been published."""
         match control.action:
             case "pause":
                 self.paused = True
@@ -35,7 +42,8 @@ class Pace:
                     self.paused = False
                     self.restart(now)
             case "step":
-                # Steps that are still to be played add up, but a step ends a skip.
+                # A step is a skip of one round. It adds to any steps that are still to be played,
+                # but it replaces a `skip-to`.
                 self.skip_to = self._last_step = max(sent, self._last_step) + 1
                 self.paused = True
             case "rate":
@@ -51,7 +59,7 @@ class Pace:
                 assert_never(control.action)
 
     def due_at(self, number: int) -> float:
-        """When to send this round, which is the next one."""
+        """Return when the next round, which has this number, is due."""
         if number <= self.skip_to:
             return -math.inf
         if self.paused:
@@ -59,7 +67,7 @@ class Pace:
         return -math.inf if self.rate == "max" else self._last_due_at + 1 / self.rate
 
     def take(self, number: int, now: float) -> bool:
-        """Whether this round may be sent now. If so, it counts as sent."""
+        """Return whether this round may be sent now. If so, move the schedule on to the next."""
         due_at = self.due_at(number)
         if due_at > now:
             return False
@@ -73,7 +81,8 @@ class Controls:
     def __init__(self, producer: str, pace: Pace) -> None:
         self.pace = pace
         self._producer = producer
-        self._obeyed: deque[str] = deque(maxlen=64)  # ids; an older one would be obeyed again
+        # The ids of the latest controls. A repeat of an even older one would be obeyed again.
+        self._obeyed: deque[str] = deque(maxlen=64)
 
     @property
     def last_id(self) -> str | None:

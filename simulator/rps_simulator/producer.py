@@ -42,11 +42,15 @@ log = logging.getLogger("rps")
 
 
 def random_id() -> str:
+    """Return a new id for a run or a producer."""
     return f"r{secrets.token_hex(6)}"  # the letter keeps a spreadsheet from reading a number
 
 
 class Producer(Role):
-    """When it is `done`, `ending` holds the result or the reason why there is none."""
+    """The role that plays a guide under one name.
+
+    When it is `done`, `ending` holds the result, or the error that says why there is none.
+    """
 
     is_writer = True
 
@@ -71,21 +75,29 @@ class Producer(Role):
         """By default it resumes the name's unfinished run of this guide, or else starts a new one.
 
         Args:
+            timeout: The seconds without progress after which it gives up.
+            loop: Keep the name after a result, so that `play_again` can start another run.
             replace: Take the name even if it holds another guide's result or unfinished run.
-            advice: How the error ends if it does not, in the words of the user's interface.
+            advice: The last words of the error when `replace` is needed and not given. They say
+                how to give it, which differs between the command line and Python.
             run: The id of the run to play. It is resumed if the name holds it, and else started.
             precondition: If this returns an error, the producer ends with it and writes nothing.
-            stop_reason: If its link is closed first, stop the run with this reason. Without one,
-                the run is left to be resumed.
+            stop_reason: If the link is closed before the run is over, stop the run with this
+                reason. Without one, the run is left to be resumed.
             own_roles: The roles that the user runs in place of the built-in ones.
             window: Returns how many rounds may be in flight.
         """
         super().__init__("producer", ["state", *SCORE_CHANNELS, "result", "previous", "control"])
         self.id, self.name = new_id(), name
         self.ending: Result | RpsError | None = None
-        self._guide, self._pace, self._new_id, self._stop_reason = guide, pace, new_id, stop_reason
-        self._run, self._precondition = run, precondition
-        self._replace, self._advice = replace, advice
+        self._guide = guide
+        self._pace = pace
+        self._new_id = new_id
+        self._stop_reason = stop_reason
+        self._requested_run = run
+        self._precondition = precondition
+        self._replace = replace
+        self._advice = advice
         controls = Controls(self.id, pace)
         self._lease = Lease(self.id)
         self._heartbeat = Heartbeat(self.id, controls, loop, own_roles, wall_clock)
@@ -102,7 +114,7 @@ class Producer(Role):
             window,
         )
         self._stage: Run | Ending | None = None  # None until it has taken the name
-        self._next_run_at = math.inf  # in a loop, once the last run's result has been taken
+        self._next_run_at = math.inf  # when a loop's next run begins; `play_again` sets it
 
     @property
     def state(self) -> State | None:
@@ -116,6 +128,7 @@ class Producer(Role):
 
     @property
     def loop(self) -> bool:
+        """Whether another run is to follow when this one finishes."""
         return self._heartbeat.loop
 
     def receive(self, event: Event, now: float) -> Sequence[Effect]:
@@ -156,12 +169,16 @@ class Producer(Role):
         return out
 
     def leave(self) -> Sequence[Effect]:
-        if last_messages := self.stop(self._stop_reason) if self._stop_reason else []:
+        """Stop the run if there is a `stop_reason`, and return the messages that say so."""
+        if not self._stop_reason:
+            return []
+        last_messages = self.stop(self._stop_reason)
+        if last_messages:
             log.warning("%s", self.ending)
         return last_messages
 
     def stop(self, reason: str) -> Sequence[Effect]:
-        """End the run at once, for good. Return the last messages to publish."""
+        """End the run at once, so that it is not resumed. Return the last messages to publish."""
         if self.done:
             return []
         if self._stage is None:
@@ -171,26 +188,32 @@ class Producer(Role):
         return self._end_without_echo(math.inf)
 
     def result(self) -> Result:
-        """Once it is done: return the result, or raise why there is none."""
+        """Return the result, or raise the error that ended the producer. It must be `done`."""
         if isinstance(self.ending, RpsError):
             raise self.ending
         assert self.ending is not None
         return self.ending
 
     def play_again(self, now: float) -> None:
-        """After a result, start a new run following a short rest."""
-        self.done, self.ending, self._next_run_at = False, None, now + INTERMISSION
+        """Make the producer start a new run after `INTERMISSION`. Call it after a result."""
+        self.done = False
+        self.ending = None
+        self._next_run_at = now + INTERMISSION
 
     def _advance_clock(self, now: float) -> None:
+        """Count the time since the last call toward the timeout, if the producer is held up."""
         if self._lease.is_listening:
-            self._watchdog.timeout.pause()  # waiting for a rival's heartbeat is no stall
+            self._watchdog.timeout.pause()  # listening for another producer is not a stall
         if self._stage:
             self._stage.advance_clock(now)
         else:
             self._watchdog.advance(now, held_up=True)
 
     def _note_last_result(self, event: Event) -> None:
-        """Collect the results that the name holds, on the connection that will replace them."""
+        """Record the name's `result` and `previous`, before the first run begins.
+
+        They are forgotten on a disconnection, since another writer may change them meanwhile.
+        """
         match event:
             case Envelope(channel="previous", message=Result() | None as result):
                 self._last_result.previous = result
@@ -200,6 +223,7 @@ class Producer(Role):
                 self._last_result.forget()
 
     def _begin_run_if_due(self, now: float) -> list[Envelope]:
+        """Begin the first run, or a loop's next one when its time has come."""
         if self._stage is None:
             return self._begin_first_run(self._lease.state, now)
         if isinstance(self._stage, Ending) and now >= self._next_run_at:
@@ -208,32 +232,37 @@ class Producer(Role):
         return []
 
     def _begin_first_run(self, old: State | None, now: float) -> list[Envelope]:
-        """Resume the run that the name holds, replace it, or end with the reason not to."""
-        if old and old.run != self._run:
+        """Resume the run that the name holds, replace it, or end with the reason not to.
+
+        `old` is the name's state on the broker, if it has one.
+        """
+        if old and old.run != self._requested_run:
             self._last_result.note(old)
         last = self._last_result.value
         if error := self._precondition(old, last):
             self._end(error)
             return []
-        if old and self._resumes(old):
+        if old and self._should_resume(old):
             progress = Progress(self._guide, old.run)
             progress.continue_from(old)
             self._pace.paused |= old.phase == "paused"
             log.info("resuming run %s at round %s", old.run, f"{progress.sent:,}")
-            return self._begin(progress, 0, now)
+            return self._begin(progress, old_rounds=0, now=now)  # the run keeps its log
         if not self._replace and (loss := protection(self.name, self._guide, old, last)):
             self._end(NameInUse(f"{loss}: {self._advice}"))
             return []
-        progress = Progress(self._guide, self._run or self._new_id())
-        return self._begin(progress, old.sent if old else 0, now)
+        progress = Progress(self._guide, self._requested_run or self._new_id())
+        return self._begin(progress, old_rounds=old.sent if old else 0, now=now)
 
-    def _resumes(self, old: State) -> bool:
-        """Whether the run with this state is the one to play on."""
-        if self._run:
-            return old.run == self._run
-        return self._guide.is_played_in(old) and not (old.final or self._last_result.confirmed)
+    def _should_resume(self, old: State) -> bool:
+        """Whether to resume the run with this state, and not start a new one."""
+        if self._requested_run:
+            return old.run == self._requested_run
+        is_over = old.final or self._last_result.confirmed is not None
+        return self._guide.is_played_in(old) and not is_over
 
     def _begin(self, progress: Progress, old_rounds: int, now: float) -> list[Envelope]:
+        """Enter the `Run` stage, and return its first messages. See `Run.begin`."""
         self._lease.begin_writing()
         self._stage = Run(self._context, progress)
         return self._stage.begin(old_rounds, now)
@@ -244,11 +273,12 @@ class Producer(Role):
         if isinstance(stage, Run) and stage.ending:
             self._stage = stage.ending
         elif isinstance(stage, Ending) and stage.is_confirmed:
-            is_resting = isinstance(stage.outcome, Result) and self._next_run_at < math.inf
-            if not is_resting:
+            awaits_next_run = isinstance(stage.outcome, Result) and self._next_run_at < math.inf
+            if not awaits_next_run:
                 self._end(stage.outcome)
 
     def _give_up(self, now: float) -> list[Envelope]:
+        """End because the timeout has expired. Return the last messages to publish."""
         if self._stage is None:
             self._end(self._watchdog.error())
             return []

@@ -6,12 +6,14 @@ from rps_simulator.guide import Guide
 
 
 class Progress:
+    """One run's counts of rounds sent and acknowledged, and its time of play."""
+
     def __init__(self, guide: Guide, run: str) -> None:
         self.guide = guide
         self.run = run
-        self.sent = 0
+        self.sent = 0  # rounds published
         self.scored = 0  # rounds that both scorers have acknowledged; it falls if one starts again
-        self.checked = 0  # the most that `scored` has been
+        self.checked = 0  # the highest value that `scored` has had, so it never falls
         self.elapsed = 0.0  # seconds of play
         self.first_round_at: float | None = None
         self.scores: dict[Interpretation, Score] = {}  # the latest of each scorer
@@ -34,15 +36,16 @@ class Progress:
 
     @property
     def needs_log(self) -> bool:
+        """Whether a scorer has missed a round, and is looking for it in the log."""
         return any(score.behind for score in self.scores.values())
 
     def room(self, window: int) -> int:
-        """How many rounds may be sent before the next acknowledgement."""
+        """Return how many rounds may be sent before the next acknowledgement."""
         limit = min(len(self.guide), self.scored + window) if self.started else 0
         return max(0, limit - self.sent)
 
     def awaited(self) -> tuple[RoleName, ...]:
-        """The roles whose message the run needs next."""
+        """Return the roles whose message the run needs next."""
         if not self.started:
             return tuple(each for each in INTERPRETATIONS if each not in self.scores)
         if self.scored < self.sent:
@@ -50,6 +53,7 @@ class Progress:
         return ("reporter",) if self.scored == len(self.guide) else ()
 
     def next_round(self, sent_at: float) -> Round:
+        """Return the next round's message, and count it as sent."""
         opponent, advice = LETTERS[self.guide.codes[self.sent]]
         self.sent += 1
         self.first_round_at = self.first_round_at or sent_at
@@ -63,6 +67,7 @@ class Progress:
         )
 
     def acknowledge(self, score: Score) -> None:
+        """Record a checked score as that scorer's acknowledgement of its rounds."""
         self.scores[score.interpretation] = score  # its round falls if the scorer lost its tally
         self.sent = max(self.sent, score.round)  # the producer before us may have sent more
         if self.started:
@@ -70,9 +75,10 @@ class Progress:
             self.checked = max(self.checked, self.scored)
 
     def acknowledge_all(self) -> None:
-        """A result shows that every round was scored, even if we missed the last scores."""
+        """Count every round as scored. A result proves that, even if we missed the last scores."""
         self.scored = self.checked = len(self.guide)
 
     def add_time(self, seconds: float) -> None:
+        """Add to the time of play, unless play has not begun or every round is scored."""
         if self.started and self.scored < len(self.guide):
             self.elapsed += seconds

@@ -12,7 +12,7 @@ Precondition = Callable[[State | None, Result | None], RpsError | None]
 
 
 def no_precondition(state: State | None, last: Result | None) -> None:
-    return None
+    """The `Precondition` that never objects. It returns None for every name."""
 
 
 def protection(name: str, guide: Guide, state: State | None, last: Result | None) -> str | None:
@@ -22,7 +22,7 @@ def protection(name: str, guide: Guide, state: State | None, last: Result | None
     A stopped or failed run protects nothing.
     """
     has_result = state is not None and last is not None and last.run == state.run
-    if state and not (state.final or has_result or guide.is_played_in(state)):
+    if state and not state.final and not has_result and not guide.is_played_in(state):
         progress = f"{state.scored:,} of {count_of(state.rounds, 'round')} scored"
         return f"'{name}' holds an unfinished run of another guide ({progress})"
     if last and not last.agrees_with(guide.verdict()):

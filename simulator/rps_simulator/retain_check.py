@@ -11,6 +11,8 @@ log = logging.getLogger("rps")
 
 
 class RetainCheck:
+    """One fetch of these channels, each of which should hold a message of the result's run."""
+
     def __init__(self, name: str, result: Result, channels: Collection[str]) -> None:
         self.result, self.fetch = result, Fetch(name, tuple(channels))
         self._missing = set(channels)

@@ -31,6 +31,8 @@ log = logging.getLogger("rps")
 
 
 class Run(Stage):
+    """Plays one run. When the run is over, it sets `ending`, and the producer moves on to that."""
+
     def __init__(self, context: ProducerContext, progress: Progress) -> None:
         super().__init__(context)
         self.ending: Ending | None = None  # the next stage, once the run is over
@@ -38,13 +40,14 @@ class Run(Stage):
         self._totals = TotalsFeed(self._name, progress, self._pace, self._heartbeat.wall_clock)
         self._log_writer = LogWriter(self._name, progress.run, progress.guide, progress.sent)
         self._checker = Checker(progress.guide, progress.sent)
-        self._retain_check: RetainCheck | None = None
+        self._retain_check: RetainCheck | None = None  # the last step if the user runs a role
         self._warned_of_log = False
 
     # The ordinary path.
 
     @property
     def phase(self) -> Phase:
+        """The phase that the next state will have."""
         # The reporter waits for `ended`, so a result comes only after the last check of the log.
         if self._progress.all_sent and (self._log_writer.verified or self._log_writer.refused):
             return "ended"
@@ -109,31 +112,42 @@ class Run(Stage):
             next_round = progress.next_round(self._heartbeat.wall_clock())
             out.append(Envelope(self._name, "rounds", next_round))
         if out and progress.sent == self._next_probe():
-            self._heartbeat.send_by(now + SOON)  # a scorer need only answer heartbeats
+            # The run now waits for the user's scorer, which may answer nothing but heartbeats.
+            self._heartbeat.send_by(now + SOON)
         return out
 
     def _room(self) -> int:
         """Return how many rounds may be sent before the scorers must answer again."""
         if self._checker.suspect:
             return 0
-        room, probe = self._progress.room(self._context.window()), self._next_probe()
-        return room if probe is None else min(room, max(0, probe - self._progress.sent))
+        room = self._progress.room(self._context.window())
+        probe = self._next_probe()
+        if probe is None:
+            return room
+        rounds_until_probe = max(0, probe - self._progress.sent)
+        return min(room, rounds_until_probe)
 
     def _log_full_pages(self) -> list[Envelope]:
-        """Write each page of the log as it fills. The open page is written with the heartbeats."""
+        """Write each page of the log as it fills, and the last page once every round is sent.
+
+        Until then, `_report_progress` writes the partly filled page with each heartbeat.
+        """
         if self._log_writer.refused and not self._warned_of_log:
             self._warned_of_log = True
             log.warning("%s Without it, no round can be read back.", NO_LOG)
         sent = self._progress.sent
-        return self._log_writer.write(sent if self._progress.all_sent else sent // PAGE * PAGE)
+        rounds_on_full_pages = sent // PAGE * PAGE
+        return self._log_writer.write(sent if self._progress.all_sent else rounds_on_full_pages)
 
     def _report_progress(self, now: float) -> list[Envelope]:
         """Publish `state` and `totals`, if they are due."""
         progress, heartbeat, phase = self._progress, self._heartbeat, self.phase
         out = []
         if heartbeat.take_if_due(phase, progress.started, now):
+            # A scorer is not to blame if the broker does not keep the log that it needs.
             waiting_for, reason = self._watchdog.blame(() if self._lacks_log() else self._awaited())
-            out += self._log_writer.write(progress.sent)  # a state counts only logged rounds
+            # The log goes first, so that a reader can fetch every round that the state counts.
+            out += self._log_writer.write(progress.sent)
             state = heartbeat.next_state(progress, phase, waiting_for, reason)
             out.append(Envelope(self._name, "state", state))
         assert heartbeat.state is not None
@@ -145,35 +159,44 @@ class Run(Stage):
             self._on_mismatch(mismatch, now)
             return []
         progress = self._progress
-        was_started, old_scored, old_checked = progress.started, progress.scored, progress.checked
+        was_started = progress.started
+        old_scored, old_checked = progress.scored, progress.checked
         progress.acknowledge(score)
         has_just_started = progress.started and not was_started
         if has_just_started:
             self._pace.restart(now)
         if has_just_started or progress.scored > old_scored:
             self._watchdog.timeout.reset()
-        # Two copies of a scorer can make `scored` fall and rise with every heartbeat.
-        is_news = has_just_started or progress.checked > old_checked
-        if is_news and progress.scored in (len(progress.guide), self._pace.skip_to):
-            self._heartbeat.send_by(now)  # the reporter or a control waits for this
+        # The reporter waits for a state at the guide's end, and a control for one at a skip's end.
+        # That state is sent early only the first time: two copies of a scorer can make `scored`
+        # fall and rise with every heartbeat, and each rise would then cause another heartbeat.
+        is_first_time = has_just_started or progress.checked > old_checked
+        if is_first_time and progress.scored in (len(progress.guide), self._pace.skip_to):
+            self._heartbeat.send_by(now)
         if score.behind:
             return self._on_scorer_behind(score)
         self._watchdog.note_problem(score.interpretation, None)
         return []
 
     def _on_result(self, result: Result, now: float) -> Sequence[Effect]:
-        """Check the reporter's result, and finish the run with it."""
-        if self.phase != "ended":  # nobody was asked yet, and the reporter will repeat its answer
+        """Check the reporter's result, and finish the run with it. Clear one that is refused.
+
+        If a role of the user's own took part, a `RetainCheck` comes before the finish.
+        """
+        if self.phase != "ended":  # it is too early; the reporter repeats it at the next `ended`
             return [Envelope(self._name, "result", None)]
         if mismatch := self._checker.check_result(result):
             self._on_mismatch(mismatch, now)
             return [Envelope(self._name, "result", None)]
         if self._retain_check:
             return []
-        last = {f"score/{each}": score for each, score in self._progress.scores.items()}
-        messages = {**last, "result": result}
-        if channels := [key for key, each in messages.items() if not each.is_from_rps_live]:
-            self._retain_check = RetainCheck(self._name, result, channels)
+        last_scores = {f"score/{role}": score for role, score in self._progress.scores.items()}
+        last_messages = {**last_scores, "result": result}
+        users_channels = [
+            channel for channel, message in last_messages.items() if not message.is_from_rps_live
+        ]
+        if users_channels:
+            self._retain_check = RetainCheck(self._name, result, users_channels)
             return [self._retain_check.fetch]
         self._finish(result)
         return []
@@ -195,7 +218,8 @@ class Run(Stage):
         self._end("finished", result)
 
     def _end(self, phase: Phase, outcome: Result | RpsError) -> None:
-        self._log_writer.write(self._progress.sent)
+        """Create the `Ending` stage, with the messages that must precede the final state."""
+        self._log_writer.write(self._progress.sent)  # `rewrite_unverified` returns these pages too
         # A broker that refuses pages may hang up on one, and would then never get the ending.
         messages = [] if self._log_writer.refused else self._log_writer.rewrite_unverified()
         if isinstance(outcome, Result):  # a wrong result may have replaced it on the broker
@@ -212,7 +236,8 @@ class Run(Stage):
             case Envelope(message=State(producer=self._context.lease.producer)):
                 pass  # the echo of our own heartbeat
             case Envelope(channel="state", message=state):
-                # Someone has written past the fence, or the broker's replay was very late.
+                # Either someone has changed `state` without taking the fenced connection, or
+                # the broker has replayed an old retained state very late.
                 if isinstance(state, State) and event.stored and state.run != self._progress.run:
                     self._last_result.note(state)
                 return self._publish_everything_again(now)
@@ -220,7 +245,7 @@ class Run(Stage):
                 if not event.stored:
                     self._note_other_run("reporter", result.run)
                 self._last_result.note(result)
-                return self._last_result.move()  # it must not pass for this run's result
+                return self._last_result.move()  # or readers could take it for this run's result
             case Envelope(message=Score() as score, stored=False):
                 self._note_other_run(score.interpretation, score.run)
             case Invalid(topic, reason) if role := PUBLISHERS.get(topic.rpartition("/")[2]):
@@ -256,17 +281,21 @@ class Run(Stage):
             self._heartbeat.send_by(now + SOON)
 
     def _note_other_run(self, role: RoleName, run: str) -> None:
+        """Record that a role answers with another run's id, to be shown if the run stalls."""
         fault = f"{ROLES[role]} answers for run {run}, but the state's run is {self._progress.run}"
         self._watchdog.note_problem(role, fault)
 
     def _next_probe(self) -> int | None:
-        """Return the next round at which a scorer of the user's own must answer, if any."""
-        outside = [
+        """Return the next round at which a scorer of the user's own must answer, if any.
+
+        `checker.py` explains these probes.
+        """
+        users_rounds = [
             score.round
             for role, score in self._progress.scores.items()
             if role in self._heartbeat.without or not score.is_from_rps_live
         ]
-        return self._checker.next_probe(min(outside)) if outside else None
+        return self._checker.next_probe(min(users_rounds)) if users_rounds else None
 
     def _awaited(self) -> tuple[RoleName, ...]:
         """Return the roles without whose next message the run cannot go on."""

@@ -33,12 +33,15 @@ class ProducerContext:
 
 
 class Stage(ABC):
-    """A stage gets events and ticks only while the producer holds the lease."""
+    """One part of a producer's life. It gets events and ticks only while the lease is held."""
 
     def __init__(self, context: ProducerContext) -> None:
         self.wake_at = math.inf
-        self._context, self._name, self._pace = context, context.name, context.controls.pace
-        self._heartbeat, self._watchdog = context.heartbeat, context.watchdog
+        self._context = context
+        self._name = context.name
+        self._pace = context.controls.pace
+        self._heartbeat = context.heartbeat
+        self._watchdog = context.watchdog
 
     @abstractmethod
     def advance_clock(self, now: float) -> None:
@@ -54,13 +57,14 @@ class Stage(ABC):
 
     @abstractmethod
     def stop(self, error: RpsError) -> None:
-        """End on request."""
+        """End because the user asked for it. `error` says how they asked."""
 
     @abstractmethod
     def give_up(self) -> None:
         """End because the timeout has expired."""
 
     def _on_control(self, control: Control, progress: Progress, now: float) -> Sequence[Effect]:
+        """Obey a control if it applies, and have a state confirm it at once."""
         heartbeat = self._heartbeat
         if not self._context.controls.accept(control, progress, now, heartbeat.read_clock(now)):
             return []
@@ -68,4 +72,5 @@ class Stage(ABC):
             self.stop(Unfinished(STOPPED_BY_CONTROL))
             return []
         heartbeat.send_by(now)
-        return self.tick(now)  # a state confirms one control, so each needs its own
+        # A state confirms only one control, so it must go out before the next control is read.
+        return self.tick(now)

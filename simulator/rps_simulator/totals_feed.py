@@ -13,6 +13,8 @@ INTERVAL = 0.05  # seconds between messages, where a run is too fast for one wit
 
 
 class TotalsFeed:
+    """Decides when one run's `totals` are due, and builds them from the guide."""
+
     def __init__(
         self, name: str, progress: Progress, pace: Pace, wall_clock: Callable[[], float]
     ) -> None:
@@ -33,7 +35,8 @@ class TotalsFeed:
         """Return the messages that are due. A new phase is always due."""
         checked, pace = self._progress.checked, self._pace
         out = []
-        if pace.rate != "max" and pace.rate <= EACH_ROUND_UP_TO and checked > pace.skip_to:
+        is_slow = pace.rate != "max" and pace.rate <= EACH_ROUND_UP_TO
+        if is_slow and checked > pace.skip_to:
             # One score may cover several rounds, but in a slow run each round gets a message.
             for number in range(max(self._round, pace.skip_to) + 1, checked):
                 out.append(self._publish(number, self._phase or phase))
@@ -45,6 +48,7 @@ class TotalsFeed:
         return out
 
     def _publish(self, number: int, phase: Phase) -> Envelope:
+        """Return the totals after this round, and record them as the last published."""
         self._round, self._phase = number, phase
         guide = self._progress.guide
         move, outcome = guide.totals(number, "move"), guide.totals(number, "outcome")

@@ -21,6 +21,7 @@ SIZE_LIMIT = 256 * 2**20  # bytes
 BLOCK = 2**16  # characters that are parsed at a time
 SLOW_PIPE = 2.0  # seconds before telling the user that we are waiting for the end of a pipe
 
+# The first bytes of files that users give by mistake, and what to tell them.
 NOT_TEXT = {
     b"PK\x03\x04": "a workbook or another zip file; save the two columns as CSV",
     b"\xd0\xcf\x11\xe0": "an Excel or Word file; save the two columns as CSV",
@@ -28,7 +29,7 @@ NOT_TEXT = {
     b"%PDF": "a PDF file",
     b"{\\rtf": "rich text; save it as plain text",
 }
-# What a download gives to someone who is not logged in, unless it is in a comment.
+# This matches the page that a download gives to someone who is not logged in. It skips comments.
 LOGIN_PAGE = re.compile(r"(?i)(^|[\r\n])[^#\r\n]*(<!doctype html|<html|please log in)")
 
 log = logging.getLogger("rps")
@@ -48,7 +49,8 @@ def load(path: str) -> Guide:
         if sys.stdin.isatty():
             keys = "Ctrl-Z and Enter" if sys.platform == "win32" else "Ctrl-D"
             log.info("type the guide, and end it with %s", keys)
-        with _note_if_slow(label, not sys.stdin.seekable() and not sys.stdin.isatty()):
+        is_pipe = not sys.stdin.seekable() and not sys.stdin.isatty()
+        with _note_if_slow(label, is_pipe):
             return read(sys.stdin.buffer, label)
     except OSError as error:
         raise BadInput(f"cannot read the guide {label}: {error.strerror}") from None
@@ -57,12 +59,13 @@ def load(path: str) -> Guide:
 def read(stream: IO[bytes], label: str, note: Callable[[str], None] = log.warning) -> Guide:
     """Read a guide from a stream. If it is valid, `note` gets each thing skipped or assumed."""
     # Measure the input first, or it could be parsed for a minute before it is refused.
-    if len(data := stream.read(SIZE_LIMIT + 1)) > SIZE_LIMIT:
+    data = stream.read(SIZE_LIMIT + 1)
+    if len(data) > SIZE_LIMIT:
         raise BadInput(f"{label}: larger than the limit of {SIZE_LIMIT // 2**20} MiB")
     parser = GuideParser()
     for block in _blocks(data, label):
         parser.add(block)
-        # Only the last line, or one that is over the limit, has no end.
+        # A block without a line end is the last, or ends in a line that is over the limit.
         if parser.fault_count >= FAULTS_COUNTED or not block.endswith("\n"):
             break
     if problems := parser.problems():
@@ -77,8 +80,9 @@ def _blocks(data: bytes, label: str) -> Iterator[str]:
     for start, kind in NOT_TEXT.items():
         if data.startswith(start):
             raise BadInput(f"{label}: not a guide: it is {kind}")
-    encoding = json.detect_encoding(data)
-    # A surrogate keeps the byte, which tells a Windows no-break space from a garbled letter.
+    encoding = json.detect_encoding(data)  # it tells UTF-8, UTF-16 and UTF-32 apart in any text
+    # A file in Windows-1252 is read as UTF-8. "surrogateescape" keeps each invalid byte, so that
+    # `lines.py` can still tell its no-break space from an accented letter.
     errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
     if LOGIN_PAGE.search(data[:1000].decode(encoding, errors)):
         raise BadInput(f"{label}: not a guide: it is a web page; did the download need a login?")
@@ -91,7 +95,10 @@ def _blocks(data: bytes, label: str) -> Iterator[str]:
 
 @contextmanager
 def _note_if_slow(label: str, is_pipe: bool) -> Iterator[None]:
-    """Explain the wait if the block takes long. With `tail -f`, it would never end."""
+    """Tell the user why nothing is happening, if reading a pipe in this block takes long.
+
+    A pipe from `tail -f`, for example, never ends.
+    """
     if not is_pipe:
         yield
         return

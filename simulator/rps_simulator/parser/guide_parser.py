@@ -17,7 +17,7 @@ from rps_simulator.parser.lines import EXPECTED, FENCE, Line, quote, read_line
 from rps_simulator.parser.rounds_csv import RoundsCsv
 
 HEADER_LINES = 10  # lines of text allowed above the first round, and again after a Markdown fence
-FAULTS_SHOWN = 5
+FAULTS_SHOWN = 5  # bad lines that an error quotes
 FAULTS_COUNTED = 100_000  # reading stops after this many bad lines, in case the input is endless
 
 NUMBERS = re.compile(r"[-+0-9\s.,;]+")
@@ -28,20 +28,29 @@ ADVICE_OFFSET = bytes.maketrans(b"XYZxyz", bytes([0, 1, 2, 0, 1, 2]))
 
 
 class GuideParser:
-    """Call `add` with each block of text. `codes` is the guide if `problems` is then empty."""
+    """Parses a guide's text into the codes of its rounds.
+
+    Call `add` with each block of text. `codes` is the guide if `problems` is then empty.
+    """
 
     def __init__(self) -> None:
         self.codes = bytearray()
         self.fault_count = 0
-        self._faults: list[tuple[int, str, str]] = []
-        self._skipped: list[tuple[int, str]] = []
-        self._first_seen: dict[Line, tuple[int, str]] = {}  # by kind of line: its number and text
-        self._fence_ended = False
+        self._faults: list[tuple[int, str, str]] = []  # each line's number, text and fault
+        self._skipped: list[tuple[int, str]] = []  # each line's number and text
+        # For each distinct valid `Line`, the number and text of the first line that gave it.
+        self._first_seen: dict[Line, tuple[int, str]] = {}
+        self._fence_ended = False  # whether a Markdown fence has come after the rounds
         self._csv: RoundsCsv | None = None  # set by the header that `rps rounds` writes
-        self._lines = 0
+        self._line_count = 0
 
     def add(self, block: str) -> None:
-        """Parse a block of lines by the fastest method that applies to it."""
+        """Parse a block of lines by the fastest of three methods that applies to it.
+
+        1. If all lines are rounds in one known layout, the block is converted as a whole.
+        2. If every line parses to a `Line` that was seen before, their codes are just joined.
+        3. Otherwise each line is added by itself, since its position may matter.
+        """
         line_by_line = self._fence_ended or self._csv is not None
         first = read_line(block.partition("\n")[0])
         if (
@@ -50,25 +59,29 @@ class GuideParser:
             and (codes := _uniform_codes(block, first))
         ):
             self.codes += codes
-            self._lines += block.count("\n")
+            self._line_count += block.count("\n")
             return
         texts = block.removesuffix("\n").split("\n")
         read = functools.cache(read_line)
         if line_by_line or any(read(text) not in self._first_seen for text in set(texts)):
-            unended = None if block.endswith("\n") else self._lines + len(texts)
-            for number, text in enumerate(texts, self._lines + 1):
+            unended_line = None if block.endswith("\n") else self._line_count + len(texts)
+            for number, text in enumerate(texts, self._line_count + 1):
                 if self._csv and not self._fence_ended:
-                    line = self._csv.read_row(text, has_line_end=number != unended)
+                    line = self._csv.read_row(text, has_line_end=number != unended_line)
                 elif not self.codes and (csv := RoundsCsv.from_header(text)):
                     self._csv, line = csv, Line()
                 else:
                     line = read(text)
-                self._add_line(number, text, line, cut_off=number == unended)
+                self._add_line(number, text, line, cut_off=number == unended_line)
         else:
             self.codes += b"".join([read(text).code for text in texts])
-        self._lines += len(texts)
+        self._line_count += len(texts)
 
     def _add_line(self, number: int, text: str, line: Line, cut_off: bool) -> None:
+        """Add a line as a round or a blank, skip it as text, or record its fault.
+
+        `cut_off` says that the line has no line end.
+        """
         if line.code and self._fence_ended:  # it may be an example, or another guide
             line = Line(fault="a round after the end of the Markdown fence")
         if line.fault is None:
@@ -77,20 +90,32 @@ class GuideParser:
             return
         if self.codes and line.may_be_header and FENCE.match(text):
             self._fence_ended = True
-        skip_limit = HEADER_LINES * (2 if self._fence_ended else 0 if self.codes else 1)
+        if self._fence_ended:
+            skip_limit = 2 * HEADER_LINES  # the count includes the lines above the guide
+        elif self.codes:
+            skip_limit = 0  # no text may come between rounds
+        else:
+            skip_limit = HEADER_LINES
         if line.may_be_header and len(self._skipped) < skip_limit:
             self._skipped.append((number, text))
             return
         self.fault_count += 1
         if len(self._faults) < FAULTS_SHOWN:
-            cut_off &= line.fault.startswith("column 2 is missing")
-            self._faults.append((number, text, "the last line is cut off; " * cut_off + line.fault))
+            fault = line.fault
+            if cut_off and fault.startswith("column 2 is missing"):
+                fault = f"the last line is cut off; {fault}"
+            self._faults.append((number, text, fault))
 
     def notes(self) -> Iterator[str]:
+        """Yield a remark for each thing that was skipped or assumed in a valid guide."""
         start = min(number for line, (number, _) in self._first_seen.items() if line.code)
         for number, text in self._skipped:
-            kind = "a title or header" if number < start else "text below the guide"
-            kind = "a Markdown fence" if FENCE.match(text) else kind
+            if FENCE.match(text):
+                kind = "a Markdown fence"
+            elif number < start:
+                kind = "a title or header"
+            else:
+                kind = "text below the guide"
             yield f"line {number}: skipped {quote(text)} as {kind}"
         if self._csv:
             yield self._csv.note()
@@ -102,7 +127,7 @@ class GuideParser:
             yield "skipped the further columns, which hold no round's letters"
 
     def _mixed_layouts(self) -> Iterator[tuple[int, str, str]]:
-        """Report swapped or extra columns that only some of the rows have."""
+        """Yield a fault for swapped columns, and for extra ones, if only some rows have them."""
         rounds = {line: place for line, place in self._first_seen.items() if line.code}
         swapped = [place for line, place in rounds.items() if line.swapped]
         in_order = [place for line, place in rounds.items() if not line.swapped]
@@ -114,9 +139,13 @@ class GuideParser:
             yield *wide[0], f"a third column, which line {narrow[0][0]} does not have"
 
     def problems(self) -> list[str]:
+        """Return the reasons why the text is not a valid guide, or an empty list if it is one."""
         faults = sorted([*self._faults, *self._mixed_layouts()])
-        if not self.codes and not (self._csv and faults):
-            non_rounds = sorted([*((*place, EXPECTED) for place in self._skipped), *faults])
+        has_bad_csv_rows = self._csv is not None and bool(faults)
+        if not self.codes and not has_bad_csv_rows:
+            # Where the text seems not to be a guide at all, one message replaces the faults.
+            skipped = [(number, text, EXPECTED) for number, text in self._skipped]
+            non_rounds = sorted(skipped + faults)
             if not non_rounds:
                 return ["no rounds: the guide is empty"]
             number, text, _ = non_rounds[0]
@@ -128,13 +157,20 @@ class GuideParser:
         if hidden := self.fault_count - len(self._faults):
             at_least = "at least " if self.fault_count >= FAULTS_COUNTED else ""
             problems.append(f"and {at_least}{count_of(hidden, 'more bad line')}")
-        return problems or (self._csv.problems() if self._csv else [])
+        if self._csv and not problems:
+            return self._csv.problems()
+        return problems
 
 
 def _uniform_codes(block: str, first: Line) -> bytes | None:
-    """Convert a whole block at once, if its lines are rounds that differ only in their letters."""
+    """Return a whole block's codes, or None unless its rounds differ only in their letters.
+
+    `first` is the block's first line. Since all lines then have one width, a slice with that step
+    takes one column from every line.
+    """
     data = block.encode(errors="surrogateescape")
-    width, layout = data.find(b"\n") + 1, data.translate(LAYOUT)
+    width = data.find(b"\n") + 1
+    layout = data.translate(LAYOUT)
     if not first.code or not width or layout != layout[:width] * (len(data) // width):
         return None
     opponents = data[layout.index(b"A") :: width].translate(OPPONENT_CODE)

@@ -21,16 +21,19 @@ TO_USE_ANYWAY = "to score its whole rows anyway, keep only their opponent and ad
 
 
 class RoundsCsv:
-    """Parses the rows below the header, which must be given in order."""
+    """Parses the rows below the header. Give it every row, in the file's order."""
 
     def __init__(self, columns: list[str], delimiter: str) -> None:
         self._delimiter = delimiter
+        # A row must reach the last column that has a name.
         self._width = max(index for index, name in enumerate(columns) if name) + 1
-        self._round = columns.index("round")
-        self._letters = columns.index("opponent"), columns.index("advice")
-        self._rounds = columns.index("rounds") if "rounds" in columns else None
+        self._round_column = columns.index("round")
+        self._letter_columns = columns.index("opponent"), columns.index("advice")
+        self._length_column = columns.index("rounds") if "rounds" in columns else None
         self._last_round = 0
-        self._length = 0  # from the first row, since a cut can shorten the last row's number
+        # The guide's length, or 0 if it is unknown. It is taken from the first row, since a file
+        # that is cut short can end in the middle of this number.
+        self._length = 0
 
     @classmethod
     def from_header(cls, text: str) -> Self | None:
@@ -43,45 +46,51 @@ class RoundsCsv:
         return None
 
     def read_row(self, text: str, has_line_end: bool) -> Line:
+        """Parse the next row. It is a fault if the row is cut off or out of sequence."""
         if len(text) > LINE_LIMIT or text.lstrip().startswith("#") or FENCE.match(text):
             return read_line(text)
         cells = _cells(text, self._delimiter)
         if not any(cells):
             return Line()
-        expected = self._last_round = self._last_round + 1
+        self._last_round += 1
+        expected = self._last_round
         if len(cells) < self._width:
             return _not_whole(f"the row is cut off: it has {len(cells)} of {self._width} columns")
-        if (number := _number(cells[self._round])) != expected:
+        number = _number(cells[self._round_column])
+        if number != expected:
             self._last_round = number or expected  # so that one gap is reported once
-            return _not_whole(f"expected round {expected}, not {quote(cells[self._round])}")
-        if self._rounds is not None:
-            length = _number(cells[self._rounds])
+            return _not_whole(f"expected round {expected}, not {quote(cells[self._round_column])}")
+        if self._length_column is not None:
+            length = _number(cells[self._length_column])
             self._length = self._length or length
+            # A first row without a line end may be cut off, and no other row can show that.
             if not length or length != self._length or (number == 1 and not has_line_end):
                 return _not_whole("the number in the column rounds may be cut off, or was changed")
-        letters: tuple[Any, ...] = tuple(cells[index].upper() for index in self._letters)
+        letters: tuple[Any, ...] = tuple(cells[index].upper() for index in self._letter_columns)
         code = CODES.get(letters)
         return Line(code) if code else Line(fault=f"in opponent and advice, {EXPECTED}")
 
     def problems(self) -> list[str]:
-        """What is wrong with the file as a whole, once every row has been read without a fault."""
+        """Return what is wrong with the file as a whole, once every row is read without a fault."""
         if self._length in (0, self._last_round):
             return []
         found = f"it ends at round {self._last_round:,}, but its guide has {self._length:,}"
         return [f"{found}; {TO_USE_ANYWAY}"]
 
     def note(self) -> str:
+        """Return the remark that tells the user which part of the file was taken for the guide."""
         doubt = "; if the run or the file was cut short, that is only part of the guide"
         taken = f"took the opponent and advice columns up to round {self._last_round:,}"
         return taken if self._length else taken + doubt
 
 
 def _not_whole(cause: str) -> Line:
+    """Return the fault for a row which shows that the file may not hold the whole guide."""
     return Line(fault=f"{cause}; {TO_USE_ANYWAY}")
 
 
 def _number(cell: str) -> int:
-    """The cell's whole number, or 0 if it holds none."""
+    """Return the cell's whole number, or 0 if it holds none."""
     digits = NUMBER_FORMAT.sub("", cell)
     return int(digits) if digits.isdecimal() else 0
 
