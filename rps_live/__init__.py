@@ -1,11 +1,21 @@
-"""The Python API: play a guide, follow a tournament, read its rounds and steer it."""
+"""The Python API: play a guide, follow and steer a tournament, and run a role of your own."""
 
 import logging
 
 from rps_broker.server import local_broker
 from rps_core.errors import BadInput, NameInUse, NoConnection, RpsError, Unfinished
 from rps_core.mqtt.settings import Broker
-from rps_core.protocol.messages import Control, Result, Score, State, Verdict
+from rps_core.protocol.messages import (
+    CheckedTotals,
+    Control,
+    Page,
+    Result,
+    Round,
+    Score,
+    State,
+    Status,
+    Verdict,
+)
 from rps_core.protocol.role import Connection, Effect, Event, Role
 from rps_core.protocol.topics import Envelope
 from rps_live.playing import play, run_role, score
@@ -17,6 +27,7 @@ from rps_live.subscriber import Subscriber, Update
 __all__ = [
     "BadInput",
     "Broker",
+    "CheckedTotals",
     "Connection",
     "Control",
     "Effect",
@@ -24,12 +35,15 @@ __all__ = [
     "Event",
     "NameInUse",
     "NoConnection",
+    "Page",
     "Result",
     "Role",
+    "Round",
     "Row",
     "RpsError",
     "Score",
     "State",
+    "Status",
     "Subscriber",
     "Unfinished",
     "Update",

@@ -1,4 +1,4 @@
-"""`score`, `play` and `run_role`: what a Python program runs in its own process."""
+"""Scores a guide, plays one, or runs a role of the user's own, all in the caller's process."""
 
 import asyncio
 import io
@@ -24,6 +24,7 @@ from rps_live.arguments import (
     parse_roles,
     parse_settings,
 )
+from rps_live.role_checks import CheckedRole
 from rps_simulator.guide import Guide
 from rps_simulator.parser import guide_file
 from rps_simulator.producer import Producer
@@ -35,6 +36,8 @@ GuideSource = str | os.PathLike[str] | Iterable[str]
 
 def score(guide: GuideSource) -> Verdict:
     """Return a guide's totals at once, with no broker.
+
+        print(score(["A Y", "B X", "C Z"]).move.total)  # 15
 
     Args:
         guide: A path, or a list of lines such as `["A Y", "B X"]`.
@@ -59,30 +62,35 @@ async def play(
     qos: Literal[0, 1] | None = None,
     replace: bool = False,
 ) -> Result:
-    """Play a guide with every role in this event loop, and return the result.
+    """Play a guide as a live tournament, and return its result.
 
         result = await play(["A Y", "B X", "C Z"])
 
-    Cancelling it stops the run.
+    The producer, both scorers and the reporter run in this event loop. Cancelling the call stops
+    the run.
 
     Args:
         guide: A path, or a list of lines.
         broker: A URL, or a `Broker` with a login. By default it runs a broker of its own.
         name, prefix: The tournament, whose topics are under PREFIX/NAME/.
         rate: Rounds a second, or "max".
-        paused: Start paused.
+        paused: Start paused, until a control such as `control(broker, name, "resume")`.
         skip_to: Play up to this round at full speed first.
         timeout: Seconds without progress before it gives up, or None for no limit.
         without: The roles that you run yourself: "move", "outcome" or "reporter".
-        qos: The QoS at which the scorers subscribe. By default it is 1 near the broker.
+        qos: The QoS at which the scorers subscribe. By default it is 1 if connecting takes under
+            20 ms, and otherwise 0.
         replace: Take the name even if it holds another guide's result or unfinished run.
 
     Raises:
         BadInput: The guide or an argument cannot be used.
-        NoConnection: The broker stayed out of reach, or refused the login.
+        NoConnection: The broker stayed out of reach, refused the login, or did not confirm the
+            run's last messages.
         Unfinished: The run was stopped, or a role was missing or wrong.
         NameInUse: Another producer is playing under the name, or it holds another guide's result
             or unfinished run.
+        RpsError: The run has finished, but the broker of `rps serve` or `rps broker` could not save
+            it, as on a full disk.
     """
     settings = parse_settings(Broker() if broker is None else broker, name, prefix)
     pace = parse_pace(rate, paused, skip_to)
@@ -121,18 +129,32 @@ async def run_role(
     *,
     prefix: str = DEFAULT_PREFIX,
 ) -> None:
-    """Run a role of your own on a tournament's topics until it is `done`, reconnecting as needed.
+    """Run a role of your own until it sets `done`. `help(Role)` says how to write one.
+
+        await run_role(MyRole(), "mqtt://127.0.0.1:1883", "cup")
+
+    It subscribes to the role's channels, calls its `receive` and `tick`, and publishes what they
+    return. It waits for a broker that is away, and reconnects, without a time limit. An exception
+    in the role's own code ends it, and reaches the caller unchanged.
+
+    Args:
+        role: An instance of your subclass of `Role`.
+        broker: A URL, or a `Broker` with a login.
+        name, prefix: The tournament, whose topics are under PREFIX/NAME/.
 
     Raises:
-        BadInput: An argument cannot be used.
-        NoConnection: The broker refused the login.
-        RpsError: The role passed it to its `fail` method.
+        BadInput: An argument cannot be used, the role names a channel that does not exist, or it
+            returns a payload that is not its channel's model.
+        NoConnection: The broker refused the login or a subscription.
+        RpsError: The role called `self.fail(error)`.
     """
-    async with Link(role, parse_settings(broker, name, prefix)) as link:
-        await drive(role, link)
+    checked = CheckedRole(role)
+    async with Link(checked, parse_settings(broker, name, prefix)) as link:
+        await drive(checked, link)
 
 
 def _load(guide: GuideSource) -> Guide:
+    """Read and parse a guide from a path or from lines."""
     is_text = isinstance(guide, str) and ("\n" in guide or ROUND.fullmatch(guide))
     if is_text and not os.path.exists(str(guide)):
         raise BadInput("bad guide: a string is a path; for a guide's text, pass text.splitlines()")

@@ -8,7 +8,8 @@ import sys
 from oracle import EXAMPLE
 from rig import ROOT
 
-from rps_core.protocol.topics import decode
+import rps_live
+from rps_core.protocol.topics import CHANNELS, decode
 
 # These differ from one run to the next.
 VARYING = {"run", "producer", "seal", "started_at", "sent_at", "finished_at", "elapsed", "seconds"}
@@ -18,6 +19,12 @@ EXAMPLE_TOPICS = {"log/K": "log/0", "status/ROLE": "status/move"}
 
 def code_blocks(text, language):
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.M | re.S)
+
+
+def section(page, heading):
+    """The text of a page under this heading, up to the next heading."""
+    text = (ROOT / "docs" / page).read_text()
+    return re.search(rf"^##+ {heading}\n(.*?)(?=^##+ |\Z)", text, re.M | re.S)[1]
 
 
 def steady(payload):
@@ -78,3 +85,26 @@ def test_the_documented_subscriber_follows_two_runs_and_a_removal(rig, broker):
     assert [each["run"] for each in totals if each["phase"] == "finished"] == runs
     assert list(dict.fromkeys(each["move_total"] for each in totals[1:])) == [0, 8, 9, 15]
     assert removed is None
+
+
+def test_the_documented_role_stops_a_run(rig, broker):
+    text = section("your-own-code.md", "A role")
+    [script] = code_blocks(text, "python")
+    role = rig.start(sys.executable, "-c", script.replace("1883", str(broker.port)))
+    play = broker.rps(*re.search(r"`rps (play .*?)`", text)[1].split(), cwd=ROOT)
+    assert "stopped by a control" in play.ends(4).err
+    assert re.fullmatch(r"stopped after \d+ rounds\n", role.ends().out)
+
+
+def test_each_channels_model_is_documented_for_a_role_and_can_be_imported():
+    table = section("your-own-code.md", "A role").split("| channel | model |")[1]
+    documented = {
+        channel: getattr(rps_live, model)
+        for channels, model in re.findall(r"^\| (.*?) \| `(\w+)`", table, re.M)
+        for channel in re.findall("`(.*?)`", channels)
+    }
+    real = {re.sub("status/.*", "status/ROLE", key): model for key, model in CHANNELS.items()}
+    assert documented == real | {"log/K": rps_live.Page}
+    for channel, model in documented.items():
+        assert model.__name__ in rps_live.__all__
+        assert re.search(rf"{channel}.* {model.__name__}$", rps_live.Role.__doc__, re.M)

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -203,3 +204,25 @@ def test_in_a_project_with_its_own_simulator_and_consumers(rig):
         (rig.folder / own_file).write_text("raise SystemExit('the project was imported')")
     assert rig.start(sys.executable, rig.file(BESIDE_OWN_MODULES, ".py")).result() == [[], 8, 8]
     assert "rps-live" in rig.rps("--version", env={"PYTHONPATH": "."}, cwd=rig.folder).ends().out
+
+
+TAKEN_NAME = """
+import asyncio, rps_live
+
+async def main():
+    async with rps_live.local_broker() as url:
+        await rps_live.play(["A Y"], url)
+        await rps_live.play(["B X"], url)
+
+asyncio.run(main())
+"""
+
+
+def test_the_traceback_for_a_taken_name_shows_name_in_use_and_advises_the_keyword():
+    command = [sys.executable, "-c", TAKEN_NAME]
+    traceback = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE).stderr
+    last_line = traceback.splitlines()[-1]
+    assert last_line.startswith("rps_core.errors.NameInUse: 'default' holds the result of another")
+    assert last_line.endswith("choose another name, or pass replace=True")
+    assert traceback.count("Traceback") == 1
+    assert "--replace" not in traceback
