@@ -27,8 +27,8 @@ from rps_cli.lifetime import LOOP, STOP_SIGNALS
 from rps_core.errors import BadInput, RpsError, Unfinished
 from rps_core.tasks import LIMIT_HINT, plain_errors, side_tasks
 
-Block = AbstractAsyncContextManager[object]
-Service = Callable[[], Block]
+Block = AbstractAsyncContextManager[object]  # something that runs during an `async with` block
+Service = Callable[[], Block]  # makes a block, in the process that will run it
 
 PACKET_SIZE = 2**16  # bytes; far more than a pickled error or log line takes
 
@@ -39,14 +39,16 @@ log = logging.getLogger("rps")
 def in_child_processes(services: Sequence[Service], stop_timeout: float | None) -> Iterator[Block]:
     """Fork a child for each service. Enter this before the event loop or any thread starts.
 
-    It yields a block for the event loop, which fails if a child does. When either block ends, the
-    children get `stop_timeout` seconds to stop, and are then killed. Where forking is not safe,
-    the services run in the yielded block instead.
+    It yields a block to enter inside the event loop. That block logs the children's lines, and
+    raises if a child fails. When either `with` block ends, each child gets `stop_timeout` seconds
+    to stop (None is no limit), and is then killed.
+
+    It forks only on Linux, where that is safe. Elsewhere, the yielded block runs the services.
     """
     if sys.platform != "linux":
         yield nested([service() for service in services])
         return
-    children: dict[int, socket.socket] = {}  # each one's channel, by process id
+    children: dict[int, socket.socket] = {}  # our end of each child's socket pair, by process id
 
     @asynccontextmanager
     async def supervise() -> AsyncIterator[None]:
@@ -75,8 +77,10 @@ async def nested(blocks: Sequence[Block]) -> AsyncIterator[None]:
 
 
 def _fork(service: Service) -> tuple[int, socket.socket]:
+    """Start a child that runs the service. Return its process id and our end of its socket pair."""
     parent_end, child_end = socket.socketpair(type=socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK)
-    # The child keeps these signals blocked. Ctrl-C is for the parent, which stops it in its turn.
+    # The child keeps these signals blocked. A terminal sends Ctrl-C to the children too, but only
+    # the parent may act on it, so that the parts stop in the right order.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, (*STOP_SIGNALS, signal.SIGHUP))
     try:
         if (pid := os.fork()) == 0:
@@ -91,17 +95,20 @@ def _fork(service: Service) -> tuple[int, socket.socket]:
 
 
 def _run_child(service: Service, channel: socket.socket) -> NoReturn:
+    """Run the service until the parent closes the channel, then send any error and exit."""
+
     async def serve() -> None:
         async with service():
             await asyncio.get_running_loop().sock_recv(channel, 1)
 
-    def send_instead(record: logging.LogRecord) -> bool:
+    def forward_to_parent(record: logging.LogRecord) -> bool:
+        """Send a log line to the parent. Return False, so that the child does not print it too."""
         if record.module != "link":  # the parent sees and logs the same outages
             with suppress(OSError):  # the line is dropped if the parent is gone, or far behind
                 channel.send(pickle.dumps(record.getMessage()))
         return False
 
-    log.addFilter(send_instead)
+    log.addFilter(forward_to_parent)
     try:
         with plain_errors(), asyncio.Runner(loop_factory=LOOP) as runner:
             runner.run(serve())
@@ -114,19 +121,24 @@ def _run_child(service: Service, channel: socket.socket) -> NoReturn:
 
 
 async def _report_until_exit(channel: socket.socket) -> NoReturn:
+    """Report what a child sends. Raise when it exits, since we have not asked it to stop."""
     while packet := await asyncio.get_running_loop().sock_recv(channel, PACKET_SIZE):
         _report(packet)
     raise Unfinished("one of the processes of this command died")
 
 
 def _report(packet: bytes) -> None:
+    """Raise the error, or log the line, that a child has sent."""
     if isinstance(content := pickle.loads(packet), Exception):
         raise content
     log.warning("%s", content)
 
 
 def _stop(children: dict[int, socket.socket], timeout: float | None) -> None:
-    """Stop all the children at once. This blocks, so that a second Ctrl-C cannot cut it short."""
+    """Stop all the children, and then report what they sent last.
+
+    It blocks the event loop on purpose, so that a second Ctrl-C cannot cut it short.
+    """
     for channel in children.values():
         channel.shutdown(socket.SHUT_WR)
     packets = []
@@ -136,7 +148,8 @@ def _stop(children: dict[int, socket.socket], timeout: float | None) -> None:
             channel.settimeout(timeout)
             while packet := channel.recv(PACKET_SIZE):  # until the child exits
                 packets.append(packet)
-        with suppress(ProcessLookupError, ChildProcessError):  # if SIGCHLD is ignored, it is gone
+        # If SIGCHLD is ignored, the system has already removed a child that has exited.
+        with suppress(ProcessLookupError, ChildProcessError):
             os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)
     for packet in packets:

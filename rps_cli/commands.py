@@ -1,4 +1,4 @@
-"""The `rps` command, and the list of its subcommands. Each is defined in the module named here."""
+"""The `rps` command and the list of its subcommands, which other modules define."""
 
 from itertools import chain
 from typing import Annotated, Any
@@ -19,13 +19,19 @@ GROUPS: dict[str, list[Any]] = {
 
 
 class _GroupedHelp(TyperGroup):
+    """Lists the subcommands in `rps --help` under the headings of `GROUPS`."""
+
     def format_commands(self, ctx: Any, formatter: Any) -> None:
+        # Each name is padded to the longest, so that the descriptions line up across the groups.
+        name_width = max(map(len, self.commands))
         for title, commands in GROUPS.items():
             names = [each.__name__ for each in commands]
+            rows = [
+                (name.ljust(name_width), self.commands[name].get_short_help_str(limit=80))
+                for name in names
+            ]
             with formatter.section(title):
-                formatter.write_dl(
-                    [(name.ljust(9), self.commands[name].get_short_help_str(80)) for name in names]
-                )
+                formatter.write_dl(rows)
 
 
 app = Typer(
@@ -35,7 +41,7 @@ app = Typer(
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
-    pretty_exceptions_enable=False,  # they can show local variables, and so passwords
+    pretty_exceptions_enable=False,  # Typer's tracebacks can show locals, such as a password
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in chain(*GROUPS.values()):

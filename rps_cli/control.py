@@ -42,7 +42,8 @@ async def control(
             await link.confirm_saved(f"'{name}' is removed")
         pages = len(cleaner.log_writer.removed)
         text = f"{name}: cleared {count_of(cleaner.cleared, 'retained message')}"
-        text += f", and {count_of(pages, 'page')} of the log" if pages else ""
+        if pages:
+            text += f", and {count_of(pages, 'page')} of the log"
         write(json.dumps({"cleared": cleaner.cleared}) if as_json else text)
         return
     state = await steering.control(

@@ -48,13 +48,15 @@ def generate(
     advice = _parse_weights(advice_weights, "--advice-weights")
     if seed is None:
         seed = secrets.randbelow(10**6)
-        if sys.stdout.seekable():  # a guide in a pipe is used once, and needs no note
+        # The seed is logged only for a guide that goes to a file, since a piped one is used once.
+        if sys.stdout.seekable():
             log.info("using --seed %d", seed)
     for block in generator.generate(rounds, seed, opponent, advice):
         write(block, end="")
 
 
 def _parse_weights(text: str, flag: str) -> list[float]:
+    """Parse three weights such as "2,1,1", or raise `BadInput` that names the option `flag`."""
     with suppress(ValueError):
         weights = [float(part) for part in text.split(",")]
         if len(weights) == 3 and all(0 <= each < math.inf for each in weights) and any(weights):

@@ -16,10 +16,11 @@ LOOP = asyncio.SelectorEventLoop  # the default everywhere but on Windows, where
 
 
 def run(work: Work, *, service: bool = False) -> None:
-    """Ctrl-C and SIGTERM cancel the work. That is a service's normal end, so it exits with 0
-    if all its results were written.
+    """Run a command's coroutine in a new event loop, with its output written in the background.
 
-    SIGHUP ends a service in the same way, unless it is ignored, as under `nohup`.
+    Ctrl-C and SIGTERM cancel the work, and the process then exits with 128 plus the signal's
+    number. For a `service`, a signal is the normal end, so it exits with 0 if all its results were
+    written. SIGHUP also ends a service, unless that signal is ignored, as under `nohup`.
     """
     gc.freeze()  # imported objects live until exit, so the collector can skip them
     with closing(work), background_output() as stdout, asyncio.Runner(loop_factory=LOOP) as runner:
@@ -31,18 +32,23 @@ def run(work: Work, *, service: bool = False) -> None:
                 stdout.check_results_written()
             except BadInput as error:
                 write_stderr(str(error))
-                code = code or error.exit_code
+                if service:
+                    code = error.exit_code
             drain(sys.stderr)
             # A thread may be stuck on a dead host or a full pipe, and a plain exit would wait.
             os._exit(code)
 
 
 async def _until_signal(work: Work, service: bool) -> int | None:
-    loop, task = asyncio.get_running_loop(), asyncio.ensure_future(work)
+    """Await the work. Return the number of the signal that cancelled it, or None if none did."""
+    loop = asyncio.get_running_loop()
+    task = asyncio.ensure_future(work)
     caught: list[int] = []
 
     def stop(number: int, *_: object) -> None:
-        if not caught or number in STOP_SIGNALS:  # a closing terminal sends SIGHUP twice
+        # A second Ctrl-C cancels the clean-up too. A second SIGHUP must not, because a terminal
+        # that closes sends two.
+        if not caught or number in STOP_SIGNALS:
             caught.append(number)
             loop.call_soon_threadsafe(task.cancel)
 

@@ -3,17 +3,23 @@
 import gc
 import logging
 import os
+import signal
 import sys
 from collections.abc import Sequence
 
 from rps_core.errors import RpsError
 from rps_core.tasks import plain_errors
 
-GC_THRESHOLD = 20_000  # new objects between collections; at 700, each batch of rounds causes one
-OPEN_FILES = 10_240  # the most that macOS grants
+# The garbage collector runs after this many new objects. At Python's default of 700, it would run
+# for each batch of rounds.
+GC_THRESHOLD = 20_000
+OPEN_FILES = 10_240  # the limit on open files that we ask for; macOS grants no more
+STDOUT_FD = 1
+STDERR_FD = 2
 
 
 def main() -> None:
+    """Set the process up, run the command in `sys.argv`, and exit with its code."""
     try:
         _fill_closed_streams()
         _allow_many_connections()
@@ -21,10 +27,11 @@ def main() -> None:
         gc.set_threshold(GC_THRESHOLD)
         code = run_command(sys.argv[1:])
     except KeyboardInterrupt:  # Ctrl-C before the command has installed its signal handlers
-        code = 130
+        code = 128 + signal.SIGINT.value
     # All output was flushed as it was written, but at exit Python would retry a failed write.
-    for number in (1, 2):
-        os.dup2(os.open(os.devnull, os.O_WRONLY), number)
+    # Sending both streams to /dev/null keeps it from reporting that failure again.
+    for descriptor in (STDOUT_FD, STDERR_FD):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
     sys.exit(code)
 
 
@@ -49,18 +56,26 @@ def run_command(arguments: Sequence[str]) -> int:
 
 
 def _fill_closed_streams() -> None:
-    """Open closed standard streams on /dev/null, or a socket would get their number and output."""
-    while (number := os.open(os.devnull, os.O_RDWR)) <= 2:
+    """Open any closed standard stream on /dev/null.
+
+    Otherwise the next socket would get that stream's file descriptor, and with it our output.
+    """
+    # `os.open` takes the lowest free descriptor, so this loop fills each closed one of 0, 1 and 2.
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= STDERR_FD:
         pass
-    sys.stdout = sys.stdout or os.fdopen(number, "w", closefd=False)
-    sys.stderr = sys.stderr or os.fdopen(number, "w", closefd=False)
+    # Python sets a stream to None if it was closed when the process started.
+    sys.stdout = sys.stdout or os.fdopen(descriptor, "w", closefd=False)
+    sys.stderr = sys.stderr or os.fdopen(descriptor, "w", closefd=False)
 
 
 def _allow_many_connections() -> None:
-    """Each client of a server is an open file, and the usual limit on those is 256 or 1,024."""
+    """Raise the limit on open files, and log one short line if a server still reaches it.
+
+    Each client of a server is an open file, and the usual limit is only 256 or 1,024.
+    """
 
     def shorten(record: logging.LogRecord) -> bool:
-        """At the limit, asyncio would log hundreds of tracebacks a second."""
+        """Replace asyncio's tracebacks at the limit, hundreds a second, with one warning."""
         if is_full := record.getMessage().startswith("socket.accept() out of system resource"):
             logging.getLogger("rps").warning("new clients wait: too many open files (ulimit -n)")
         return not is_full
@@ -74,7 +89,7 @@ def _allow_many_connections() -> None:
 
 
 def _import_quickly() -> None:
-    """Importing is most of a short command's time, so leave out the work that it does not need."""
+    """Import the commands without needless work, since importing is most of a short command."""
     # Otherwise pydantic searches every installed package for plug-ins.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     gc.disable()  # importing creates many objects and almost no garbage

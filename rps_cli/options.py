@@ -24,18 +24,27 @@ from rps_web.options import WebOptions
 
 HOST_NAME = re.compile(r"[A-Za-z0-9_.-]+")
 ORIGIN = re.compile(r"https?://[\w.:\[\]-]+/")
+MAX_PASSWORD_LENGTH = 2**15  # characters read from a password file, which could be endless
 
 
 def option(flag: str, metavar: str | None, text: str, **more: Any) -> Any:
-    """An option that can also be set as RPS_ plus its name. A FILE or a DIR is a path."""
-    variable = "RPS_" + flag.partition("/")[0].removeprefix("--").replace("-", "_").upper()
+    """Declare an option that a variable can also set: RPS_CA_FILE for `--ca-file`, and so on.
+
+    If `metavar` is FILE or DIR, the value is parsed as a `Path`. `text` is the option's help.
+    """
+    long_name = flag.partition("/")[0].removeprefix("--")
+    variable = "RPS_" + long_name.replace("-", "_").upper()
     if metavar in ("FILE", "DIR"):
         more["parser"] = lambda path: Path(_expand_path(path, flag))
     return Option(flag, metavar=metavar, help=text, envvar=variable, **more)
 
 
 def _expand_path(path: str, label: str = "GUIDE") -> str:
-    """A shell leaves the `~` in `--data=~/rps`, and an unset variable leaves an empty path."""
+    """Return the path with `~` expanded, since a shell leaves the one in `--data=~/rps`.
+
+    It raises `BadInput` if the user has no home folder, or if the path is empty, as it is when a
+    script passes a variable that is not set.
+    """
     if not path:
         raise BadInput(f"bad {label} '': expected a path")
     expanded = os.path.expanduser(path)
@@ -83,12 +92,15 @@ Qos = Annotated[
 ]
 
 
-def chosen(context: Context, *rivals: str) -> str | None:
-    """Which of these exclusive options is set, if any. The command line beats a variable."""
+def chosen(context: Context, *exclusive: str) -> str | None:
+    """Return the name of the one of these exclusive options that is set, or None if none is.
+
+    The command line beats a variable. Two that are set in the same way raise `BadInput`.
+    """
     for source in ("COMMANDLINE", "ENVIRONMENT"):
         keys = [
             key
-            for key in rivals
+            for key in exclusive
             if getattr(context.get_parameter_source(key), "name", None) == source
             and context.params[key] is not False
         ]
@@ -123,6 +135,7 @@ def make_settings(
     cert_file: Annotated[Path | None, option("--cert-file", "FILE", "Client certificate.")] = None,
     key_file: Annotated[Path | None, option("--key-file", "FILE", "Its private key.")] = None,
 ) -> Settings:
+    """Build the `Settings` from the options for the broker, the login and the topics."""
     login = Broker(
         DEFAULT_BROKER if broker is None else broker,
         username=username,
@@ -148,11 +161,17 @@ def make_producer(
         bool, Option("--loop", help="Play again and again, as a new run each time.")
     ] = False,
     replace: Annotated[
-        bool, option("--replace", None, "Take the name even if it holds another guide's result.")
+        bool,
+        option(
+            "--replace",
+            None,
+            "Take the name even if it holds another guide's result or unfinished run.",
+        ),
     ] = False,
     timeout: Timeout = DEFAULT_TIMEOUT,
     without: Without = None,
 ) -> Producer:
+    """Load the guide, and build its `Producer` from the options for a run."""
     pace = parse_pace(rate, paused, skip_to)
     own_roles = parse_roles(without or ())
     return Producer(
@@ -191,7 +210,9 @@ def make_web_options(
         option("--allow-origin", "ORIGIN", "Let pages at this origin read /api/. Can be repeated."),
     ] = None,
 ) -> WebOptions:
-    names, origins = _split(allow_host), tuple(map(_parse_origin, _split(allow_origin)))
+    """Check the scoreboard's options, and build its `WebOptions`."""
+    names = _split(allow_host)
+    origins = tuple(map(_parse_origin, _split(allow_origin)))
     for name in names:
         if not HOST_NAME.fullmatch(name):
             expected = "a host name such as scores.example.org, with no scheme, port or wildcard"
@@ -200,11 +221,12 @@ def make_web_options(
 
 
 def _split(values: list[str] | None) -> tuple[str, ...]:
+    """Return all the values of an option that can be repeated, and can list several with commas."""
     return tuple(part.strip() for each in values or () for part in each.strip(",").split(","))
 
 
 def _parse_origin(text: str) -> str:
-    """Return it as a browser sends it: in lower case, with no default port and no last slash."""
+    """Return the origin as a browser sends it: in lower case, with no default port or end slash."""
     with suppress(ValueError):
         url = str(pydantic.TypeAdapter(pydantic.HttpUrl).validate_python(text))
         if ORIGIN.fullmatch(url):
@@ -221,17 +243,19 @@ FACTORIES: dict[type, Callable[..., object]] = {
 
 
 def with_options(command: Callable[..., object]) -> Callable[..., None]:
-    """Replace each parameter whose type has a factory with that factory's options.
+    """Wrap a command for Typer, replacing each parameter of a type in `FACTORIES` with options.
 
-    A command that takes `Settings` gets `--broker`, `--prefix` and so on, and is passed what
-    `make_settings` returns for them. If an option is declared twice, the command's own declaration
-    is used, or else that of the later factory. An async command is run by `lifetime.run`.
+    The options are the factory's parameters. So a command that takes `Settings` gets `--broker`,
+    `--prefix` and so on, and is passed what `make_settings` returns for them. If an option is
+    declared twice, the command's own declaration is used, or else that of the later factory. An
+    async command is run by `lifetime.run`.
     """
     factories = {
         key: FACTORIES[kind] for key, kind in command.__annotations__.items() if kind in FACTORIES
     }
 
     def call(function: Callable[..., object], values: dict[str, Any]) -> object:
+        """Call the function with those of the values that it has parameters for."""
         return function(**{key: values[key] for key in inspect.signature(function).parameters})
 
     @functools.wraps(command)
@@ -245,6 +269,7 @@ def with_options(command: Callable[..., object]) -> Callable[..., None]:
         for key, parameter in inspect.signature(function).parameters.items():
             if key not in factories:
                 options.setdefault(key, parameter.replace(kind=parameter.KEYWORD_ONLY))
+    # Typer finds a command's options in its signature and its annotations.
     vars(wrapper)["__signature__"] = inspect.Signature(list(options.values()))
     wrapper.__annotations__ = {key: each.annotation for key, each in options.items()}
     return wrapper
@@ -253,6 +278,6 @@ def with_options(command: Callable[..., object]) -> Callable[..., None]:
 def _read_password(path: Path) -> str:
     try:
         with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
-            return file.read(2**15).rstrip("\n")
+            return file.read(MAX_PASSWORD_LENGTH).rstrip("\n")
     except OSError as error:
         raise BadInput(f"cannot read the password file {path}: {error.strerror}") from None

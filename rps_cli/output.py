@@ -1,4 +1,8 @@
-"""Writes results to stdout and everything else to stderr, without ever blocking a role."""
+"""Writes results to stdout and everything else to stderr, without ever blocking a role.
+
+In this module, a result is any text that a command prints for its user to keep. Losing one is an
+error, whereas a log line or a frame of the scoreboard may be dropped.
+"""
 
 import asyncio
 import errno
@@ -18,6 +22,7 @@ from rps_core.text import count_of, printable
 REPEAT_AFTER = 2.0  # seconds before the same line is logged again
 BACKLOG = 10_000  # writes that may wait for a stalled reader
 DRAIN_TIMEOUT = 1.0  # seconds to wait for a stream's pending output after a signal
+MAX_LINE_LENGTH = 2000  # characters of one line on stderr
 
 log = logging.getLogger("rps")
 
@@ -27,20 +32,32 @@ class ClosedPipe(Exception):
 
 
 class BackgroundWriter:
-    """Writes to a stream from its own thread, so that a stalled reader blocks nobody."""
+    """Stands in for a text stream, and writes to it from a thread of its own.
+
+    A program that stops reading our output then cannot block the event loop.
+    """
 
     def __init__(self, stream: TextIO) -> None:
-        self.error: OSError | None = None
-        self.encoding, self.isatty, self.fileno = stream.encoding, stream.isatty, stream.fileno
+        self.error: OSError | None = None  # from the latest write that failed
+        self.encoding = stream.encoding
+        self.isatty = stream.isatty
+        self.fileno = stream.fileno
         self._stream = stream
-        self._results = self._results_written = 0  # one thread counts each
+        # Each of these counters is changed by one thread only, so they need no lock.
+        self._results_given = 0
+        self._results_written = 0
         self._thread = ThreadPoolExecutor(1)
         self.drained()  # this starts the thread now, so that `write` cannot fail to start it
         self._free_slots = threading.Semaphore(BACKLOG)
 
     def write(self, text: str, is_result: bool = False) -> int:
-        """Beyond the backlog, a log line or a drawing is dropped, and a result raises."""
-        self._results += is_result
+        """Queue the text for the thread, and return its length.
+
+        If `BACKLOG` writes are already waiting, the text is dropped. For a result, that raises
+        `OSError`.
+        """
+        if is_result:
+            self._results_given += 1
         if self._free_slots.acquire(blocking=False):
             self._thread.submit(self._write_through, text, is_result)
         elif is_result:
@@ -48,20 +65,24 @@ class BackgroundWriter:
         return len(text)
 
     def flush(self) -> None:
-        pass
+        """Do nothing, since the thread flushes after each write."""
 
     def drained(self) -> Future[None]:
+        """Return a future that is done once the thread has handled all that is queued now."""
         return self._thread.submit(self.flush)
 
     def check_results_written(self) -> None:
-        if lost := self._results - self._results_written:
+        """Raise `BadInput` if any result was dropped, has failed or is still queued."""
+        if lost := self._results_given - self._results_written:
             raise BadInput(f"the output is short: stdout did not take {count_of(lost, 'result')}")
 
     def _write_through(self, text: str, is_result: bool) -> None:
+        """Write and flush the text. This runs in the writer's thread."""
         try:
             self._stream.write(text)
             self._stream.flush()
-            self._results_written += is_result
+            if is_result:
+                self._results_written += 1
         except OSError as error:
             self.error = error
         finally:
@@ -82,32 +103,40 @@ def background_output() -> Iterator[BackgroundWriter]:
 
 
 def drain(stream: object) -> None:
-    """Block, but not for long, until the stream's pending output is written."""
+    """Block until the stream's queued output is written, for at most `DRAIN_TIMEOUT` seconds."""
     if isinstance(stream, BackgroundWriter):
         wait([stream.drained()], DRAIN_TIMEOUT)
 
 
 async def caught_up(stream: object) -> None:
+    """Wait until the stream's queued output is written, without blocking the event loop."""
     if isinstance(stream, BackgroundWriter):
         await asyncio.wrap_future(stream.drained())
 
 
 def can_draw_on(stream: TextIO) -> bool:
+    """Whether the stream is a terminal that can move its cursor."""
     return stream.isatty() and os.environ.get("TERM", "").lower() not in ("dumb", "unknown")
 
 
 class StderrHandler(logging.Handler):
-    """Logs plain lines without repeats, since all roles of `rps play` report the same outage."""
+    """Logs plain lines to stderr, and leaves out any that it logged in the last few seconds.
+
+    Without that, every role of `rps play` would report the same outage.
+    """
 
     def __init__(self) -> None:
         super().__init__()
-        self._recent: dict[str, float] = {}
+        self._logged_at: dict[str, float] = {}  # by line
 
     def emit(self, record: logging.LogRecord) -> None:
-        line, now = self.format(record), time.monotonic()
-        self._recent = {key: at for key, at in self._recent.items() if now - at < REPEAT_AFTER}
-        if line not in self._recent:
-            self._recent[line] = now
+        line = self.format(record)
+        now = time.monotonic()
+        self._logged_at = {
+            key: at for key, at in self._logged_at.items() if now - at < REPEAT_AFTER
+        }
+        if line not in self._logged_at:
+            self._logged_at[line] = now
             write_stderr(line)
 
 
@@ -117,13 +146,18 @@ def start_logging() -> None:
 
 
 def write_stderr(text: str, label: str = "rps: ") -> None:
+    """Write each line to stderr after the label, made safe for a terminal and limited in length."""
     with suppress(OSError):  # a failure of stderr cannot be reported anywhere
         for line in text.splitlines():
-            sys.stderr.write(f"{label}{printable(line, 2000)}\n")
+            sys.stderr.write(f"{label}{printable(line, MAX_LINE_LENGTH)}\n")
 
 
 def write(text: str, end: str = "\n") -> None:
-    """Write a result to stdout. With a `BackgroundWriter`, an error is raised by the next write."""
+    """Write a result to stdout.
+
+    It raises `ClosedPipe` if the reader has exited, and `BadInput` for any other failure. With a
+    `BackgroundWriter`, a failure may be raised only by a later write.
+    """
     try:
         if isinstance(sys.stdout, BackgroundWriter):
             sys.stdout.write(text + end, is_result=True)
@@ -142,7 +176,10 @@ async def write_all(text: str, end: str = "\n") -> None:
 
 
 def announce(text: str) -> None:
-    """Write a service's output. If that fails the service keeps working, and fails at its end."""
+    """Write a service's result to stdout, and only log a warning if that fails.
+
+    The service keeps working, and reports the lost results when it ends.
+    """
     try:
         write(text)
     except (ClosedPipe, BadInput):
@@ -150,6 +187,8 @@ def announce(text: str) -> None:
 
 
 def _raise_stdout_error(error: OSError | None) -> None:
+    """Raise `ClosedPipe` or `BadInput` for an error from stdout. Do nothing if there is none."""
+    # Windows reports a closed pipe as an invalid argument.
     is_closed_on_windows = sys.platform == "win32" and error and error.errno == errno.EINVAL
     if isinstance(error, BrokenPipeError) or is_closed_on_windows:
         raise ClosedPipe from None

@@ -25,10 +25,10 @@ log = logging.getLogger("rps")
 
 
 def listen_or_refuse(port: int | None) -> socket.socket:
-    """Open the embedded broker's port, or raise BadInput with the ways to go on.
+    """Open the embedded broker's port, or raise `BadInput` that says what the user can do.
 
-    A server must not move to another port by itself. Later commands would reach whatever has the
-    usual one, and leave their results there.
+    A server must not move to another port by itself. Later commands would connect to whichever
+    broker has the default port, and leave their results there.
     """
     port = DEFAULT_PORT if port is None else port
     try:
@@ -41,7 +41,10 @@ def listen_or_refuse(port: int | None) -> socket.socket:
 
 
 def listen_or_move(port: int | None, own_roles: Sequence[RoleName]) -> socket.socket:
-    """As `listen_or_refuse`, but take a free port if the default is taken and none was chosen."""
+    """Open the embedded broker's port. If none was chosen and 1883 is taken, open a free one.
+
+    After such a move, it tells the user where to connect `own_roles`, the roles that they run.
+    """
     if port is not None:
         return listen_or_refuse(port)
     try:
@@ -68,18 +71,21 @@ def pipeline(
 ) -> Iterator[tuple[Settings, Block]]:
     """Yield the settings to connect with, and a block during which the consumers run.
 
-    Enter this before the event loop starts, because it forks. Given a listener, it also starts a
-    broker there. That stops last, so that it has every role's last messages for its last save.
+    Enter this before the event loop starts, because it forks. Given a listener, it also starts the
+    embedded broker on that socket, with `data` as its data folder. The broker stops last, so that
+    its last save includes every role's last messages.
     """
     with ExitStack() as stack:
         blocks: list[Block] = []
-        if listener:  # it is open before the fork, so clients can connect while the broker starts
+        if listener:
+            # The socket is already listening, so clients can connect while the broker starts.
             settings = replace(settings, broker=Broker(url_of(listener)))
             log.info("started a broker at %s", url_of(listener))
             broker = partial(embedded_broker, listener, data)
             timeout = None if data else STOP_TIMEOUT  # the last save is never cut short
             blocks.append(stack.enter_context(in_child_processes([broker], timeout)))
-        import rps_core.mqtt.client  # noqa: F401 (while the broker starts, and not in each scorer)
+        # This slow import runs while the broker starts, and the scorers inherit it by the fork.
+        import rps_core.mqtt.client  # noqa: F401
 
         scorers: list[Service] = []
         for role in consumers:
@@ -92,6 +98,8 @@ def pipeline(
 
 
 def suggest_subscribing(settings: Settings) -> None:
-    node, topic = settings.broker.nodes[0], f"{settings.prefix}/{settings.name or '+'}/totals"
+    """Print a `mosquitto_sub` command that follows the totals on this broker."""
+    node = settings.broker.nodes[0]
+    topic = f"{settings.prefix}/{settings.name or '+'}/totals"
     log.info("to follow the totals:")
     write_stderr(f"mosquitto_sub -h {node.host} -p {node.port} -v -t '{topic}'", label="")

@@ -1,4 +1,4 @@
-"""`rps produce`, and `rps play`, which runs every other role around it."""
+"""`rps produce`, which runs the producer alone, and `rps play`, which runs every role."""
 
 import asyncio
 import logging
@@ -29,6 +29,7 @@ from rps_web.options import WebOptions
 PROGRESS_EVERY = 5.0  # seconds between progress lines, where there is no terminal
 TIME_TO_SUBSCRIBE = 5.0  # seconds that a run must last for the hint on subscribing to be of use
 
+# A display shows a run's progress on stderr for as long as its `async with` block lasts.
 Display = Callable[[Producer, Settings], AbstractAsyncContextManager[None]]
 
 log = logging.getLogger("rps")
@@ -51,16 +52,19 @@ def play(
     """
 
     async def keep_scoreboard_up() -> None:
+        """After a run with --web on a terminal, wait for Ctrl-C, so that the page stays usable."""
         if web and sys.stderr.isatty():
             log.info("the scoreboard stays up until you press Ctrl-C")
             with suppress(asyncio.CancelledError):
                 await asyncio.Event().wait()
             if task := asyncio.current_task():
-                task.uncancel()  # that was the normal end, so the run's own exit code stands
+                task.uncancel()  # Ctrl-C is the normal end here, so the run's exit code stands
 
     def on_start(state: State) -> None:
+        """Show how to subscribe to the embedded broker, if the user will have time to do it."""
         is_slow = state.rate != "max" and state.rounds >= state.rate * TIME_TO_SUBSCRIBE
-        if embed and (is_slow or state.phase == "paused" or state.loop or without or web):
+        may_last = is_slow or state.phase == "paused" or state.loop or without or web
+        if embed and may_last:
             suggest_subscribing(settings)
 
     async def main() -> None:
@@ -95,7 +99,13 @@ async def _play_runs(
     on_start: Callable[[State], None] = lambda state: None,
     with_board: bool = True,
 ) -> None:
-    """Play a run, or run after run in a loop, and print each result."""
+    """Play a run, or run after run in a loop, and print each result.
+
+    Args:
+        with_delivery: Print the delivery figures even if no round was resent.
+        on_start: Called once, with the producer's first state.
+        with_board: On a terminal, show the whole scoreboard instead of a progress bar.
+    """
     display: Display = _progress_lines
     if can_draw_on(sys.stderr):
         from rps_cli.terminal import displays  # Rich is slow to import
@@ -119,15 +129,19 @@ async def _play_runs(
 
 @asynccontextmanager
 async def _progress_lines(producer: Producer, settings: Settings) -> AsyncIterator[None]:
+    """Log the progress every `PROGRESS_EVERY` seconds if it has changed, and a pause at once."""
+
     async def report() -> None:
-        last_line, logged_at = None, time.monotonic()
+        last_line = None
+        logged_at = time.monotonic()
         while True:
             await asyncio.sleep(HEARTBEAT)
             state = producer.state
             if state is None or state.final or state_line(state) == last_line:
                 continue
             if state.phase == "paused" or time.monotonic() - logged_at >= PROGRESS_EVERY:
-                last_line, logged_at = state_line(state), time.monotonic()
+                last_line = state_line(state)
+                logged_at = time.monotonic()
                 log.info("%s", last_line)
 
     async with side_tasks() as start:

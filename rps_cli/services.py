@@ -59,7 +59,8 @@ def report(
     """Run the reporter, which publishes the totals when a stream ends."""
 
     def show(name: str, result: Result) -> None:
-        announce(("" if as_json else f"{name}: run {result.run}\n") + summary(result, as_json))
+        heading = "" if as_json else f"{name}: run {result.run}\n"
+        announce(heading + summary(result, as_json))
 
     _run_until_stopped(running(Reporter(show), settings), ROLES["reporter"], settings, health_file)
 
@@ -91,7 +92,8 @@ def serve(
 
     Guides can be uploaded to it. Starts an embedded broker unless --broker is given.
     """
-    if embed := options.chosen(context, "broker", "mqtt_port") != "broker":
+    embed = options.chosen(context, "broker", "mqtt_port") != "broker"
+    if embed:
         data = _data_folder(context, EMBEDDED, GUIDES_FILE, BROKER_FILE)
     else:
         data = _data_folder(context, _subfolder(settings, web_options), GUIDES_FILE)
@@ -124,19 +126,29 @@ def broker(
 
 
 def scoreboard(settings: Settings, web_options: WebOptions) -> AbstractAsyncContextManager[Link]:
+    """Return a block during which the web scoreboard is served. The block yields its link."""
     from rps_web import scoreboard  # aiohttp is slow to import, and only the scoreboard needs it
 
     return scoreboard.scoreboard(settings, web_options)
 
 
 def _subfolder(settings: Settings, web_options: WebOptions) -> str | None:
-    """An outside broker's subfolder. It keeps its own results, so only uploads need one."""
+    """Return the name of the default data subfolder for an outside broker, or None for no folder.
+
+    Such a broker keeps the results itself, so the folder holds only uploaded guides. With controls
+    off, nobody can upload one.
+    """
+    # Taking the lowest address gives a cluster one folder, in whatever order its nodes are listed.
     address = min(f"{node.host}-{node.port}" for node in settings.broker.nodes)
     return None if web_options.controls_notice else quote(address, safe="")
 
 
 def _data_folder(context: Context, subfolder: str | None, *files: FileFormat) -> Path | None:
-    """Choose the folder, and refuse a bad one before a file is created or a process is started."""
+    """Return the data folder, or None if nothing is to be kept.
+
+    It is the folder given with --data or, by default, `subfolder` of the user's data folder. A
+    folder that cannot hold these `files` is refused here, before any file or process is created.
+    """
     choice = options.chosen(context, "data", "no_data")
     if choice == "data":
         folder = Path(context.params["data"])
@@ -166,20 +178,27 @@ def _run_until_stopped(
     health_file: Path | None,
     beside: Block | None = None,
 ) -> None:
+    """Run a service until a signal stops it, and touch the health file while it is connected.
+
+    `who` names the service in the log. `beside` is a block that starts before the service and ends
+    after it.
+    """
+
     async def main() -> None:
         async with beside or nullcontext(), service as link:
-            _mark_health(health_file, False)  # a process that crashed may have left the file
+            _mark_health(health_file, is_healthy=False)  # an earlier process may have left the file
             await link.up.wait()
             names = f"'{settings.name}'" if settings.name else "every tournament"
             log.info("%s is serving %s", who, names)
             while await link.up.wait():
-                _mark_health(health_file, True)
+                _mark_health(health_file, is_healthy=True)
                 await asyncio.sleep(1)
 
     run(main(), service=True)
 
 
 def _mark_health(file: Path | None, is_healthy: bool) -> None:
+    """Touch the health file if the service is healthy, and otherwise remove it."""
     try:
         if file and is_healthy:
             file.touch()

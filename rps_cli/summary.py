@@ -8,7 +8,11 @@ from rps_core.text import count_of, printable
 
 
 def summary(verdict: Verdict, as_json: bool = False, with_delivery: bool = False) -> str:
-    """Format both totals as a table. A `Result` with resent rounds also shows its delivery."""
+    """Format both interpretations' totals as a table, or as one line of JSON.
+
+    A `Result` gets a second table about its delivery, if rounds were resent or with
+    `with_delivery`.
+    """
     if as_json:
         return verdict.model_dump_json()
     header = [_rounds(verdict.rounds), "total", "opponent", "wins", "draws", "losses", "winner"]
@@ -36,7 +40,7 @@ def state_line(state: State) -> str:
 
 
 def _rounds(number: int) -> str:
-    """Without thousands separators, like every other number here, since scripts read this text."""
+    """Return words such as "2500 rounds", with no thousands separator, since scripts read them."""
     return count_of(number, "round").replace(",", "")
 
 
@@ -46,6 +50,7 @@ def _row(label: str, final: Final) -> list[object]:
 
 
 def _delivery(delivery: Delivery) -> str:
+    """Format how the rounds reached each scorer as a table, with the achieved rate below it."""
     header = ["delivery", "resent", "duplicates", "p50 latency", "p99 latency", "QoS"]
     rows = []
     for label, each in {"move": delivery.move, "outcome": delivery.outcome}.items():
@@ -57,7 +62,10 @@ def _delivery(delivery: Delivery) -> str:
 
 
 def table(*rows: Sequence[object]) -> str:
-    """Align the first column to the left and the others to the right. None is shown as a dash."""
+    """Format rows as a table, with the first column aligned left and the others right.
+
+    A cell that is None is shown as a dash.
+    """
     texts = [["-" if cell is None else str(cell) for cell in row] for row in rows]
     first_width, *widths = (max(map(len, column)) for column in zip(*texts, strict=True))
     return "\n".join(

@@ -45,7 +45,8 @@ async def rounds(
     timeout: options.Timeout = DEFAULT_TIMEOUT,
 ) -> None:
     """Print every round as CSV, following the run to its end."""
-    reader, table = RowReader(name, parse_round(start), run, new, timeout), Table(as_json)
+    reader = RowReader(name, parse_round(start), run, new, timeout)
+    table = Table(as_json)
 
     def say_what_is_awaited() -> None:
         if reader.connection.up and reader.log is None:
@@ -58,11 +59,11 @@ async def rounds(
             await write_all(table.lines(batch), end="")
 
 
-class _Lister(Viewer):
-    """A viewer that gives up only if the broker is away."""
+class _StandingsViewer(Viewer):
+    """A viewer that times out only while it has no connection, since nothing need be playing."""
 
     def is_progress(self, event: Event) -> bool:
-        return isinstance(event, Envelope)  # a long replay is still arriving
+        return isinstance(event, Envelope)  # retained messages count, as a replay can be long
 
     def timeout_error(self) -> RpsError | None:
         return None if self.connection.up else super().timeout_error()
@@ -78,7 +79,7 @@ async def standings(
 ) -> None:
     """Rank the tournaments on the broker by the sum of their totals."""
     channels = [channel for channel in VIEWED if channel != "status/+"]
-    viewer = _Lister(name, channels, timeout=timeout)
+    viewer = _StandingsViewer(name, channels, timeout=timeout)
     async with Link(viewer, settings) as link:
         await drive(viewer, link, until=viewer.knows_all)
     if not any(view.state for view in viewer.tournaments.values()):
@@ -103,8 +104,12 @@ async def _write_table(viewer: Viewer) -> None:
 
 
 def _row(leaderboard: Leaderboard, name: str, view: TournamentView) -> dict[str, object]:
-    """The figures are those of the name's last result, or of its current run if it has none."""
-    entry, last = leaderboard.entry(name, view), view.last_result
+    """Return a tournament's cells by column.
+
+    The figures are those of its last result, or of its current run if it has no result.
+    """
+    entry = leaderboard.entry(name, view)
+    last = view.last_result
     progress = f"{entry['scored']}/{entry['rounds']}"
     row: dict[str, object] = {"name": name, "rank": entry["last_rank"], "phase": entry["phase"]}
     if last is None:
@@ -125,9 +130,10 @@ def _row(leaderboard: Leaderboard, name: str, view: TournamentView) -> dict[str,
 
 
 def _local_time(seconds: float | None) -> str | None:
+    """Format Unix seconds as a local date and time. Return None if they are not a valid date."""
     if seconds is None:
         return None
     try:
         return f"{datetime.fromtimestamp(seconds):%Y-%m-%d %H:%M:%S}"
-    except (ValueError, OverflowError, OSError):  # not a date: milliseconds, for example
+    except (ValueError, OverflowError, OSError):  # a user's reporter may send milliseconds
         return None

@@ -1,4 +1,4 @@
-"""`rps watch`: a scoreboard on a terminal, and lines anywhere else."""
+"""`rps watch`: shows a scoreboard on a terminal, and prints plain lines anywhere else."""
 
 import asyncio
 import json
@@ -26,7 +26,7 @@ from rps_live.subscriber import Follower
 from rps_live.viewing.status_line import rate_words
 from rps_live.viewing.viewer import Viewer
 
-NAMES_SHOWN = 10
+NAMES_SHOWN = 10  # the most names of other tournaments that one hint lists
 HOW_TO_FOLLOW = "follow one with rps watch --name NAME"
 
 log = logging.getLogger("rps")
@@ -52,9 +52,14 @@ def watch(
 
 
 async def _follow(follower: Follower, settings: Settings, as_json: bool, exit_at_end: bool) -> None:
+    """Show the tournament's updates until cancelled or, with `exit_at_end`, until the run is over.
+
+    With `exit_at_end`, it raises `Unfinished` if the run was stopped or has failed.
+    """
     from rps_cli.terminal.displays import live_board  # Rich is slow to import
 
-    link, on_terminal = Link(follower, settings), can_draw_on(sys.stdout) and not as_json
+    link = Link(follower, settings)
+    on_terminal = can_draw_on(sys.stdout) and not as_json
     board = live_board(follower, link, sys.stdout) if on_terminal else nullcontext()
     async with link, board, side_tasks() as start:
         start(_suggest_names(follower, settings))
@@ -80,7 +85,8 @@ async def _follow(follower: Follower, settings: Settings, as_json: bool, exit_at
 
 async def _suggest_names(follower: Follower, settings: Settings) -> None:
     """Log the names of other tournaments, for as long as the user may have meant one of those."""
-    name, watched = follower.name, follower.view
+    name = follower.name
+    watched = follower.view
 
     def may_mean_another() -> bool:
         return watched.state is None or (name == DEFAULT_NAME and not watched.live)
@@ -88,11 +94,13 @@ async def _suggest_names(follower: Follower, settings: Settings) -> None:
     await asyncio.sleep(SILENCE)
     if not may_mean_another():
         return
-    viewer, were_live, has_named_any = Viewer(None, ["state"]), set[str](), False
+    viewer = Viewer(None, ["state"])
+    were_live: set[str] = set()
+    has_named_any = False
     with suppress(NoConnection), plain_errors():  # the login may be limited to one tournament
         async with running(viewer, replace(settings, name=None)):
             while True:
-                await asyncio.sleep(2 * HEARTBEAT)  # time enough to hear which ones are live
+                await asyncio.sleep(2 * HEARTBEAT)  # each live producer is heard in this time
                 if not may_mean_another():
                     return
                 views = viewer.tournaments.items()
@@ -103,11 +111,15 @@ async def _suggest_names(follower: Follower, settings: Settings) -> None:
                 elif others and not has_named_any and watched.state is None:
                     found = f"there is no '{name}' yet, only {_some_of(others)}"
                     log.info("%s; %s", found, HOW_TO_FOLLOW)
-                were_live, has_named_any = live, has_named_any or bool(others)
+                were_live = live
+                if others:
+                    has_named_any = True
 
 
 def _some_of(names: set[str]) -> str:
-    shown, more = ", ".join(sorted(names)[:NAMES_SHOWN]), len(names) - NAMES_SHOWN
+    """List the first `NAMES_SHOWN` names in alphabetical order, and say how many more there are."""
+    shown = ", ".join(sorted(names)[:NAMES_SHOWN])
+    more = len(names) - NAMES_SHOWN
     return f"{shown} and {more:,} more" if more > 0 else shown
 
 

@@ -30,33 +30,43 @@ ERROR_SECONDS = 5.0  # seconds that a failed control's error stays on screen, at
 def live_board(
     follower: Follower, link: Link, stream: TextIO, producer: str | None = None
 ) -> AbstractAsyncContextManager[None]:
-    """Draw the follower's tournament, and let the keys steer it: with `producer`, only its run."""
-    keys, screen, name, view = Keys(), Screen(stream), follower.tournament, follower.view
-    pending: PendingControl | None = None
+    """Return a block during which the follower's tournament is drawn, and the keys steer it.
 
-    def is_ready() -> bool:
-        return producer in (None, view.state and view.state.producer)
+    Given the id of a `producer`, it shows and steers only that producer's runs, and never an older
+    run that the broker still retains.
+    """
+    keys = Keys()
+    screen = Screen(stream)
+    name = follower.tournament
+    view = follower.view
+    pending: PendingControl | None = None  # the control from the latest key press
+
+    def is_wanted_run() -> bool:
+        if producer is None:
+            return True
+        return view.state is not None and view.state.producer == producer
 
     def press(key: str) -> None:
         nonlocal pending
         pending = None
         if key == "q":
             signal.raise_signal(signal.SIGINT)
-        elif is_ready() and view.state and (control := keys.press(key, view.state)):
+        elif is_wanted_run() and view.state and (control := keys.press(key, view.state)):
             pending = follower.order(PendingControl(name, control, time.monotonic()))
             link.wake()
 
     def draw() -> RenderableType:
         if view.stale:
             return f"Waiting for a new run of '{name}'"
-        if not is_ready():
+        if not is_wanted_run():
             return ""
         warning = notice(view, follower.connection)
         if pending and pending.error and time.monotonic() < pending.deadline + ERROR_SECONDS:
             # A control that was sent may have been obeyed, unless it was seen to be refused.
             unsure = pending.sent and not isinstance(pending.error, BadInput)
             warning = f"{'Not confirmed' if unsure else 'Not done'}: {pending.error}"
-        hint = keys.hint(view.loops or (view.live and not view.over)) if screen.has_keys else ""
+        can_steer = view.loops or (view.live and not view.over)
+        hint = keys.hint(can_steer) if screen.has_keys else ""
         return board.draw(name, view, warning, hint, screen.console.size)
 
     return screen.showing(draw, press)
@@ -64,7 +74,7 @@ def live_board(
 
 @asynccontextmanager
 async def producer_board(producer: Producer, settings: Settings) -> AsyncIterator[None]:
-    """Draw the scoreboard as any viewer sees it."""
+    """Draw the scoreboard of the producer's runs on stderr, from a viewer's own connection."""
     follower = Follower(producer.name)
     async with (
         running(follower, settings) as link,
@@ -74,6 +84,8 @@ async def producer_board(producer: Producer, settings: Settings) -> AsyncIterato
 
 
 def producer_bar(producer: Producer, settings: Settings) -> AbstractAsyncContextManager[None]:
+    """Return a block during which the producer's progress is drawn on stderr as one bar."""
+
     def draw() -> RenderableType:
         row = Table.grid(padding=(0, 2))
         if state := producer.state:

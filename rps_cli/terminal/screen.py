@@ -1,8 +1,9 @@
 """Keeps a drawing on the terminal and reads its keys, while this is the shell's foreground job.
 
-The terminal is taken as a whole (drawing, cursor and key mode) and given back as a whole. Ctrl-Z
-gives it back before the process stops, and a background job leaves it alone. A shell sends no
-signal when it brings a running job to the foreground, so every frame checks for that.
+Using the terminal means three things: drawing on it, hiding its cursor, and reading single keys.
+They begin together and are undone together. Ctrl-Z undoes them before the process stops, and a
+background job leaves the terminal alone. A shell sends no signal when it brings a running job to
+the foreground, so every frame checks for that.
 """
 
 import asyncio
@@ -20,20 +21,27 @@ from rps_cli.output import caught_up, drain
 from rps_core.tasks import side_tasks
 
 FRAME_SECONDS = 0.1
+ESCAPE = "\x1b"
 
 
 class Screen:
+    """A terminal on which one drawing is kept up to date."""
+
     def __init__(self, stream: TextIO) -> None:
         self.console = Console(file=stream)
-        self.has_keys = False
+        self.has_keys = False  # whether it has been able to read the keyboard
         self._stream = stream
-        self._interruption: int | None = None  # SIGTSTP or SIGCONT, since it took the terminal
+        # This is SIGTSTP or SIGCONT, if one has arrived since we last began to use the terminal.
+        self._interruption: int | None = None
 
     @asynccontextmanager
     async def showing(
         self, draw: Callable[[], RenderableType], on_key: Callable[[str], None] | None = None
     ) -> AsyncIterator[None]:
-        """Redraw during the block, and erase the drawing at its end."""
+        """Show what `draw` returns during the block, frame by frame, and erase it at the end.
+
+        Each key that is pressed meanwhile is passed to `on_key`.
+        """
 
         async def show() -> None:
             while True:
@@ -56,17 +64,21 @@ class Screen:
 
     @contextmanager
     def _job_control(self) -> Iterator[None]:
-        """Put off Ctrl-Z until the block has given the terminal back."""
+        """Record Ctrl-Z during the block, and stop the process only when the block has ended.
+
+        By then the drawing is erased and the terminal's mode is restored.
+        """
         if sys.platform == "win32":
             yield
             return
 
-        def note(number: int, _: object) -> None:
+        def record_signal(number: int, _: object) -> None:
             self._interruption = number
 
-        # The shell takes the terminal without waiting for us if our parent, say make, stops.
+        # If a parent such as `make` stops first, the shell takes the terminal without waiting for
+        # us. SIGTTIN and SIGTTOU would then stop this process before it has restored the terminal.
         handlers: dict[int, Any] = dict.fromkeys([signal.SIGTTIN, signal.SIGTTOU], signal.SIG_IGN)
-        handlers |= {signal.SIGTSTP: note, signal.SIGCONT: note}
+        handlers |= {signal.SIGTSTP: record_signal, signal.SIGCONT: record_signal}
         self._interruption = None
         usual = {number: signal.signal(number, handler) for number, handler in handlers.items()}
         try:
@@ -79,6 +91,7 @@ class Screen:
 
     @contextmanager
     def _live(self, draw: Callable[[], RenderableType]) -> Iterator[Live]:
+        """Yield Rich's live display. At the end, erase it unless the shell has had the terminal."""
         with Live(
             console=self.console,
             get_renderable=draw,
@@ -89,17 +102,22 @@ class Screen:
         ) as live:
             try:
                 yield live
-            finally:  # if the shell has written below the drawing, erasing would hit its text
+            finally:
+                # If the shell has written below the drawing, erasing would remove the shell's text.
                 was_stopped = sys.platform != "win32" and self._interruption == signal.SIGCONT
                 self.console.quiet = was_stopped or self._is_in_background()
                 live.stop()
                 self.console.quiet = False
                 self.console.show_cursor()
-                drain(self._stream)  # before the process stops, or writes to its other stream
+                # This output must be out before the process stops, or writes to its other stream.
+                drain(self._stream)
 
     @contextmanager
     def _keyboard(self, on_key: Callable[[str], None] | None) -> Iterator[None]:
-        """It reads the terminal itself, because stdin may be carrying the guide."""
+        """Pass each key press to `on_key` during the block, if the keyboard can be read.
+
+        It opens the terminal itself instead of reading stdin, which may be carrying the guide.
+        """
         with ExitStack() as undo:
             if on_key and sys.platform != "win32":
                 import termios
@@ -112,23 +130,25 @@ class Screen:
                     if not keys:  # the terminal was closed, or the shell has taken it
                         loop.remove_reader(terminal)
                     # An arrow key sends Esc and then letters, which must not count as key presses.
-                    for key in "\x1b" if keys.startswith(b"\x1b") else keys.decode(errors="ignore"):
+                    is_escape = keys.startswith(ESCAPE.encode())
+                    pressed = ESCAPE if is_escape else keys.decode(errors="ignore")
+                    for key in pressed:
                         on_key(key)
 
                 def restore() -> None:
                     with suppress(termios.error):  # by now, the terminal may be closed
                         # A shell that has taken the terminal may have set a mode of its own.
-                        if not self._is_in_background() or termios.tcgetattr(terminal) == ours:
-                            termios.tcsetattr(terminal, termios.TCSAFLUSH, usual)
+                        if not self._is_in_background() or termios.tcgetattr(terminal) == our_mode:
+                            termios.tcsetattr(terminal, termios.TCSAFLUSH, usual_mode)
 
                 loop = asyncio.get_running_loop()
                 with suppress(OSError, termios.error):
                     terminal = os.open(os.ttyname(self._stream.fileno()), os.O_RDONLY | os.O_NOCTTY)
                     undo.callback(os.close, terminal)
                     os.tcgetpgrp(terminal)  # this fails if the terminal belongs to another session
-                    usual = termios.tcgetattr(terminal)
+                    usual_mode = termios.tcgetattr(terminal)
                     tty.setcbreak(terminal)
-                    ours = termios.tcgetattr(terminal)
+                    our_mode = termios.tcgetattr(terminal)
                     undo.callback(restore)
                     loop.add_reader(terminal, read)
                     undo.callback(loop.remove_reader, terminal)
