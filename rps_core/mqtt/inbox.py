@@ -7,6 +7,7 @@ from collections.abc import Callable
 from rps_core.protocol.role import Event
 
 LIMIT = 10_000  # events; at this many, the link stops reading until the role takes them
+LONGEST_WAIT = 3600.0  # seconds; it stands in for infinity, for which no timer can be set
 
 
 class Inbox:
@@ -33,7 +34,7 @@ class Inbox:
     async def wait(self, until: float) -> None:
         """Wait for an event, for a call of `wake`, or until that monotonic time."""
         if not self._events:
-            delay = min(until - time.monotonic(), 3600)  # a timer cannot be set for infinity
+            delay = min(until - time.monotonic(), LONGEST_WAIT)
             timer = asyncio.get_running_loop().call_later(max(delay, 0), self.wake)
             try:
                 await self._woken.wait()

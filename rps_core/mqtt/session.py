@@ -21,7 +21,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 from rps_core.errors import NoConnection
-from rps_core.mqtt.inbox import Inbox
+from rps_core.mqtt.inbox import LONGEST_WAIT, Inbox
 from rps_core.mqtt.save_barrier import SaveBarrier
 from rps_core.mqtt.settings import Node, Settings
 from rps_core.mqtt.subscriptions import (
@@ -56,6 +56,8 @@ def writer_id(prefix: str, name: str | None) -> str:
 
 
 class Session:
+    """Await `run` once. It puts the role's events in the inbox, and `send` takes its effects."""
+
     def __init__(
         self,
         role: Role,
@@ -164,7 +166,7 @@ class Session:
         await self._inbox.has_room.wait()
         deadline = self._subscriptions.wake_at
         try:
-            async with asyncio.timeout(min(deadline - time.monotonic(), 3600)):
+            async with asyncio.timeout(min(deadline - time.monotonic(), LONGEST_WAIT)):
                 await self._timers_changed.wait()
         except TimeoutError:
             # The socket has been read since `deadline`, but perhaps not up to now.

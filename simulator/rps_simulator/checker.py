@@ -5,9 +5,9 @@ arithmetic, or only damage on the way. The checker tells them apart by repetitio
 back further rounds and asks again, and a role that keeps giving the same wrong answer is at fault.
 
 One score may cover many rounds, in which errors could cancel. But there are only nine kinds of
-round, A X to C Z. So a scorer of the user's own must give a score just before and just after the
-first round of each kind. These points are called probes. With them, a wrong rule fails at the first
-round that shows it.
+round, A X to C Z. So a scorer of the user's own must give a score just after the first round of each
+kind. These points are called probes. All other rounds since the last probe are of kinds that it has
+got right, so a wrong rule fails at the first round that shows it.
 """
 
 from dataclasses import dataclass
@@ -45,12 +45,8 @@ class Checker:
         """`sent` is how many rounds were published before this producer took the run over."""
         self.confirmed: Mismatch | None = None  # the first mismatch of a role that is at fault
         self._guide = guide
-        probes: set[int] = set()
-        for code in LETTERS:
-            rounds_before = guide.codes.find(code, sent)
-            if rounds_before >= 0:
-                probes |= {rounds_before, rounds_before + 1}
-        self._probes = sorted(probes)
+        first_indexes = (guide.codes.find(code, sent) for code in LETTERS)
+        self._probes = sorted(index + 1 for index in first_indexes if index >= 0)  # rounds
         # For each role, these hold the mismatches since its last right message.
         self._first_mismatch: dict[RoleName, Mismatch] = {}
         self._counts: dict[RoleName, dict[Mismatch, int]] = {}

@@ -97,6 +97,7 @@ class Cleaner(Role):
                 self._is_clearing = False
             case Envelope(message=Status(status="online")):
                 self._online.add(event.channel)
+                self._retained.discard(event.channel)
             case Envelope(message=None) if self._is_clearing and event.channel in self._retained:
                 self._retained.remove(event.channel)
                 self.cleared += 1

@@ -83,7 +83,7 @@ class Lease:
             case Subscribed(is_embedded=True):  # this broker marks the end of its replay
                 self._note_if_empty()
             case Envelope(channel="state", message=State() as state):
-                self._on_state(state, event.stored)
+                self._on_state(state, event.stored, now)
             case Envelope(channel="state", message=None):
                 self.state = None
 
@@ -130,7 +130,7 @@ class Lease:
         """
         self._found_name_empty = self._predecessor is None
 
-    def _on_state(self, state: State, stored: bool) -> None:
+    def _on_state(self, state: State, stored: bool, now: float) -> None:
         """Apply rules 4 to 6 to a state. `stored` says that it was retained, and is not live."""
         if state.producer == self.producer:
             self.state, self.echoed = state, True
@@ -142,6 +142,8 @@ class Lease:
         elif self._predecessor is None and not self._found_name_empty:
             self.state = self._predecessor = state
             self._must_listen |= state.holds_name  # rule 4
+            if self.is_listening:  # the state came late, so the listening starts again
+                self._listen(self.status, now)
         elif not self._is_from_predecessor(state):
             self._lose()  # rule 5
         elif stored or self.state is None or state.sent_at > self.state.sent_at:

@@ -140,7 +140,9 @@ class Producer(Role):
             self._heartbeat.send_by(now)
         if self._stage is None:
             self._note_last_result(event)
-        elif self._lease.is_held and not self.done:
+        elif isinstance(event, Connection) and self._lease.is_held and not self.echoed:
+            self._check_precondition_again()
+        if self._stage and self._lease.is_held and not self.done:
             out = self._stage.receive(event, now)
             self._advance_stage()
             return out
@@ -173,7 +175,7 @@ class Producer(Role):
         if not self._stop_reason:
             return []
         last_messages = self.stop(self._stop_reason)
-        if last_messages:
+        if last_messages and isinstance(self.ending, RpsError):
             log.warning("%s", self.ending)
         return last_messages
 
@@ -221,6 +223,14 @@ class Producer(Role):
                 self._last_result.note(result)
             case Connection(up=False):
                 self._last_result.forget()
+
+    def _check_precondition_again(self) -> None:
+        """End if the precondition no longer holds, after reconnecting with no state echoed yet.
+
+        The first messages may never have arrived, so writing them again is like a first write.
+        """
+        if error := self._precondition(self._lease.state, self._last_result.value):
+            self._end(error)
 
     def _begin_run_if_due(self, now: float) -> list[Envelope]:
         """Begin the first run, or a loop's next one when its time has come."""
@@ -272,9 +282,10 @@ class Producer(Role):
         stage = self._stage
         if isinstance(stage, Run) and stage.ending:
             self._stage = stage.ending
-        elif isinstance(stage, Ending) and stage.is_confirmed:
-            awaits_next_run = isinstance(stage.outcome, Result) and self._next_run_at < math.inf
-            if not awaits_next_run:
+        elif isinstance(stage, Ending):
+            if isinstance(stage.outcome, RpsError):  # a stop between two runs ends the loop
+                self._next_run_at = math.inf
+            if stage.is_confirmed and self._next_run_at == math.inf:
                 self._end(stage.outcome)
 
     def _give_up(self, now: float) -> list[Envelope]:

@@ -204,8 +204,8 @@ class Run(Stage):
     # Ending the run.
 
     def stop(self, error: RpsError) -> None:
-        sent = f"{self._progress.sent:,} of {count_of(len(self._progress.guide), 'round')}"
-        self._end("stopped", Unfinished(f"{error} after {sent}"))
+        scored = f"{self._progress.checked:,} of {count_of(len(self._progress.guide), 'round')}"
+        self._end("stopped", Unfinished(f"{error} after {scored}"))
 
     def give_up(self) -> None:
         broker_fault = NO_LOG if self._lacks_log() else None

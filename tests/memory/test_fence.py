@@ -220,3 +220,21 @@ def test_listening_for_a_heartbeat_does_not_count_toward_the_timeout(sim):
     sim.run(1)
     sim.kill(killed)
     sim.finish(sim.producer(LINES, timeout=1), LINES)
+
+
+def test_a_state_that_comes_just_after_the_look_still_makes_a_newcomer_listen():
+    sim = Simulation()
+    live = sim.producer(LINES, paused=True)
+    lease = Lease("newcomer")
+    lease.receive(Watching(), 0)
+    lease.receive(Envelope("default", "state", live.state, stored=True), 0)
+    assert (lease.tick(SILENCE - 0.01), lease.tick(SILENCE)) == ([], [TakeOver()])
+
+
+def test_a_rival_that_is_leaving_the_name_wins_no_tie(sim):
+    producer = sim.producer(LINES, rate=400.0)
+    sim.run(1)
+    last_words = producer.state.model_copy(update={"producer": "a", "run": "a", "phase": "stopped"})
+    assert last_words.producer < producer.id
+    sim.publish(Envelope("default", "state", last_words))
+    assert_untouched(sim, sim.finish(producer, LINES), LINES)

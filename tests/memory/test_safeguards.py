@@ -1,17 +1,19 @@
 """Small safeguards that no larger scenario depends on. Each test fails without its safeguard."""
 
 import pytest
+from network import LATENCY, Replay
 from oracle import EXAMPLE, codes, random_lines
 from simulation import Simulation
 
-from rps_core.errors import NameInUse
+from rps_core.errors import NameInUse, Unfinished
 from rps_core.protocol.cursor import MAX_EARLY, Cursor
-from rps_core.protocol.messages import Page
+from rps_core.protocol.messages import Control, Page, Status
 from rps_core.protocol.role import Junk
 from rps_core.protocol.rules import checksum
 from rps_core.protocol.topics import Envelope, encode
 from rps_simulator.cleaner import Cleaner
 from rps_simulator.guide import Guide
+from rps_simulator.producer import INTERMISSION
 from rps_simulator.progress import Progress
 
 LINES = random_lines(200)
@@ -190,3 +192,46 @@ def test_clear_listens_for_a_heartbeat_before_it_removes_anything():
     assert sim.run(2, until=lambda: cleaner.done)
     assert isinstance(cleaner.error, NameInUse)
     assert not [each for each in sim.published if each.message is None]
+
+
+def test_a_stop_just_before_a_loops_next_run_ends_the_loop():
+    sim = Simulation()
+    producer = sim.producer(EXAMPLE, loop=True)
+    first = sim.finish(producer, EXAMPLE)
+    producer.play_again(sim.now)
+    sim.start(producer)
+    sim.after(INTERMISSION - 3 * LATENCY, sim.control, "stop")  # its echo comes too late
+    assert sim.run(5, until=lambda: producer.done)
+    assert (type(producer.ending), producer.state.run) == (Unfinished, first.run)
+
+
+def test_clear_leaves_the_status_of_a_role_that_comes_online_meanwhile():
+    sim = Simulation(consumers=[], replay=Replay(sends_marker=False))
+    retain(sim, "status/move", Status(role="move", status="offline"))
+    cleaner = sim.start(Cleaner("default", timeout=5))
+    sim.run(0.1)  # it has read the status, and the quiet period is not over
+    sim.publish(live("status/move", Status(role="move", status="online")))
+    assert sim.run(2, until=lambda: cleaner.done)
+    assert (cleaner.error, sim.stored("status/move").status) == (None, "online")
+
+
+def test_a_stopped_run_counts_the_rounds_that_were_scored_and_not_those_sent():
+    sim, producer = paused_at(36)
+    sim.freeze(sim.roles["move"])
+    sim.control("skip-to", 70)
+    sim.run(1)
+    sim.control("stop")
+    sim.run(1)
+    assert (producer.state.sent, producer.state.checked.round) == (70, 36)
+    assert producer.state.reason == "stopped by a control after 36 of 200 rounds"
+
+
+def test_a_producers_states_rise_strictly_even_when_its_clock_stands_still():
+    """Readers tell a new heartbeat from a repeat by `sent_at`, and the lease does too."""
+    sim, producer = paused_at(10)
+    controls = [Control(action=action, id=action) for action in ("resume", "pause")]
+    out = [
+        effect for each in controls for effect in producer.receive(live("control", each), sim.now)
+    ]
+    first, second = (each.message for each in out if getattr(each, "channel", "") == "state")
+    assert first.sent_at < second.sent_at

@@ -347,3 +347,15 @@ def test_a_stalled_producer_does_not_overwrite_the_totals_of_a_run_from_a_shell(
     sim.run(2)
     totals = sim.stored("totals", "ann")
     assert (totals.run, totals.phase, totals.outcome_total) == (winner.state.run, "finished", 12)
+
+
+def test_a_resumption_whose_first_state_never_arrived_leaves_an_emptied_name_alone(sim):
+    sim.complete(sim.upload("ann", LINES, paused=True))
+    sim.run(0.1)
+    sim.restart_server()
+    sim.lose(lambda envelope, to: to is None)
+    assert sim.run(3, until=lambda: sim.lost)
+    sim.lose(lambda envelope, to: False)
+    restart_broker(sim, {})
+    sim.run(3)
+    assert (sim.stored("state", "ann"), listed_lengths(sim)) == (None, {"ann": [600]})
