@@ -5,9 +5,9 @@ arithmetic, or only damage on the way. The checker tells them apart by repetitio
 back further rounds and asks again, and a role that keeps giving the same wrong answer is at fault.
 
 One score may cover many rounds, in which errors could cancel. But there are only nine kinds of
-round, A X to C Z. So a scorer of the user's own must give a score just after the first round of each
-kind. These points are called probes. All other rounds since the last probe are of kinds that it has
-got right, so a wrong rule fails at the first round that shows it.
+round, A X to C Z. So a scorer of the user's own must give a score just after the first round of
+each kind. These points are called probes. The other rounds since the last probe are of kinds that
+it has got right, so a wrong rule fails at the first round that shows it.
 """
 
 from dataclasses import dataclass

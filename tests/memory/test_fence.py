@@ -10,7 +10,11 @@ from simulation import Simulation
 
 from rps_core.errors import NameInUse, NoConnection
 from rps_core.protocol.messages import Result
+from rps_core.protocol.role import TakeOver, Watching
+from rps_core.protocol.timing import SILENCE
+from rps_core.protocol.topics import Envelope
 from rps_simulator.cleaner import Cleaner
+from rps_simulator.lease import Lease
 
 LINES = random_lines(1200)
 REPLAYS = {
@@ -238,3 +242,54 @@ def test_a_rival_that_is_leaving_the_name_wins_no_tie(sim):
     assert last_words.producer < producer.id
     sim.publish(Envelope("default", "state", last_words))
     assert_untouched(sim, sim.finish(producer, LINES), LINES)
+
+
+def test_a_producer_gives_way_to_an_ending_that_its_predecessor_wrote_later(sim):
+    """The broker returns to a save in which the predecessor, which was only away, still plays."""
+    first = sim.producer(LINES, paused=True)
+    sim.run(1)
+    save = dict(sim.retained)
+    sim.cut(first)
+    second = sim.producer(EXAMPLE, paused=True)
+    sim.run(3)
+    sim.cut(second)
+    sim.restart_broker(save)
+    sim.connect(first)
+    sim.run(1)
+    sim.control("resume")
+    result = sim.finish(first, LINES)
+    sim.connect(second)
+    assert_untouched(sim, result, LINES)
+    assert type(second.ending) is NameInUse
+
+
+def test_a_newcomer_that_saw_the_name_empty_does_not_replace_what_was_played_since():
+    sim = Simulation()
+    slow = sim.producer(LINES, connect=False)
+    sim.freeze(slow)
+    sim.connect(slow)
+    sim.stall(slow)
+    sim.thaw(slow)  # it has looked, and its fenced connection is held up
+    result = sim.finish(sim.producer(EXAMPLE), EXAMPLE)
+    sim.release(slow)
+    assert_untouched(sim, result, EXAMPLE)
+    assert type(slow.ending) is NameInUse
+
+
+def test_a_producer_that_reconnects_reacts_to_nothing_before_it_has_the_name_again(sim):
+    sim.finish(sim.producer(EXAMPLE), EXAMPLE)
+    old = sim.producer(LINES, paused=True)
+    sim.run(1)
+    sim.cut(old)
+    result = sim.finish(sim.producer(["A X"]), ["A X"])
+    assert old.receive(Envelope("default", "result", result, stored=True), sim.now) == []
+
+
+def test_a_broker_that_refuses_the_log_is_sent_no_page_with_the_ending(sim):
+    """It may hang up on each page, and would then never get the last state."""
+    sim.lose(lambda envelope, to: envelope.channel.startswith("log/"))
+    producer = sim.producer(EXAMPLE)
+    assert sim.run(20, until=lambda: sim.stored("result"))
+    published = len(sim.published)
+    sim.finish(producer, EXAMPLE)
+    assert [each for each in sim.published[published:] if each.channel.startswith("log/")] == []

@@ -72,3 +72,12 @@ def test_a_run_that_was_cut_short_protects_nothing(phase):
     assert sim.stored("state").phase == phase
     sim.consumer("reporter")
     sim.finish(sim.producer(EXAMPLE, replace=False), EXAMPLE)
+
+
+def test_a_run_that_has_its_result_protects_the_name_only_by_its_totals():
+    sim, reordered = Simulation(), EXAMPLE[::-1]
+    sim.lose(lambda envelope, to: getattr(envelope.message, "final", False), times=1)
+    killed = sim.producer(EXAMPLE)
+    assert sim.run(1, until=lambda: sim.lost)
+    sim.kill(killed)
+    sim.finish(sim.producer(reordered, replace=False), reordered)

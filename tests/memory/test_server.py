@@ -359,3 +359,52 @@ def test_a_resumption_whose_first_state_never_arrived_leaves_an_emptied_name_alo
     restart_broker(sim, {})
     sim.run(3)
     assert (sim.stored("state", "ann"), listed_lengths(sim)) == (None, {"ann": [600]})
+
+
+def test_a_run_that_is_cleared_while_its_producer_is_stalled_keeps_its_guide(sim):
+    run = sim.complete(sim.upload("ann", LINES, paused=True))
+    producer = sim.server.writers.producer_of("ann")
+    sim.freeze(producer)
+    cleaner = sim.start(Cleaner("ann", timeout=5))
+    assert sim.run(5, until=lambda: cleaner.done)
+    sim.thaw(producer)
+    sim.run(2)
+    assert (sim.stored("state", "ann").run, list(sim.server.store.names["ann"])) == (run, [run])
+
+
+def test_a_run_that_a_wildcard_did_not_replay_is_never_listed(sim, monkeypatch):
+    finish(sim, EXAMPLE)
+    sim.run(1)
+    subscribe = sim._subscribe
+
+    def replay_nothing_to_wildcards(client, packet):
+        with monkeypatch.context() as patch:
+            patch.setattr(sim, "retained", {} if "+" in packet.topics[0] else sim.retained)
+            subscribe(client, packet)
+
+    monkeypatch.setattr(sim, "_subscribe", replay_nothing_to_wildcards)
+    sim.restart_server()
+    assert not sim.run(5, until=lambda: listed_lengths(sim))
+    assert sim.server.view("ann").result
+
+
+def test_a_run_whose_producer_is_reconnecting_is_not_listed(sim):
+    sim.complete(sim.upload("ann", LINES, paused=True))
+    sim.stop_broker({})
+    sim.broker_is_up = True
+    sim.connect(sim.server.keeper)
+    sim.after(2, sim.start_broker)
+    assert not sim.run(5, until=lambda: listed_lengths(sim))
+
+
+def test_the_last_results_guide_is_kept_while_the_name_plays_another(sim):
+    result = finish(sim, EXAMPLE)
+    sim.complete(sim.upload("ann", LINES, result.run, paused=True, replace=True))
+    assert sim.server.store.guides[result.run].codes == codes(EXAMPLE)
+
+
+def test_the_embedded_broker_has_saved_a_run_by_the_time_of_its_202():
+    with ServerSimulation().running() as sim:
+        saves = []
+        sim.save_broker = lambda: saves.append(sim.stored("state", "ann").run)
+        assert [sim.complete(sim.upload("ann", LINES, paused=True))] == saves
