@@ -1,4 +1,7 @@
-"""Checks the arguments that the commands and the Python API share, for the same errors in both."""
+"""Checks the arguments that the commands and the Python API share, so both give the same errors.
+
+Each function raises `BadInput` for a value that cannot be used.
+"""
 
 import math
 from collections.abc import Collection, Iterable
@@ -18,6 +21,7 @@ from rps_simulator.pace import Pace
 
 
 def parse_settings(broker: Broker | str, name: str, prefix: str) -> Settings:
+    """Return the `Settings` for one tournament. The broker is a URL or a `Broker`."""
     for label, value in {"name": name, "prefix": prefix}.items():
         if not isinstance(value, str):
             raise BadInput(f"bad {label} {value!r}: expected a string")
@@ -25,6 +29,7 @@ def parse_settings(broker: Broker | str, name: str, prefix: str) -> Settings:
 
 
 def check_timeout(seconds: float | None) -> float:
+    """Return the timeout in seconds. None means no limit, and becomes infinity."""
     if seconds is None:
         return math.inf
     if not (isinstance(seconds, int | float) and seconds > 0):
@@ -40,6 +45,7 @@ def make_consumers(without: Collection[RoleName] = (), qos: object = None) -> li
 
 
 def parse_roles(without: Iterable[str]) -> list[RoleName]:
+    """Return the roles that `without` names, each once and in a fixed order."""
     known: list[RoleName] = [*INTERPRETATIONS, "reporter"]
     named = {without} if isinstance(without, str) else set(map(str, without))
     if unknown := named.difference(known):
@@ -48,13 +54,17 @@ def parse_roles(without: Iterable[str]) -> list[RoleName]:
 
 
 def parse_qos(value: object) -> int | None:
+    """Return 0 or 1, or None if the user leaves the choice to the link."""
     if value is not None and str(value) not in ("0", "1"):
         raise BadInput(f"bad QoS '{printable(str(value))}': expected 0 or 1")
     return None if value is None else int(str(value))
 
 
 def parse_pace(rate: object, paused: bool, skip_to: object) -> Pace:
-    return Pace(parse_rate(str(rate)), paused, 0 if skip_to is None else parse_round(str(skip_to)))
+    """Return the `Pace` at which a run starts."""
+    checked_rate = parse_rate(str(rate))
+    skip_to_round = 0 if skip_to is None else parse_round(str(skip_to))
+    return Pace(checked_rate, paused, skip_to_round)
 
 
 def parse_rate(text: str) -> Rate:
@@ -67,6 +77,7 @@ def parse_round(text: str) -> int:
 
 
 def _parse(kind: Any, text: str, what: str, expected: str) -> Any:
+    """Convert the text to the pydantic type `kind`. `what` and `expected` go into the error."""
     try:
         return TypeAdapter(kind).validate_python(text.lower())
     except ValidationError:

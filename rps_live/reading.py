@@ -16,7 +16,8 @@ from rps_live.rows import Row, rows_after
 from rps_live.viewing.log_reader import LogReader
 from rps_live.viewing.viewer import Viewer
 
-CHANNELS = ("state", "result")  # no scores, which at full speed would flood a slow link
+# A reader does not subscribe to the scores, because at full speed they would flood a slow link.
+CHANNELS = ("state", "result")
 
 
 async def rounds(
@@ -47,8 +48,8 @@ async def rounds(
     Raises:
         BadInput: An argument cannot be used.
         NoConnection: The broker stayed out of reach, or refused the login.
-        Unfinished: The run was cut short (after its last row), its log is displaced or missing,
-            or nothing is playing.
+        Unfinished: The run was stopped or has failed (raised after its last row), another run has
+            replaced it, its log is missing, or nothing is playing.
     """
     reader = RowReader(name, start, run, new, check_timeout(timeout))
     async with aclosing(batches(reader, parse_settings(broker, name, prefix))) as source:
@@ -58,7 +59,7 @@ async def rounds(
 
 
 async def batches(reader: "RowReader", settings: Settings) -> AsyncGenerator[Iterator[Row], None]:
-    """As `rounds`, but a batch of rows at a time."""
+    """Drive the reader on the broker, and yield its rows in batches until the run has ended."""
     async with Link(reader, settings) as link:
         while True:
             await drive(reader, link, until=reader.has_news)
@@ -68,7 +69,11 @@ async def batches(reader: "RowReader", settings: Settings) -> AsyncGenerator[Ite
 
 
 class RowReader(Viewer):
-    """The read loop without I/O, so that the simulation runs it too."""
+    """The role behind `rounds`: it turns the log of a tournament's current run into rows.
+
+    Drive it until `has_news`, then call `take`. It does no I/O, so the simulation runs it too. Its
+    arguments mean the same as in `rounds`.
+    """
 
     def __init__(
         self,
@@ -81,9 +86,11 @@ class RowReader(Viewer):
         if start < 1:
             raise BadInput(f"bad start {start}: rounds count from 1")
         super().__init__(name, CHANNELS, new=new, timeout=timeout)
-        self.log: LogReader | None = None  # once there is a run to read
-        self._tournament, self._start, self._run = name, start, run
-        self._totals = RunningTotals()
+        self.log: LogReader | None = None  # it is None until there is a run to read
+        self._tournament = name
+        self._start = start
+        self._run = run
+        self._totals = RunningTotals()  # after the last round that was taken
 
     def receive(self, event: Event, now: float) -> Sequence[Effect]:
         view = self.track(self._tournament, now)
@@ -93,25 +100,36 @@ class RowReader(Viewer):
         return effects
 
     def has_news(self) -> bool:
-        """Whether there are rows to take, or the run is over. Raises if it cannot be read whole."""
+        """Whether there are rows to take, or the whole run has been read.
+
+        It raises `Unfinished` once there are no more rows and the rest will never come.
+        """
         return self.log is not None and (bool(self.log.codes) or self.log.is_complete())
 
     def take(self) -> Iterator[Row] | None:
-        """Once it has news: the next batch of rows, or None after the last."""
+        """Return the next batch of rows, or None after the last. Call it only if `has_news`."""
         assert self.log is not None
         if not (codes := bytes(self.log.codes)):
             return None
         self.log.codes.clear()
         self.timeout.reset()
-        self.timeout.pause()  # the caller may be slow to come back
-        state, before = self.log.state, self._totals
+        self.timeout.pause()  # the time that the caller spends on these rows does not count
+        state = self.log.state
+        before = self._totals
         self._totals = before.after(codes)
-        skipped = max(0, self._start - 1 - before.round) if self._run in (None, state.run) else 0
+        # Rounds before the start give no rows, but they still count toward the totals.
+        start = self._start if self._run in (None, state.run) else 1
+        skipped = max(0, start - 1 - before.round)
         return rows_after(before.after(codes[:skipped]), state.run, state.rounds, codes[skipped:])
 
     def is_progress(self, event: Event) -> bool:
-        """Heartbeats are no progress while rounds that were sent cannot be read."""
-        return not (self.log and self.log.cursor.behind) and super().is_progress(event)
+        """Whether this event restarts the timeout. None does while sent rounds are still unread.
+
+        Otherwise a live producer's heartbeats would keep it waiting for a log that it cannot read.
+        """
+        if self.log and self.log.cursor.behind:
+            return False
+        return super().is_progress(event)
 
     def timeout_error(self) -> RpsError | None:
         if self.connection.up and self.log and self.log.cursor.behind:

@@ -29,12 +29,20 @@ class Row(NamedTuple):
 
 
 def rows_after(before: RunningTotals, run: str, rounds: int, codes: Codes) -> Iterator[Row]:
-    """The rows of these rounds, which follow round `before.round`."""
-    move_total, move_opponent_total = before.move.total, before.move.opponent_total
-    outcome_total, outcome_opponent_total = before.outcome.total, before.outcome.opponent_total
-    moves, outcomes = PLAYS["move"], PLAYS["outcome"]
+    """Yield a row for each round in `codes`, continuing from the totals `before` them.
+
+    `run` and `rounds`, the guide's length, are copied into every row.
+    """
+    move_total = before.move.total
+    move_opponent_total = before.move.opponent_total
+    outcome_total = before.outcome.total
+    outcome_opponent_total = before.outcome.opponent_total
+    move_plays = PLAYS["move"]
+    outcome_plays = PLAYS["outcome"]
     for number, code in enumerate(codes, before.round + 1):
-        (opponent, advice), move, outcome = LETTERS[code], moves[code], outcomes[code]
+        opponent, advice = LETTERS[code]
+        move = move_plays[code]
+        outcome = outcome_plays[code]
         move_total += move.points
         move_opponent_total += move.opponent_points
         outcome_total += outcome.points
@@ -59,13 +67,16 @@ def rows_after(before: RunningTotals, run: str, rounds: int, codes: Codes) -> It
 
 
 class Table:
-    """Rows as CSV or JSON lines. No value needs escaping, so a template is enough, and fast."""
+    """Formats rows as lines of CSV or JSON.
+
+    No value ever needs escaping, so it fills in a template, which is fast.
+    """
 
     BLOCK = 2000  # rounds in one piece of text
 
     def __init__(self, as_json: bool, with_run: bool = True) -> None:
-        self._skip = 0 if with_run else 1
-        fields = Row._fields[self._skip :]
+        self._first_column = 0 if with_run else 1  # `run` is a row's first field
+        fields = Row._fields[self._first_column :]
         if as_json:
             slots = {each: "%s" if Row.__annotations__[each] is int else '"%s"' for each in fields}
             self._template = "{" + ",".join(f'"{each}":{slots[each]}' for each in fields) + "}\n"
@@ -74,11 +85,13 @@ class Table:
         self.header = "" if as_json else ",".join(fields) + "\n"
 
     def lines(self, rows: Iterable[Row]) -> str:
-        template, skip = self._template, self._skip
-        return "".join([template % row[skip:] for row in rows])
+        """Return these rows as text, one line each, without the header."""
+        template = self._template
+        first_column = self._first_column
+        return "".join([template % row[first_column:] for row in rows])
 
     def blocks(self, run: str, rounds: int, codes: Codes) -> Iterator[str]:
-        """The header and the rows of these rounds, from round 1."""
+        """Yield the header, then the lines of `codes` from round 1, `BLOCK` rounds at a time."""
         yield self.header
         rows = rows_after(RunningTotals(), run, rounds, codes)
         while block := self.lines(islice(rows, self.BLOCK)):

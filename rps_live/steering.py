@@ -27,8 +27,8 @@ async def control(
 
         state = await control("mqtt://127.0.0.1:1883", "cup", "skip-to", 100)
 
-    It waits for a producer, and repeats the control until that confirms it. After `step` and
-    `skip-to` it also waits until those rounds are scored.
+    It waits for a producer, and repeats the control until the producer confirms it. After `step`
+    and `skip-to` it also waits until those rounds are scored.
 
     Args:
         broker: A URL, or a `Broker` with a login.
@@ -42,8 +42,11 @@ async def control(
         NoConnection: The broker stayed out of reach, or refused the login.
         Unfinished: Nothing is playing, or the producer did not confirm. The control may have been
             obeyed already, but it cannot take effect later.
+        RpsError: The producer has obeyed, but the embedded broker has a data folder and cannot
+            save to it. The error's `exit_code` is 2.
     """
-    message, viewer = _parse_control(action, value), Viewer(name, ["state"])
+    message = _parse_control(action, value)
+    viewer = Viewer(name, ["state"])
     pending = PendingControl(name, message, time.monotonic(), check_timeout(timeout), patient=True)
     viewer.order(pending)
     async with Link(viewer, parse_settings(broker, name, prefix)) as link:
@@ -56,6 +59,7 @@ async def control(
 
 
 def refuse_value(action: str, value: object) -> None:
+    """Raise `BadInput` if a value was given. Call it for an action that takes none."""
     if value is not None:
         raise BadInput(f"{action} takes no value, but got '{printable(str(value))}'")
 

@@ -24,14 +24,19 @@ Update = State | Score | Result | Connection
 
 
 class Follower(Viewer):
-    """Turns the changes in one tournament's view into updates, without I/O."""
+    """Turns the changes in one tournament's view into a queue of updates.
+
+    It is the role behind `Subscriber` and the terminal scoreboard. Drive it until `has_news`, then
+    call `take`.
+    """
 
     def __init__(self, name: str, new: bool = False, timeout: float = math.inf) -> None:
         super().__init__(name, new=new, timeout=timeout)
-        self.tournament, self.view = name, self.track(name, time.monotonic())
+        self.tournament = name
+        self.view = self.track(name, time.monotonic())
         self._updates: deque[Update] = deque()
         self._last_connection = CONNECTING
-        self._latest: list[Update] = []  # what it has already queued of the current view
+        self._latest: list[Update] = []  # the view's state, scores and result, as last queued
 
     def has_news(self) -> bool:
         """Queue whatever has changed, and return whether there is an update to take."""
@@ -40,14 +45,16 @@ class Follower(Viewer):
             self._updates.append(self.connection)
         # Retained messages are queued together, once the link reports that all have arrived.
         if self.connection.up and not self.view.stale:
-            view, before = self.view, self._latest
-            current = view.state, *map(view.score, INTERPRETATIONS), view.result
+            view = self.view
+            already_queued = self._latest
+            current = [view.state, *map(view.score, INTERPRETATIONS), view.result]
             self._latest = [each for each in current if each]
-            self._updates += [update for update in self._latest if update not in before]
+            self._updates += [update for update in self._latest if update not in already_queued]
         return bool(self._updates)
 
     def take(self) -> Update:
-        self.timeout.pause()  # the reader may be slow to come back
+        """Remove and return the oldest update. Call it only if `has_news`."""
+        self.timeout.pause()  # the time that the caller spends on this update does not count
         return self._updates.popleft()
 
 
@@ -85,16 +92,19 @@ class Subscriber:
     ) -> None:
         self._viewer = Follower(name, new, check_timeout(timeout))
         self._link = Link(self._viewer, parse_settings(broker, name, prefix))
-        self._name, self._new = name, new
+        self._name = name
+        self._new = new
         self._is_open = False
-        self._sends: set[asyncio.Task[None]] = set()
+        self._sends: set[asyncio.Task[None]] = set()  # one for each control that is on its way
         self._send_error: NoConnection | None = None
 
     async def __aenter__(self) -> Self:
         await self._link.__aenter__()
         self._is_open = True
         try:
-            if self._new:  # connect first, or a run that is started next could count as old
+            # With `new`, it connects before the caller's block begins. Otherwise a run that the
+            # block starts could end before the connection is up, and be skipped as an old one.
+            if self._new:
                 await drive(self._viewer, self._link, until=lambda: self._viewer.connection.up)
         except BaseException:
             await self.__aexit__()
@@ -117,7 +127,7 @@ class Subscriber:
         return self
 
     async def __anext__(self) -> Update:
-        """The next update. Cancelling the wait, as a timeout around it does, loses none."""
+        """Return the next update. Cancelling the wait, as a timeout around it does, loses none."""
         viewer = self._viewer
         await drive(viewer, self._link, until=lambda: viewer.has_news() or self._send_error)
         if not viewer.has_news():
@@ -132,12 +142,14 @@ class Subscriber:
         """
         if not self._is_open:
             raise BadInput("a Subscriber can send only inside its `async with` block")
-        link, envelope = self._link, Envelope(self._name, "control", control)
+        link = self._link
+        envelope = Envelope(self._name, "control", control)
         sent_at_once = link.up.is_set() and not self._sends  # it must not overtake an earlier one
         if sent_at_once:
             link.send([envelope])
 
         async def deliver() -> None:
+            """Send the control if it is not sent yet, and record an error if no PUBACK comes."""
             if not sent_at_once:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(min(SEND_WITHIN, self._viewer.timeout.seconds)):
@@ -147,10 +159,12 @@ class Subscriber:
                 why = link.outage or "the broker did not acknowledge it"
                 self._send_error = NoConnection(f"could not send '{control.action}': {why}")
 
-        self._sends.add(task := asyncio.create_task(deliver()))
+        task = asyncio.create_task(deliver())
+        self._sends.add(task)
         task.add_done_callback(self._sends.discard)
 
     def _raise_send_error(self) -> None:
-        error, self._send_error = self._send_error, None
-        if error:
+        """Raise the error of a control that could not be sent, if there is one, and only once."""
+        if error := self._send_error:
+            self._send_error = None
             raise error

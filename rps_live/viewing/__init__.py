@@ -1,1 +1,1 @@
-"""The viewer: what every audience knows of the tournaments on a broker. It does no I/O."""
+"""The viewer, which reduces a broker's messages to what scoreboards show. It does no I/O."""
