@@ -108,7 +108,8 @@ def test_a_clear_that_is_held_up_never_removes_a_later_result(sim):
 
 def test_a_newcomer_forgets_the_result_that_it_read_before_its_link_dropped():
     sim = Simulation(replay=REPLAYS["prompt"])
-    sim.finish(sim.producer(EXAMPLE), EXAMPLE)
+    for _ in range(2):  # the second run leaves a `previous`
+        sim.finish(sim.producer(EXAMPLE), EXAMPLE)
     newcomer = sim.producer(LINES, replace=False)
     sim.run(0.1)  # it has read the result, and the quiet period is not over
     sim.restart_broker({})

@@ -344,6 +344,8 @@ class Network:
     def _send(self, role, effects):
         for effect in effects if (client := self.connected.get(role)) else ():
             if isinstance(effect, TakeOver):
+                if client.is_watching:
+                    client.topics.clear()  # the link reads no more of this connection
                 self._hold(role, self._take_over, client) or self._take_over(client)
             elif client.up:
                 call = (
