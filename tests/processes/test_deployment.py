@@ -1,5 +1,6 @@
 """What can be run of the Compose stack and of docs/deployment.md without a Docker engine."""
 
+import json
 import os
 import re
 import shlex
@@ -12,7 +13,7 @@ from pathlib import Path
 import pytest
 import yaml
 from club_proxy import HOST, MEMBER, ClubProxy
-from oracle import EXAMPLE, assert_exact
+from oracle import EXAMPLE, assert_exact, true_rows
 from paho.mqtt import publish
 from rig import ROOT, Mosquitto, Port, free_port, need, until
 from web_client import Web
@@ -47,13 +48,13 @@ class StackBroker(Mosquitto):
 
 
 def with_login(rig, *users):
-    """Add the users with the documented command, and return the settings that require them."""
+    """Add the users with the documented commands, and return the settings that require them."""
     need("mosquitto", "mosquitto_passwd")
-    [command] = re.findall(r"mosquitto_passwd .*", MANUAL.replace("/mosquitto/data/", ""))
+    commands = re.findall(r"mosquitto_passwd .*", MANUAL.replace("/mosquitto/data/", ""))
     for user in users:
+        [command] = [each for each in commands if each.endswith(f" {user}")]
         with rig.file(f"{LOGIN['RPS_PASSWORD']}\n" * 2).open() as typed:
-            rig.start(*command.split()[:-1], user, stdin=typed, cwd=rig.folder).ends()
-        command = command.replace(" -c ", " ")
+            rig.start(*command.split(), stdin=typed, cwd=rig.folder).ends()
     return SETTINGS.replace("allow_anonymous true", "password_file /mosquitto/data/passwords")
 
 
@@ -93,6 +94,28 @@ def test_websockets_that_are_turned_on_obey_the_same_login_and_acl(rig):
             assert seen.result()["result"] == results[name]
         hidden = port.rps("standings", "--name", "secret", env=LOGIN | {"RPS_USERNAME": "fan"})
         assert "no tournaments found" in hidden.ends().err
+
+
+def test_the_documented_acl_lets_each_login_do_what_its_comment_says(rig):
+    [acl] = re.findall(r"(?ms)Save this as `mosquitto/acl`:\n\n```text\n(.*?)^```", MANUAL)
+    (rig.folder / "acl").write_text(acl)
+    [line] = re.findall(r"`(acl_file .*?)`", MANUAL.replace("/mosquitto/config", str(rig.folder)))
+    broker = StackBroker(rig, with_login(rig, "ann", "fan", "bob") + f"{line}\n")
+    broker.health_check().ends()
+
+    def rps(user, *arguments):
+        return broker.rps(*arguments, env=LOGIN | {"RPS_USERNAME": user})
+
+    rps("ann", "serve", "--port", 0).says("the scoreboard is serving")
+    produce = "produce", rig.guide(EXAMPLE), "--json", "--name"
+    results = {user: rps(user, *produce, user).result() for user in ("ann", "bob")}
+    assert_exact(results["bob"], EXAMPLE)
+    for user in ("fan", "bob"):
+        assert "does its ACL allow" in rps(user, *produce, "ann", "--timeout", 3).ends(3).err
+    assert rps("fan", "rounds", "--name", "bob").rows() == true_rows(EXAMPLE)
+    entries = map(json.loads, rps("fan", "standings", "--json").ends().out.splitlines())
+    assert {each["name"]: each["result"] for each in entries} == results
+    rps("bob", "control", "clear", "--name", "bob").ends()
 
 
 @pytest.mark.parametrize("needs_login", [False, True])
