@@ -157,12 +157,19 @@ class Shell:
         until(lambda: os.tcgetpgrp(terminal.master) == self.process.pid, lambda: terminal.screen)
         self._commands += 1
         terminal.type(f"echo $((100 * {self._commands}))\n")
-        terminal.has(f"{self._commands}00\n$")
+        # The shell may report that a job is done between the answer and the next prompt.
+        answer = re.compile(rf"{self._commands}00\n(\[1\].*\n)?\$", re.DOTALL)
+        until(lambda: answer.search(terminal.screen), lambda: terminal.screen)
 
     def job(self):
         """The `rps` process, as soon as there is one."""
         children = lambda: self.process.children(recursive=True)  # noqa: E731
         return until(lambda: next((each for each in children() if each.name() == "rps"), None))
+
+    def has_running_job(self):
+        with suppress(psutil.NoSuchProcess):
+            return any(each.status() != psutil.STATUS_ZOMBIE for each in self.process.children())
+        return False
 
     def suspend(self):
         self._terminal.type("\x1a")
@@ -214,6 +221,7 @@ def test_a_job_sent_to_the_background_draws_nothing_and_finishes(
     shell.answers()
     mosquitto.control("resume")
     until(lambda: (rig.folder / "result").read_text() == f"{TOTALS}\n")
+    until(lambda: not shell.has_running_job())
     shell.answers()
     assert terminal.text.count("space pause") == frames
     assert terminal.shows_cursor
