@@ -18,8 +18,8 @@ def import_seconds() -> float:
     return time.perf_counter() - start
 
 
-def play_seconds() -> float:
-    return timed([RPS, "play", GUIDE, "--json"], GUIDE)
+def play_seconds(executable: str = RPS) -> float:
+    return timed([executable, "play", GUIDE, "--json"], GUIDE)
 
 
 @functools.cache

@@ -14,10 +14,12 @@ import audience
 import distance
 import everyday
 import latency
+import pairs
 import readback
 import rig
 import scale
 import scoring
+import serving
 import throughput
 import tournaments
 
@@ -27,6 +29,7 @@ SUITES: dict[str, tuple[Measure, int]] = {  # with how many times each is run
     "everyday": (everyday.measure, 15),
     "throughput": (throughput.measure, 15),
     "distance": (distance.measure, 5),
+    "serving": (serving.measure, 5),
     "readback": (readback.measure, 3),
     "latency": (latency.measure, 5),
     "scoring": (scoring.measure, 5),
@@ -34,7 +37,7 @@ SUITES: dict[str, tuple[Measure, int]] = {  # with how many times each is run
     "scale": (scale.measure, 1),
     "tournaments": (tournaments.measure, 1),
 }
-HIGHER_IS_BETTER = ("/s", "this/other")  # the endings of such labels
+HIGHER_IS_BETTER = "/s"  # the ending of such labels
 
 
 def shown(figure: float) -> str:
@@ -76,17 +79,18 @@ def main() -> None:
         "--against",
         metavar="RPS",
         type=rig.program,
-        help="compare throughput with this other rps program, in pairs, and run only named suites",
+        help=f"compare with this other rps program, in pairs, in any of {', '.join(pairs.SUITES)}",
     )
     arguments = parser.parse_args()
-    if unknown := set(arguments.suites) - set(SUITES):
+    known = pairs.SUITES if arguments.against else SUITES
+    if unknown := set(arguments.suites) - set(known):
         parser.error(f"no such suite: {', '.join(unknown)}")
-    chosen = {suite: SUITES[suite] for suite in arguments.suites}
-    if arguments.against:
-        chosen["pairs"] = (partial(throughput.compare_with, arguments.against), 5)
     set_variables()
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
-    for suite, (measure, repeats) in (chosen or SUITES).items():
+    for suite in arguments.suites or known:
+        measure, repeats = SUITES[suite]
+        if arguments.against:
+            suite, measure = f"{suite}, in pairs", partial(pairs.measure, suite, arguments.against)
         run_suite(suite, measure, arguments.repeats or repeats)
     print("\nEvery total and count was checked, and nothing was lost.")
 

@@ -1,6 +1,5 @@
 """Rounds a second: one message a round at QoS 1, from one publisher to two subscribers."""
 
-import random
 import sys
 import time
 from collections.abc import Iterator
@@ -94,14 +93,3 @@ def table(figures: dict[str, list[float]]) -> Iterator[str]:
         ratio = f"{median(runs) / median(figures[BASELINE]):.2f}"
         rates = [f"{pick(runs):,.0f}" for pick in (median, max, min)]
         yield f"| {' | '.join([label, ratio, *rates])} |"
-
-
-def compare_with(other: str) -> dict[str, float]:
-    """Run this `rps` and another back to back, in random order, for each of our pipelines."""
-    figures = {}
-    for label, contestant in OURS.items():
-        pair = random.sample([("this", RPS), ("other", other)], 2)
-        rates = {which: contestant(executable=executable) for which, executable in pair}
-        figures |= {f"{label}: {which}, rounds/s": rates[which] for which in ("this", "other")}
-        figures[f"{label}: this/other"] = rates["this"] / rates["other"]
-    return figures
