@@ -6,11 +6,12 @@ from typing import Any
 from rps_live.viewing.leaderboard import Leaderboard
 from rps_live.viewing.tournament_view import TournamentView
 from rps_live.viewing.viewer import Viewer
+from rps_web.background_runs import BackgroundRuns
 
 
 class Activity:
-    def __init__(self, viewer: Viewer) -> None:
-        self._viewer = viewer
+    def __init__(self, viewer: Viewer, background: BackgroundRuns) -> None:
+        self._viewer, self._background = viewer, background
         self._last_name: str | None = None
         self._searched_for: Leaderboard | None = None
 
@@ -21,7 +22,7 @@ class Activity:
             {"name": name, "run": state.producer if state.loop else state.run, "loop": state.loop}
             for name in sorted(leaderboard.live)
             if (view := self._viewer.tournaments.get(name)) and (state := view.state)
-            if _is_playing(view)
+            if _is_playing(view) and not self._background.includes(name, state.run)
         ]
 
     def played_last(self, leaderboard: Leaderboard, now: float) -> dict[str, Any] | None:
@@ -33,15 +34,22 @@ class Activity:
         if not self._viewer.knows_all():
             return None
         if leaderboard is not self._searched_for:  # so thousands are not searched for each poll
-            idle = (name for name, view in views.items() if view.state and not _is_playing(view))
+            idle = (
+                name
+                for name, view in views.items()
+                if view.state and not _is_playing(view)
+                if not self._background.includes(name, view.state.run)
+            )
             self._last_name = max(idle, key=lambda name: _recency(views[name]), default=None)
             self._searched_for = leaderboard
-        view = views.get(self._last_name or "")
+        view = views.get(name := self._last_name or "")
         if view is None or view.state is None:
+            return None
+        if self._background.includes(name, view.state.run):  # it began after the search
             return None
         ago = now - _heard_playing_at(view)
         finished_ago = ago if view.result and ago < math.inf else None
-        return {"name": self._last_name, "run": view.state.run, "finished_ago": finished_ago}
+        return {"name": name, "run": view.state.run, "finished_ago": finished_ago}
 
 
 def _is_playing(view: TournamentView) -> bool:

@@ -1,4 +1,4 @@
-"""The routes that read tournaments and their rounds, as JSON or CSV."""
+"""The routes that read tournaments, their rounds and the listed guides, as JSON or CSV."""
 
 import asyncio
 import json
@@ -13,6 +13,8 @@ from rps_live.rows import Table
 from rps_live.viewing.leaderboard import entries
 from rps_web.bodies import send
 from rps_web.cached_log import Scoresheet
+from rps_web.decisions import listed
+from rps_web.listed import listed_guide, listed_guides
 from rps_web.standings_csv import HEADER, standings_line
 from rps_web.tournaments import Tournaments, wants_last_result
 from rps_web.view_routes import details
@@ -28,6 +30,8 @@ class ReadRoutes:
             web.get("/api/tournaments/{name}/rounds.csv", self._csv),
             web.get("/standings.csv", self._standings),
             web.get("/round/{name}/{round}", self._round),
+            web.get("/listed", self._all_listed),
+            web.get("/listed/{name}", self._listed_under_name),
         ]
         self._tournaments = tournaments
 
@@ -81,6 +85,19 @@ class ReadRoutes:
         if number > len(sheet.codes):
             raise web.HTTPNotFound(text="that round is not in the log")
         return web.json_response(sheet.rows(number, number)[0]._asdict())
+
+    async def _all_listed(self, request: web.Request) -> web.Response:
+        """Return every listed guide, for Play all. A view has only the first ones."""
+        viewer = self._tournaments.viewer
+        await self._tournaments.wait_for_broker(lambda: viewer.connection.up and viewer.is_listed)
+        return web.json_response(list(listed_guides(viewer)))
+
+    async def _listed_under_name(self, request: web.Request) -> web.Response:
+        """Return the listed guides that an upload with `replace=true` would delete."""
+        name = self._tournaments.name_in(request)
+        view = await self._tournaments.open(name)
+        records = listed(self._tournaments.store.of(name), view)
+        return web.json_response([listed_guide(record, view) for record in records])
 
     async def _sheet_of(
         self, request: web.Request, name: str, last: float = math.inf

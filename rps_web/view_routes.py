@@ -5,6 +5,7 @@ import json
 import math
 import time
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any, NamedTuple
 
 from aiohttp import web
@@ -28,7 +29,7 @@ from rps_web.tournaments import Tournaments, wants_last_result
 FRAME = 0.1  # seconds for which one view serves everyone who asks for it
 LINGER = 0.5  # seconds at shutdown, for open scoreboards to get their last view
 MAX_OPEN = 1000  # tournaments whose log is in memory at once; a poll for one more gets 429
-SHOWN = 200  # tournaments in the standings and the menu, besides the live ones and the racers
+SHOWN = 200  # listed guides in a view, and tournaments besides the live ones and the racers
 NO_GUIDE = "This server does not have the guide. To play it again, upload it or run `rps produce`."
 
 
@@ -46,7 +47,7 @@ class ViewRoutes:
         self.routes = [web.get("/", self._html), web.get("/view", self._view)]
         self._tournaments, self._viewer = tournaments, tournaments.viewer
         self._store, self._options = tournaments.store, options
-        self._activity = Activity(self._viewer)
+        self._activity = Activity(self._viewer, tournaments.background)
         self._frames: dict[Wanted, str] = {}
         self._framed_at = -math.inf
 
@@ -98,7 +99,7 @@ class ViewRoutes:
             name = run["name"]
         view = self._tournaments.track(name) if name else TournamentView()
         own_name = [name] if name and view.state else []
-        listed = leaderboard.live.union(leaderboard.names[:SHOWN], own_name)
+        in_menu = leaderboard.live.union(leaderboard.names[:SHOWN], own_name)
         board = self._board(name, view, wanted.last_result) if name and view.state else None
         is_about_run = board and "state" in board and name not in resuming
         problem = self._tournaments.link.saving_problem or self._store.saver.problem
@@ -111,12 +112,13 @@ class ViewRoutes:
             "controls_notice": self._options.controls_notice,
             "storage_notice": f"Saving is failing: {problem}" if problem else not_kept,
             "storage_failing": bool(problem),
-            "listed": [] if name else listed_guides(viewer),
+            "listed": list(islice(listed_guides(viewer, name), SHOWN)),
+            "listed_total": sum(map(len, viewer.listed.values())),
             "limit_notice": viewer.gaps and f"No ranks: {viewer.gaps}.",
             "known": viewer.knows(name or ""),
             "notice": notice(view if is_about_run else TournamentView(), viewer.connection),
             "total": len(leaderboard.names),
-            "tournaments": sorted(listed),
+            "tournaments": sorted(in_menu),
             "live": sorted(leaderboard.live),
             "mixed_lengths": leaderboard.mixed_lengths,
             "resuming": resuming,

@@ -3,6 +3,7 @@
 import asyncio
 import io
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 from aiohttp import web
 from pydantic import TypeAdapter, ValidationError
@@ -60,13 +61,18 @@ class PlayRoutes:
         return _accepted(await action.play(guide, pace, replace=True))
 
     async def _play_listed(self, request: web.Request) -> web.Response:
-        """Play a listed guide. The name must be empty, or hold the run in `?run=`."""
+        """Play a listed guide. The name must be empty, or hold the run in `?run=`.
+
+        With `?background=true`, as Play all sends it, no page follows the run or races it.
+        """
         name, seen = self._name_to_play(request), request.query.get("run")
+        is_background = _flag(request, "background")
         _, deadline = await self._open(request, name)
         record = self._listed(request, name)
         guide, pace = self._keeper.store.guides[record.run], _pace(request, str(record.rate))
         action = self._request_to_play(request, name, seen, deadline)
-        return _accepted(await action.play(guide, pace, replace=seen is not None))
+        with self._tournaments.background.starting(name) if is_background else nullcontext():
+            return _accepted(await action.play(guide, pace, replace=seen is not None))
 
     async def _remove(self, request: web.Request) -> web.Response:
         """Remove a tournament. With `?run=`, the name's listed guides stay."""

@@ -10,6 +10,7 @@ import { $, keepingFocus, setText } from "./dom.js";
 import { follow, followed, resetFollowing, showFollowing, stopFollowing } from "./following.js";
 import { asLines } from "./format.js";
 import { isOver } from "./game.js";
+import { showListedGuides } from "./listed.js";
 import { revealNextStep, revealWhenShown } from "./next_step.js";
 import { adoptRace, forgetRace, raceList, watchRuns } from "./race.js";
 import { NO_UPLOADS, showReplay } from "./replay.js";
@@ -20,7 +21,7 @@ import { expireOutageErrors, focusUploadForm, showUploadForm } from "./upload.js
 
 const SERVER_AWAY = "The scoreboard's server is away. Reconnecting…";
 const POLL_MS = { board: 100, race: 200, idle: 400, retry: 1000 };
-const EMPTY_VIEW = { tournaments: [], live: [], notice: "", known: false, board: null, standings: null };
+const EMPTY_VIEW = { tournaments: [], live: [], listed: [], notice: "", known: false, board: null, standings: null };
 
 let view = EMPTY_VIEW;
 let visit = 0; // rises with each address, so that a late answer for the previous one is dropped
@@ -33,7 +34,7 @@ async function poll() {
   resetFollowing();
   if (view.refusal) forgetRace(); // its list may have been the cause
   if (currentAddress().race) adoptRace(currentAddress().race);
-  show({ ...view, name: currentAddress().name, known: false, board: null, standings: null, race: null, refusal: null });
+  show({ ...view, name: currentAddress().name, known: false, board: null, standings: null, listed: [], race: null, refusal: null });
   while (thisVisit === visit) {
     const query = viewQuery();
     const fresh = await request(`view?${query}`).then(markResuming).catch(viewAfterError);
@@ -155,12 +156,13 @@ function showMenu(name) {
 
 function showLobby(name) {
   const absence = name ? `There is no tournament named “${name}”` : "Waiting for a tournament";
-  $("#empty").hidden = !view.refusal && (!view.known || Boolean(view.standings?.length));
+  $("#empty").hidden = !view.refusal && (!view.known || Boolean(view.standings?.length || view.listed.length));
   setText($("#empty h2"), view.refusal ? "This address cannot be shown" : absence);
   setText($("#empty p"), view.refusal ?? "It appears here as soon as it starts. To start one from a terminal:");
   setText($("#empty code"), view.refusal ? "" : `rps produce GUIDE --rate 25${name ? ` --name ${name}` : ""}`);
   const whyNoForm = view.controls_notice || (view.uploads === false && NO_UPLOADS);
   setText($("#server-notes"), asLines(!view.storage_failing && view.storage_notice, whyNoForm, view.limit_notice));
+  showListedGuides(view, name);
   showStandings(view);
   showUploadForm(view, name);
 }

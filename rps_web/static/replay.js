@@ -6,7 +6,7 @@ import { asLines } from "./format.js";
 import { hasEnded, showsLastResult } from "./game.js";
 import { revealWhenShown } from "./next_step.js";
 import { paceFields, paceIn } from "./pace.js";
-import { showReply, withReply } from "./reply.js";
+import { repeatReply, withReply } from "./reply.js";
 import { deleteTournament, startRun } from "./server.js";
 
 export const NO_UPLOADS = "This server plays only its own guide. To play guides in the browser, run “rps serve”.";
@@ -43,7 +43,7 @@ form.onsubmit = async (event) => {
   const { name, run } = board;
   setDisabled($("#again"), true);
   const pace = paceIn(form);
-  const start = () => startRun("again", name, { ...pace, run }).then(() => "Started");
+  const start = () => startRun(`again/${name}`, { ...pace, run }).then(() => "Started");
   const hasStarted = await withReply(`Play “${name}” again`, "Starting…", start);
   if (!hasStarted) setDisabled($("#again"), false);
   else if (pace.paused) revealWhenShown("#resume.main");
@@ -53,5 +53,5 @@ $("#remove").onclick = async () => {
   const { name, run } = board;
   if (!(await removeTournament($("#remove"), name, run)) || currentAddress().name !== name) return;
   navigate("?standings");
-  showReply(`Removed “${name}”`, "done");
+  repeatReply();
 };

@@ -8,11 +8,13 @@ import { RequestError } from "./server.js";
 
 const box = $("#reply");
 let timer;
+let lastReply;
 
 // A failure stays long enough to be noticed first, and then read slowly.
 const millisecondsFor = (text, kind) => (kind === "done" ? 1000 + 60 * text.length : 6000 + 80 * text.length);
 
 export function showReply(text, kind) {
+  lastReply = { text, kind };
   setText(box, text);
   box.className = kind;
   clearTimeout(timer);
@@ -21,8 +23,11 @@ export function showReply(text, kind) {
 
 export const hideReply = () => setText(box, "");
 
+// Shows the last reply again, after a change of address has hidden it.
+export const repeatReply = () => showReply(lastReply.text, lastReply.kind);
+
 // Shows `pendingText` until `job` ends, and then the text that it returns or the error that it throws.
-// Returns whether it succeeded.
+// Returns whether the request has acted, even if that could not be saved.
 export async function withReply(subject, pendingText, job) {
   const place = currentPlace();
   showReply(pendingText, "pending");
@@ -31,9 +36,9 @@ export async function withReply(subject, pendingText, job) {
     if (currentPlace() === place) showReply(text, "done");
     return true;
   } catch (error) {
-    const outcome = error instanceof RequestError ? `${error.isUnconfirmed ? "Not confirmed" : "Not done"}: ` : "";
+    const outcome = error instanceof RequestError ? `${error.outcome}: ` : "";
     if (currentPlace() === place) showReply(outcome + error.message, "failed");
     else showReply(`${subject}. ${outcome}${error.message}`, "failed elsewhere");
-    return false;
+    return Boolean(error.hasActed);
   }
 }

@@ -18,12 +18,19 @@ let clocks = null;
 const serverTime = () => clocks.server + (performance.now() - clocks.ours) / 1000;
 
 export class RequestError extends Error {
-  // `status` is null if our server did not answer. Then the request may still have taken effect,
-  // as may one that the server had already published.
+  // `status` is null if our server did not answer. `wasSent` is whether the server says that it has
+  // published something for this request.
   constructor(message, status = null, wasSent = false) {
     super(message);
     this.status = status;
-    this.isUnconfirmed = status === null || wasSent;
+    this.hasActed = status === 507 && wasSent; // only the saving failed, and the message says so
+    this.isUnconfirmed = !this.hasActed && (status === null || wasSent); // it may have acted
+  }
+
+  // The words that go before the message, for a request that was to change something.
+  get outcome() {
+    if (this.hasActed) return "Done";
+    return this.isUnconfirmed ? "Not confirmed" : "Not done";
   }
 }
 
@@ -75,14 +82,21 @@ async function change(path, { seconds = ANSWER_SECONDS, headers, ...options }) {
 // The server refuses if the name has got another run meanwhile.
 export const deleteTournament = (name, run) => change(`api/tournaments/${name}?run=${run}`, { method: "DELETE" });
 
+export const deleteListedGuide = ({ name, run }) => change(`listed/${name}/${run}`, { method: "DELETE" });
+
 export function postJson(path, value) {
   return change(path, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(value) });
 }
 
-// Starts a run. `query` is { rate, paused }, and perhaps `replace` and the `run` that the name must
-// still have. With neither of those, a taken name fails with 412.
-export function startRun(route, name, query, body) {
-  const headers = { "Content-Type": "application/octet-stream", ...(!query.run && !query.replace && { "If-None-Match": "*" }) };
+// Starts a run. `query` has its pace, and perhaps the `run` that the name must still have. Without
+// that, the name must have no run. Otherwise the request fails with 412.
+export function startRun(path, query, body) {
+  const headers = { "Content-Type": "application/octet-stream", ...(!query.run && { "If-None-Match": "*" }) };
   const seconds = ANSWER_SECONDS + Math.min(60, Math.floor((body?.byteLength ?? 0) / SLOW_LINK));
-  return change(`${route}/${name}?${new URLSearchParams(query)}`, { method: "POST", headers, body, seconds });
+  return change(`${path}?${new URLSearchParams(query)}`, { method: "POST", headers, body, seconds });
+}
+
+// Starts a new run of a listed guide. `replacedRun` is the run that its name must have, or null for none.
+export function playListedGuide({ name, run }, replacedRun, query = {}) {
+  return startRun(`listed/${name}/${run}`, { ...query, ...(replacedRun && { run: replacedRun }) });
 }

@@ -7,8 +7,9 @@ import { FileRow, fileRows } from "./file_rows.js";
 import { revealWhenShown } from "./next_step.js";
 import { paceFields, paceIn } from "./pace.js";
 import { beginPress } from "./race.js";
+import { askToReplace } from "./replacing.js";
 import { showReply } from "./reply.js";
-import { request, startRun } from "./server.js";
+import { startRun } from "./server.js";
 
 const [DEFAULT_RATE, GENERATED_ROUNDS] = [25, 2500];
 const form = $("#upload");
@@ -23,7 +24,9 @@ const hasPaste = () => Boolean(textField.value.trim());
 const pasteName = () => nameField.value || nameField.placeholder;
 
 export function showUploadForm(view, name) {
-  [takenNames, liveNames, addressName] = [view.tournaments, view.live, view.only ?? name];
+  takenNames = [...view.tournaments, ...view.listed.map((guide) => guide.name)];
+  liveNames = view.live;
+  addressName = view.only ?? name;
   form.hidden = !view.controls || !view.uploads || Boolean(name && !view.known);
   showNames();
 }
@@ -36,7 +39,7 @@ export function focusUploadForm() {
 // Called when the server or the broker is back.
 export function expireOutageErrors() {
   for (const error of form.querySelectorAll(".fault.outage")) {
-    setText(error, "The connection is back. If this guide is not listed, try again.");
+    setText(error, "The connection is back. If this guide has not started, try again.");
   }
 }
 
@@ -101,9 +104,10 @@ const sourcesInForm = () => [...(hasPaste() || !fileRows.length ? [pastedSource(
 
 // Starts the guides one after another. Each row is read when its turn comes, so until then it can
 // be renamed or removed.
-async function playAll(sources) {
+async function playSources(sources) {
   for (const button of $("#start").children) setDisabled(button, true);
-  const [place, pace, started, notes] = [currentPlace(), paceIn(form), [], []];
+  const [place, pace] = [currentPlace(), paceIn(form)];
+  const started = [];
   const enterRace = beginPress(pace);
   for (const source of sources) {
     if (!source.isWanted) continue;
@@ -112,9 +116,7 @@ async function playAll(sources) {
     source.setSending?.(true);
     try {
       if (started.some((each) => each.name === name)) throw new Error("another guide in this form has just started under this name");
-      const answer = await play(source, name, pace);
-      notes.push(...answer.notes);
-      started.push({ name, run: answer.run });
+      started.push({ name, ...(await play(source, name, pace).catch(answerIfNotSaved)) });
       if (nameField.value === name) nameField.value = "";
       source.remove?.();
     } catch (error) {
@@ -125,9 +127,16 @@ async function playAll(sources) {
     source.setSending?.(false);
   }
   for (const button of $("#start").children) setDisabled(button, false);
-  enterRace(started);
+  enterRace(started.filter(({ run }) => run).map(({ name, run }) => ({ name, run })));
   if (started.length && currentPlace() === place) showStarted(started[0].name, sources.length, pace);
-  if (notes.length) showReply(notes.join("\n"), "done");
+  const notes = started.flatMap((each) => each.notes);
+  if (notes.length) showReply(notes.join("\n"), started.every(({ run }) => run) ? "done" : "failed");
+}
+
+// A run that has begun but is not saved counts as started. The server's error does not give its id.
+function answerIfNotSaved(error) {
+  if (!error.hasActed) throw error;
+  return { run: null, notes: [`${error.outcome}: ${error.message}`] };
 }
 
 // A single guide opens its board, unless it was added paused to the standings, where Resume all is.
@@ -148,25 +157,21 @@ async function play(source, name, pace) {
     throw new Error(`a name has only letters from A to Z, digits, - and _. ${advice}`);
   }
   const body = await source.read();
-  const start = (query) => startRun("api/tournaments", name, query, body);
+  const start = (query) => startRun(`api/tournaments/${name}`, query, body);
   try {
     return await start(pace);
   } catch (error) {
     if (error.status !== 412) throw error;
   }
-  const { live, state } = await request(`api/tournaments/${name}`);
-  if (live) throw new Error(`“${name}” is still playing: stop it, or choose another name`);
-  const question = `Replace “${name}”? Its guide is replaced now, and its result when the new run finishes.`;
-  if (!confirm(question)) throw new Error(`not played: “${name}” was kept, so choose another name`);
-  return start({ ...pace, replace: true, run: state.run });
+  return start({ ...pace, ...(await askToReplace(name)) });
 }
 
 form.onsubmit = (event) => {
   event.preventDefault();
   for (const row of fileRows) row.isNameFixed = true;
-  playAll(sourcesInForm());
+  playSources(sourcesInForm());
 };
-$("#generate").onclick = () => playAll([generatedSource()]);
+$("#generate").onclick = () => playSources([generatedSource()]);
 // With several guides, Enter in one's name goes on to the next name, and from the last to Play.
 form.onkeydown = (event) => {
   const fields = sourcesInForm().map((source) => source.input);

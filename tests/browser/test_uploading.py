@@ -261,3 +261,17 @@ def test_only_the_run_that_the_user_was_asked_about_is_replaced(served, page):
     expect(page.locator("#files .fault")).to_contain_text("no longer the current run")
     expect(button(page, "Replace this file…")).to_be_hidden()
     assert served.result("ann")["rounds"] == 3
+
+
+def test_the_form_says_that_an_interrupted_run_could_be_resumed(web, page):
+    producer = web.broker.produce(LINES, "--name", "ann", "--paused").says("paused")
+    web.entry("ann", lambda entry: entry["live"])
+    producer.kill()
+    web.entry("ann", lambda entry: entry["phase"] == "interrupted")
+    page.goto(f"{web.url}?standings")
+    page.get_by_label("Name", exact=True).fill("ann")
+    page.locator("textarea").fill("A Y")
+    question = answer(page, button(page, "Play"), accept=True)
+    assert "interrupted after 0 of 1,000 rounds, and can no longer be resumed" in question
+    assert "result" not in question
+    expect(page.locator("#move .verdict")).to_have_text("ann wins by 7")

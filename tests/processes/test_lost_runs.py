@@ -56,12 +56,6 @@ def kill_9(web):
     until(lambda: not any(each.is_running() and each.status() != "zombie" for each in children))
 
 
-def limit_files(web, size):
-    server = psutil.Process(web.process.popen.pid)
-    for process in [server, *server.children()]:
-        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
-
-
 @pytest.mark.parametrize("is_still_playing", [False, True])
 def test_an_upload_that_a_shell_replaced_does_not_come_back(mosquitto, is_still_playing):
     web = Web(mosquitto, command="serve")
@@ -193,7 +187,7 @@ def test_while_saving_fails_play_goes_on_and_every_answer_says_so(rig):
     web, broker = serve(rig)
     finish(web, "ann", LINES)
     web.submit("paused", LINES, "paused=true")
-    limit_files(web, 1)
+    web.limit_files(1)
 
     producer = broker.produce(EXAMPLE, "--name", "shell").ends(2)
     assert_exact(json.loads(producer.out), EXAMPLE)
@@ -212,7 +206,7 @@ def test_while_saving_fails_play_goes_on_and_every_answer_says_so(rig):
     assert answer("POST", "/api/tournaments/bob", "A Y") == (507, None, "the guide was not played")
     assert answer("DELETE", "/api/tournaments/ann") == (507, "true", "'ann' is removed")
 
-    limit_files(web, resource.RLIM_INFINITY)
+    web.limit_files(resource.RLIM_INFINITY)
     until(lambda: not web.get("/view")["storage_failing"])
     kill_9(web)
     web.start()

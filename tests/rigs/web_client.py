@@ -3,8 +3,10 @@
 import csv
 import http.client
 import json
+import resource
 from contextlib import closing
 
+import psutil
 from oracle import brief
 from rig import PATIENCE, free_port, until
 
@@ -23,6 +25,12 @@ class Web:
     def restart(self, signal_number):
         self.process.signal(signal_number).popen.wait()
         self.start()
+
+    def limit_files(self, size):
+        """Make the writes of the server and its children fail past that size, as on a full disk."""
+        server = psutil.Process(self.process.popen.pid)
+        for process in [server, *server.children()]:
+            resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
 
     def request(self, method, path, body=None, **headers):
         """The status and the text."""
