@@ -42,6 +42,7 @@ class Record(Model):
     rate: Rate = "max"  # as it was asked for
     created_at: float = 0.0  # Unix seconds; 0 in some records of the earliest formats
     stopped: bool = False  # so that it is not resumed from a save that is older than the stop
+    background: bool = False  # Play all started it, so no page follows it or races it
 
 
 class RecordStore:
@@ -56,6 +57,11 @@ class RecordStore:
     def of(self, name: str) -> list[Record]:
         """Return the name's records, oldest first."""
         return sorted(self.names.get(name, {}).values(), key=lambda record: record.created_at)
+
+    def is_background(self, name: str, run: str) -> bool:
+        """Whether Play all started this run."""
+        record = self.names.get(name, {}).get(run)
+        return record is not None and record.background
 
     def find_guide(self, name: str, wanted: GuideId) -> Guide | None:
         return next((self.guides[each.run] for each in self.of(name) if each.guide == wanted), None)

@@ -59,12 +59,14 @@ class Request:
                     f"does not have: {REPLACE_ADVICE}"
                 )
             replaced = [each for each in self._store.of(self._name) if each.guide in others]
-            return await self._play(guide, pace, replace, replaced if replace else [])
+            record = self._new_record(guide, pace)
+            return await self._play(record, guide, pace, replace, replaced if replace else [])
 
-    async def play(self, guide: Guide, pace: Pace, replace: bool) -> str:
+    async def play(self, guide: Guide, pace: Pace, replace: bool, background: bool = False) -> str:
         """Start a new run, and return its id once it has begun and is saved."""
         async with self._holding_name("stop it, or choose another name"):
-            return await self._play(guide, pace, replace, [])
+            record = self._new_record(guide, pace, background)
+            return await self._play(record, guide, pace, replace, [])
 
     async def remove(self, with_listed: bool) -> None:
         """Clear the name on the broker, and delete the guides of its runs."""
@@ -90,7 +92,9 @@ class Request:
                 raise NameInUse(f"'{self._name}' is still playing: {advice}")
             yield
 
-    async def _play(self, guide: Guide, pace: Pace, replace: bool, replaced: list[Record]) -> str:
+    async def _play(
+        self, record: Record, guide: Guide, pace: Pace, replace: bool, replaced: list[Record]
+    ) -> str:
         """Save the guide, start its run, and then delete the guides that it has replaced."""
 
         def precondition(state: State | None, last: Result | None) -> RpsError | None:
@@ -101,7 +105,9 @@ class Request:
         store, view = self._store, self._view()
         if error := precondition(view.state, view.last_result):
             raise error
-        record = self._new_record(guide, pace)
+        if problem := self._link.saving_problem:
+            raise StorageError(f"the guide was not played, since saving is failing: {problem}")
+        store.check_room(record)
         # The guide of the last result stays until the new run has a result of its own.
         last_run = view.last_result and view.last_result.run
         for each in store.of(self._name):
@@ -118,18 +124,15 @@ class Request:
         await self._delete(replaced, "the run has begun")
         return record.run
 
-    def _new_record(self, guide: Guide, pace: Pace) -> Record:
-        if problem := self._link.saving_problem:
-            raise StorageError(f"the guide was not played, since saving is failing: {problem}")
-        record = Record(
+    def _new_record(self, guide: Guide, pace: Pace, background: bool = False) -> Record:
+        return Record(
             name=self._name,
             run=self._writers.new_id(),
             guide=guide_id(guide),
             rate=pace.rate,
             created_at=self._writers.wall_clock(),
+            background=background,
         )
-        self._store.check_room(record)
-        return record
 
     async def _start_run(
         self, record: Record, guide: Guide, pace: Pace, precondition: Precondition

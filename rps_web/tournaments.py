@@ -11,7 +11,6 @@ from rps_core.mqtt.link import Link
 from rps_core.protocol.topics import NAME
 from rps_live.viewing.leaderboard import Leaderboard
 from rps_live.viewing.tournament_view import TournamentView
-from rps_web.background_runs import BackgroundRuns
 from rps_web.cached_log import CachedLog, Scoresheet, logged_rounds, scoresheet_of
 from rps_web.keeper import Keeper
 
@@ -24,7 +23,6 @@ class Tournaments:
     def __init__(self, viewer: Keeper, link: Link) -> None:
         self.viewer, self.link, self.store = viewer, link, viewer.store
         self.only = viewer.name  # the one name that this server shows, if it was given `--name`
-        self.background = BackgroundRuns(self.store)
         self._leaderboard = Leaderboard(viewer)
         self._ranked_version: int | None = None
         self._rank_again_at = -math.inf

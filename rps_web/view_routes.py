@@ -47,7 +47,7 @@ class ViewRoutes:
         self.routes = [web.get("/", self._html), web.get("/view", self._view)]
         self._tournaments, self._viewer = tournaments, tournaments.viewer
         self._store, self._options = tournaments.store, options
-        self._activity = Activity(self._viewer, tournaments.background)
+        self._activity = Activity(self._viewer, self._store)
         self._frames: dict[Wanted, str] = {}
         self._framed_at = -math.inf
 

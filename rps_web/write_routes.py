@@ -3,7 +3,6 @@
 import asyncio
 import io
 from collections.abc import Sequence
-from contextlib import nullcontext
 
 from aiohttp import web
 from pydantic import TypeAdapter, ValidationError
@@ -71,8 +70,8 @@ class PlayRoutes:
         record = self._listed(request, name)
         guide, pace = self._keeper.store.guides[record.run], _pace(request, str(record.rate))
         action = self._request_to_play(request, name, seen, deadline)
-        with self._tournaments.background.starting(name) if is_background else nullcontext():
-            return _accepted(await action.play(guide, pace, replace=seen is not None))
+        run = await action.play(guide, pace, replace=seen is not None, background=is_background)
+        return _accepted(run)
 
     async def _remove(self, request: web.Request) -> web.Response:
         """Remove a tournament. With `?run=`, the name's listed guides stay."""
