@@ -23,7 +23,7 @@ def check_access(request: web.Request, options: WebOptions) -> None:
     origin, fetch_site = request.headers.get("Origin"), request.headers.get("Sec-Fetch-Site")
     if (notice := options.controls_notice) or fetch_site not in (None, "same-origin"):
         raise web.HTTPForbidden(text=notice or "requests from other sites are refused")
-    # Behind a proxy the two can differ. That is safe only if the browser says "same-origin".
+    # Behind a proxy, Origin and Host can differ. That is safe if the browser says "same-origin".
     if origin and origin.partition("://")[2] != request.host:
         if fetch_site is None:
             raise web.HTTPForbidden(
@@ -31,8 +31,8 @@ def check_access(request: web.Request, options: WebOptions) -> None:
                 "a proxy must pass the Host on (nginx: proxy_set_header Host $http_host)"
             )
         _check_address(origin, options)
-    # A browser asks for our permission before it sends another site's DELETE, or its POST with a
-    # type that no form can send.
+    # Another site can make a browser POST a form without our permission. No form can have these
+    # types, so the browser would have to ask first (a CORS preflight), as it does for a DELETE.
     needed = f"application/{'json' if request.path.startswith('/control') else 'octet-stream'}"
     is_declared = "Content-Type" in request.headers and request.content_type == needed
     if request.method == "POST" and not is_declared:
@@ -40,6 +40,7 @@ def check_access(request: web.Request, options: WebOptions) -> None:
 
 
 def _check_address(url: str, options: WebOptions) -> None:
+    """Raise 403 unless the URL's host is localhost, an IP address or a name that was allowed."""
     host = "NAME"
     with suppress(ValueError):
         host = urlsplit(url).hostname or host

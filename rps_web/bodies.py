@@ -21,7 +21,11 @@ SEND_TIMEOUT = 10.0  # seconds; a client that reads nothing for this long is dro
 
 
 class Uploads:
-    """Bounds uploads by the bytes that have arrived, so that a stalled one holds up no other."""
+    """Receives bodies, and limits the memory that all of them use together.
+
+    The limit counts the bytes that have arrived, not the requests, so a stalled upload does not
+    hold up another.
+    """
 
     def __init__(self) -> None:
         self._buffered = 0
@@ -61,7 +65,10 @@ def check_size(size: int) -> None:
 
 
 def decompress(request: web.Request, body: bytearray) -> bytes:
-    """Undo the Content-Encoding. aiohttp's own decoder accepts a gzip stream that is cut short."""
+    """Return the body with its Content-Encoding undone.
+
+    aiohttp's own decoder is not used, because it accepts a gzip stream that is cut short.
+    """
     encoding = request.headers.get("Content-Encoding", "").lower()
     try:
         match encoding:

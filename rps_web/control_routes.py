@@ -24,8 +24,10 @@ class ControlRoutes:
         self._uploads = Uploads()  # not shared with guides, which must not crowd out a Stop
 
     async def _one(self, request: web.Request) -> web.Response:
+        """Send the control in the body to one tournament, and answer once it is confirmed."""
         control, name = await self._control_in(request), self._tournaments.name_in(request)
-        if control.run:  # it is meant for that run, even if a restart has given it a new producer
+        # A control that names a run is meant for it, even if a restart has changed its producer.
+        if control.run:
             control = control.model_copy(update={"producer": None})
         [pending] = await self._send({name: control}, Deadline.of(request))
         if pending.error is None:
@@ -33,6 +35,7 @@ class ControlRoutes:
         return error_response(pending.error, pending.sent)
 
     async def _all(self, request: web.Request) -> web.Response:
+        """Pause or resume every live tournament, and say which ones confirmed."""
         action = (await self._control_in(request)).action
         if action not in ("pause", "resume"):
             raise BadInput("only pause and resume can be sent to every tournament")
@@ -47,7 +50,7 @@ class ControlRoutes:
         outcomes = await self._send(controls, deadline)
         confirmed = sorted(each.name for each in outcomes if each.error is None)
         failed = {each.name: str(each.error) for each in outcomes if each.error}
-        runs = [  # the page makes its race of these
+        runs = [  # the page makes a race of the runs that it has resumed
             {"name": each.name, "run": each.state.run}
             for each in sorted(outcomes, key=lambda each: each.name)
             if each.error is None and each.state and not each.state.loop
@@ -67,7 +70,7 @@ class ControlRoutes:
     async def _send(
         self, controls: Mapping[str, Control], deadline: Deadline
     ) -> list[PendingControl]:
-        """Publish these in one tick, and wait until each is confirmed or reaches its deadline."""
+        """Publish these controls together, and return once each is confirmed or has failed."""
         deadline.check()
         link, now = self._tournaments.link, time.monotonic()
         pending = [

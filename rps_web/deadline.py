@@ -36,7 +36,7 @@ class Deadline:
 
     @classmethod
     def of(cls, request: web.Request) -> Self:
-        """The deadline in the request's header. Without that header, it never passes."""
+        """Return the deadline in the request's header. Without that header, it never passes."""
         if (text := request.headers.get(DEADLINE_HEADER)) is None:
             return cls()
         try:
@@ -46,14 +46,14 @@ class Deadline:
             raise BadInput(problem) from None
 
     def within(self, seconds: float) -> Self:
-        """This deadline, but no later than that many seconds from now."""
+        """Return this deadline, but no later than that many seconds from now."""
         return replace(self, own=time.monotonic() + seconds)
 
     def seconds_left(self) -> float:
         return min(self.senders - time.time(), self.own - time.monotonic())
 
     def check(self) -> None:
-        """Raise if it has passed."""
+        """Raise 504 if the sender's limit has passed, or `NoConnection` if the server's own has."""
         if self.seconds_left() <= 0:
             raise self._error()
 

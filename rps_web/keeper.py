@@ -29,6 +29,8 @@ log = logging.getLogger("rps")
 
 
 class Keeper(Viewer):
+    """A viewer that also resumes, lists and deletes the server's kept guides."""
+
     def __init__(self, name: str | None, store: RecordStore, writers: Writers) -> None:
         super().__init__(name)
         self.store, self.writers = store, writers
@@ -36,7 +38,7 @@ class Keeper(Viewer):
         self._resume_at: dict[str, float] = {}  # by name: the earliest time for the next attempt
         self._is_outdated = False  # whether the views are from a connection that has ended
         self._logged_runs: set[str] = set()  # the listed runs that the log last counted
-        self._has_logged = False  # on this connection
+        self._has_logged = False  # whether the listed guides were counted on this connection
         writers.on_free = self.review
 
     @property
@@ -114,6 +116,7 @@ class Keeper(Viewer):
         return None if self.is_fetching(name) else view
 
     def _note_if_stopped(self, record: Record, state: State | None) -> None:
+        """Record that this run was stopped, if the state says so."""
         if state and (state.run, state.phase) == (record.run, "stopped") and not record.stopped:
             stopped = record.model_copy(update={"stopped": True})
             self.store.put(stopped, self.store.guides[record.run])

@@ -16,12 +16,14 @@ from rps_live.viewing.tournament_view import TournamentView
 from rps_live.viewing.viewer import Viewer
 from rps_web.cached_log import CachedLog
 
-WAITS_FOR = 10.0  # seconds of the others' play for which the race waits for a run that stands still
+WAITS_FOR = 10.0  # if one run stands still, the race waits while the others play this many seconds
 MAX_MEMBERS = 60  # so that the list fits in an address of 8 kB; race.js has the same limit
 MEMBER = re.compile(rf"(?P<name>{NAME.pattern})\.(?P<run>{NAME.pattern})")
 
 
 class Racer(NamedTuple):
+    """A member of the race whose run is still its name's current one."""
+
     view: TournamentView
     log: CachedLog
 
@@ -69,7 +71,8 @@ def rank(
         name: {"move_total": totals[name].move.total, "outcome_total": totals[name].outcome.total}
         for name in sorted(sums, key=lambda name: -sums[name])
     }
-    # A member that is absent, or has finished and lost its log, may be the true winner.
+    # Places are given only if no member is absent, and none has finished but lost its log. Such a
+    # member cannot be compared, and may be the true winner.
     if all(name in sums or (name in racers and not views[name].result) for name in members):
         for name, standing in standings.items():
             standing |= _place(sums[name], sums.values())
@@ -79,7 +82,11 @@ def rank(
 
 
 def _round(racers: Mapping[str, Racer], resuming: Collection[str]) -> int:
-    """The round of the slowest racer that can go on, and that moves or has moved lately."""
+    """Return the round at which the racers are compared: that of the slowest one it waits for.
+
+    The race waits for a racer that has rounds left, and that is playing or has played lately. If
+    it waits for none, the round is the furthest that any racer has reached.
+    """
     lately = max((view.moved_at for view, _ in racers.values()), default=0) - WAITS_FOR
 
     def is_awaited(name: str, racer: Racer) -> bool:
@@ -95,6 +102,7 @@ def _round(racers: Mapping[str, Racer], resuming: Collection[str]) -> int:
 
 
 def _place(own: int, sums: Collection[int]) -> dict[str, Any]:
+    """Return a racer's place and its gap to the best sum. If all are level, none is the leader."""
     return {
         "place": 1 + sum(each > own for each in sums),
         "leader": own == max(sums) > min(sums),
@@ -103,7 +111,7 @@ def _place(own: int, sums: Collection[int]) -> dict[str, Any]:
 
 
 def _absence(viewer: Viewer, name: str, run: str) -> dict[str, Any]:
-    """Why a member's run is not there, and its final sum if the name still has that result."""
+    """Return why a member's run is absent, and its final sum if the name still has that result."""
     view = viewer.tournaments[name]
     why = "played again" if view.state else "gone" if viewer.knows(name) else "unknown"
     last = view.last_result

@@ -19,7 +19,7 @@ from rps_web.standings_csv import HEADER, standings_line
 from rps_web.tournaments import Tournaments, wants_last_result
 from rps_web.view_routes import details
 
-ENTRIES_PER_TURN = 200  # of the event loop
+ENTRIES_PER_TURN = 200  # entries of a list that are written before other tasks get a turn
 
 
 class ReadRoutes:
@@ -45,11 +45,12 @@ class ReadRoutes:
         return web.Response(text=text, content_type="text/csv", headers=self._limit_notice())
 
     def _limit_notice(self) -> dict[str, str]:
-        """The header that says why the list has no ranks, if it may lack tournaments."""
+        """Return the header that says why the list has no ranks, if it may lack tournaments."""
         gaps = self._tournaments.viewer.gaps
         return {"X-Limit-Notice": gaps} if gaps else {}
 
     async def _entries(self) -> AsyncIterator[dict[str, Any]]:
+        """Yield every tournament's entry, in the order of the standings."""
         viewer = self._tournaments.viewer
         await self._tournaments.wait_for_whole_list()
         for number, entry in enumerate(entries(viewer), 1):
@@ -102,6 +103,10 @@ class ReadRoutes:
     async def _sheet_of(
         self, request: web.Request, name: str, last: float = math.inf
     ) -> Scoresheet:
+        """Return the rounds, up to `last`, of the run that the request is about.
+
+        That is the current run or, with `?result=last`, the last one that finished.
+        """
         view = self._tournaments.track(name)
         if name not in self._tournaments.viewer.log_readers:  # a cached log needs no broker
             view = await self._tournaments.open_existing(name)

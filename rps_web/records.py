@@ -23,6 +23,8 @@ log = logging.getLogger("rps")
 
 
 class GuideId(NamedTuple):
+    """What tells guides apart. A run's state has both fields, so it identifies its guide."""
+
     rounds: int
     checksum: int
 
@@ -39,7 +41,7 @@ class Record(Model):
     name: str
     run: Id
     guide: GuideId
-    rate: Rate = "max"  # as it was asked for
+    rate: Rate = "max"  # the rate that the user asked for at the start
     created_at: float = 0.0  # Unix seconds; 0 in some records of the earliest formats
     stopped: bool = False  # so that it is not resumed from a save that is older than the stop
     background: bool = False  # Play all started it, so no page follows it or races it
@@ -64,9 +66,11 @@ class RecordStore:
         return record is not None and record.background
 
     def find_guide(self, name: str, wanted: GuideId) -> Guide | None:
+        """Return this guide, if any of the name's records has it."""
         return next((self.guides[each.run] for each in self.of(name) if each.guide == wanted), None)
 
     def put(self, record: Record, guide: Guide) -> None:
+        """Add or replace a record. Like a deletion, it is on the disk after the next save."""
         self._remember(record, guide)
         self.saver.note(record.run, (record, guide))
 
@@ -79,7 +83,7 @@ class RecordStore:
         self.saver.note(record.run, None)
 
     def check_room(self, record: Record) -> None:
-        """Raise if this record's guide is one too many. Playing a guide again takes no room."""
+        """Raise if this record's guide would pass `MAX_ROUNDS`. One played again takes no room."""
         guides = {name: {each.guide for each in runs.values()} for name, runs in self.names.items()}
         sizes = {name: sum(each.rounds for each in guides[name]) for name in guides}
         is_new = record.guide not in guides.get(record.name, ())
@@ -91,6 +95,7 @@ class RecordStore:
             )
 
     def read(self, connection: sqlite3.Connection) -> None:
+        """Load the records from the data folder."""
         query = "SELECT record, codes FROM records WHERE prefix = ?"
         for text, codes in connection.execute(query, [self._prefix]):
             try:

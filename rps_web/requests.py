@@ -33,6 +33,8 @@ REPLACE_ADVICE = "choose another name, or add ?replace=true"
 
 
 class Request:
+    """One user's request to change a name. Call one of its public methods, once."""
+
     def __init__(
         self,
         keeper: Keeper,
@@ -41,15 +43,24 @@ class Request:
         seen: str | None,
         seconds_left: Callable[[], float],
     ) -> None:
-        """`seen` is the run that the name must hold, or None for none. `link` is the keeper's.
+        """Create a request, which does nothing yet.
 
-        `seconds_left` returns the time until the request's deadline.
+        Args:
+            keeper: The server's view of the broker, with its records and its writers.
+            link: The keeper's link to the broker.
+            name: The tournament to change.
+            seen: The run that the name must still hold, or None if it must have no run.
+            seconds_left: Returns the time until the request's deadline.
         """
         self._keeper, self._store, self._writers = keeper, keeper.store, keeper.writers
         self._link, self._name, self._seen, self._seconds_left = link, name, seen, seconds_left
 
     async def upload(self, guide: Guide, pace: Pace, replace: bool) -> str:
-        """As `play`, for a guide from the user. It also takes the place of any listed guide."""
+        """Play an uploaded guide, and return the run's id.
+
+        Unlike `play`, it is refused if the name has another listed guide. With `replace`, it
+        deletes the name's listed guides instead.
+        """
         async with self._holding_name("stop it, or choose another name"):
             others = {each.guide for each in listed(self._store.of(self._name), self._view())}
             if others and guide_id(guide) not in others and not replace:
@@ -63,7 +74,11 @@ class Request:
             return await self._play(record, guide, pace, replace, replaced if replace else [])
 
     async def play(self, guide: Guide, pace: Pace, replace: bool, background: bool = False) -> str:
-        """Start a new run, and return its id once it has begun and is saved."""
+        """Start a new run, and return its id once it has begun and is saved.
+
+        Without `replace`, it is refused if it would replace another guide's result or unfinished
+        run. A `background` run is one that no page follows.
+        """
         async with self._holding_name("stop it, or choose another name"):
             record = self._new_record(guide, pace, background)
             return await self._play(record, guide, pace, replace, [])
@@ -137,6 +152,7 @@ class Request:
     async def _start_run(
         self, record: Record, guide: Guide, pace: Pace, precondition: Precondition
     ) -> None:
+        """Start a producer, and wait until the broker shows its run. Otherwise cancel it."""
         producer = self._writers.play(self._name, record.run, guide, pace, precondition)
 
         def has_begun() -> bool:
@@ -149,6 +165,7 @@ class Request:
             raise self._failure(producer.error or producer.ending, producer.state is not None)
 
     async def _clear(self) -> None:
+        """Start a cleaner, and wait until the broker shows an empty name. Otherwise cancel it."""
         cleaner = Cleaner(self._name, ANSWER_WITHIN, lambda state, last: self._check_seen(state))
         self._writers.start(self._name, cleaner)
 
@@ -156,7 +173,8 @@ class Request:
             return cleaner.has_begun and not (self._view().state or self._view().last_result)
 
         await self._wait(lambda: cleaner.error or (cleaner.done and is_gone()))
-        if cleaner.error or not (is_gone() and cleaner.has_cleared):  # a long log may take longer
+        # The tournament counts as removed even if the cleaner is still deleting a long log.
+        if cleaner.error or not (is_gone() and cleaner.has_cleared):
             self._writers.cancel(self._name)
             raise self._failure(cleaner.error, cleaner.has_begun)
 
@@ -173,6 +191,7 @@ class Request:
             raise NotSaved(f"{what}, but that is not saved: {error}") from None
 
     def _failure(self, error: object, was_sent: bool) -> RpsError:
+        """Return a failed request's error. If it has sent anything, it may still have acted."""
         if was_sent:
             return Unconfirmed(NOT_CONFIRMED)
         cause = self._keeper.connection.reason or NO_ANSWER

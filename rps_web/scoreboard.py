@@ -41,7 +41,7 @@ async def scoreboard(settings: Settings, options: WebOptions) -> AsyncIterator[L
             await drive(role, own_link)
 
     async def before_response(request: web.Request) -> None:
-        """Whatever a response shows is on the disk first, and the next poll shows any change."""
+        """Save what the response may show. After a change, also drop the cached views."""
         if not store.saver.problem:
             with suppress(StorageError):  # the scoreboard says why
                 await store.saver.save()
@@ -68,7 +68,7 @@ async def scoreboard(settings: Settings, options: WebOptions) -> AsyncIterator[L
             *PlayRoutes(tournaments, options.uploads).routes,
         ]
         url = await stack.enter_async_context(server.serve(routes, options, before_response))
-        # These run in reverse: the runs end first, so that open scoreboards can show how they did.
+        # These are called in reverse order. The runs end first, so that open pages can show that.
         stack.push_async_callback(viewing.close)
         stack.push_async_callback(writers.close)
         log.info("the scoreboard is at %s", url)

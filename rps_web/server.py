@@ -30,7 +30,7 @@ from rps_web.options import WebOptions, ip_address
 STATIC = Path(__file__).parent / "static"
 KEEP_ALIVE = 3.0  # seconds that a connection may wait for its next request
 HEADER_LIMIT = 2**20  # bytes; a browser sends all the cookies of all the programs on this host
-STATUSES = {
+STATUSES = {  # the first that matches applies, so a subclass comes before its base
     BadInput: 400,
     PreconditionFailed: 412,
     NameInUse: 409,
@@ -95,6 +95,7 @@ async def serve(
 
 
 def error_response(error: RpsError, was_sent: bool = False) -> web.Response:
+    """Return an error as plain text, with a header if the request may have acted all the same."""
     status = next(status for kind, status in STATUSES.items() if isinstance(error, kind))
     may_have_acted = was_sent or isinstance(error, Unconfirmed | NotSaved)
     headers = {"X-Control-Sent": "true"} if may_have_acted else {}
@@ -115,6 +116,6 @@ async def _listen(runner: web.AppRunner, host: str, port: int) -> str:
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
-    """A malformed or abandoned request needs no traceback in the log."""
+    """Whether aiohttp should log this error. A malformed or abandoned request is not our fault."""
     error = record.exc_info[1] if record.exc_info else None
     return not isinstance(error, HttpProcessingError | web.RequestPayloadError | ConnectionError)

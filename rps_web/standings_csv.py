@@ -18,7 +18,7 @@ NOT_READ_AS_TEXT = re.compile(rf"[^a-z_].*|true|false|({MONTH})-?\d[\d-]*", re.I
 
 
 def standings_line(entry: dict[str, Any]) -> str:
-    """One entry's line. The rank and the numbers are those of the name's last result."""
+    """Return one entry's line. The rank and the numbers are those of the name's last result."""
     numbers = [None] * 4
     if last := entry["last_result"]:
         move, outcome = last["move"]["total"], last["outcome"]["total"]

@@ -1,4 +1,8 @@
-"""The scoreboard's HTML, and the JSON view that it polls for: a board, or the standings."""
+"""Serves the scoreboard's HTML, and the JSON view that the page polls for.
+
+A view is everything on one screen: either one tournament's board, or the standings with the race.
+Only the page reads it, so its fields are not a public API.
+"""
 
 import asyncio
 import json
@@ -6,7 +10,7 @@ import math
 import time
 from collections.abc import Iterable
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from aiohttp import web
 
@@ -26,15 +30,22 @@ from rps_web.records import guide_id
 from rps_web.server import STATIC
 from rps_web.tournaments import Tournaments, wants_last_result
 
-FRAME = 0.1  # seconds for which one view serves everyone who asks for it
+FRAME = 0.1  # seconds for which a view is cached, and sent to everyone who asks for the same
 LINGER = 0.5  # seconds at shutdown, for open scoreboards to get their last view
 MAX_OPEN = 1000  # tournaments whose log is in memory at once; a poll for one more gets 429
-SHOWN = 200  # listed guides in a view, and tournaments besides the live ones and the racers
+SHOWN = 200  # rows in a view's lists; live tournaments and the race's members are added to them
 NO_GUIDE = "This server does not have the guide. To play it again, upload it or run `rps produce`."
+
+LogStatus = Literal[
+    "level",  # the server has every round that it should have by now
+    "reading",  # it is still catching up
+    "missing",  # the broker lacks some of the run's log
+    "not kept",  # this is an earlier result, and the server does not have its guide
+]
 
 
 class Wanted(NamedTuple):
-    """What a poll asks for. With no name and no standings, it is what plays or played last."""
+    """What a poll asks for. With neither a name nor the standings, the server chooses."""
 
     name: str | None
     is_standings: bool
@@ -56,11 +67,12 @@ class ViewRoutes:
         self._frames.clear()
 
     async def close(self) -> None:
+        """Wait a moment if a page is polling, so that it can show how the runs have ended."""
         if time.monotonic() - self._framed_at < 2 * LINGER:
             await asyncio.sleep(LINGER)
 
     async def _html(self, request: web.Request) -> web.Response:
-        """A bad address gets the scoreboard too, which shows the cause and a way back."""
+        """Return the page. A bad address gets it too, since it shows the cause and a way back."""
         try:
             self._wanted(request)
             status = 200
@@ -72,8 +84,11 @@ class ViewRoutes:
         return web.Response(body=html, status=status, content_type="text/html")
 
     async def _view(self, request: web.Request) -> web.Response:
-        """The scoreboard polls this. A stream would need a proxy's help, and would use up one of
-        the six connections that a browser shares among all its tabs."""
+        """Return the view that a poll asks for.
+
+        The page polls, because a stream would need a proxy's help. It would also use up one of the
+        six connections that a browser shares among all its tabs.
+        """
         wanted = self._wanted(request)
         if time.monotonic() - self._framed_at >= FRAME:
             self._frames, self._framed_at = {}, time.monotonic()
@@ -95,12 +110,14 @@ class ViewRoutes:
         name, resuming = wanted.name, viewer.resuming
         playing = self._activity.playing(leaderboard)
         played_last = self._activity.played_last(leaderboard, time.monotonic())
+        # This is only the first view of `/`. After it, the page asks for what it has chosen.
         if not (name or wanted.is_standings) and (run := next(iter(playing), played_last)):
             name = run["name"]
         view = self._tournaments.track(name) if name else TournamentView()
         own_name = [name] if name and view.state else []
         in_menu = leaderboard.live.union(leaderboard.names[:SHOWN], own_name)
         board = self._board(name, view, wanted.last_result) if name and view.state else None
+        # A run's problems are not shown above an earlier result, or while the run is being resumed.
         is_about_run = board and "state" in board and name not in resuming
         problem = self._tournaments.link.saving_problem or self._store.saver.problem
         not_kept = self._options.not_kept_notice
@@ -130,7 +147,7 @@ class ViewRoutes:
         }
 
     def _race(self, leaderboard: Leaderboard, members: dict[str, str]) -> dict[str, Any]:
-        """The race's round, and a row for each member with the totals after that round."""
+        """Return the race's round, and a row for each member with the totals after that round."""
         viewer = self._viewer
         self._check_room(members)
         number, standings = race.rank(viewer, members, time.monotonic(), viewer.resuming)
@@ -141,7 +158,7 @@ class ViewRoutes:
         return {"round": number, "members": rows}
 
     def _standings(self, leaderboard: Leaderboard, racers: Iterable[str]) -> list[dict[str, Any]]:
-        """The best tournaments, and any other that is live or in the race."""
+        """Return rows for the best tournaments, and any other that is live or in the race."""
         names = [*leaderboard.names[:SHOWN], *sorted(leaderboard.live), *self._viewer.resuming]
         return [
             _row(leaderboard, name, view)
@@ -151,12 +168,13 @@ class ViewRoutes:
         ]
 
     def _check_room(self, names: Iterable[str]) -> None:
-        """Raise if the logs of these tournaments cannot be opened."""
+        """Raise 429 if there is no room in memory for the logs of these tournaments."""
         open_logs = self._viewer.log_readers
         if len(open_logs) >= MAX_OPEN and any(name not in open_logs for name in names):
             raise web.HTTPTooManyRequests(text=f"{MAX_OPEN:,} tournaments are open: try again")
 
     def _board(self, name: str, view: TournamentView, last_result: bool) -> dict[str, Any]:
+        """Return the board of the name's current run or, if that is asked for, its last result."""
         assert view.state is not None
         self._check_room([name])
         if last_result and view.previous and not view.result:
@@ -172,7 +190,7 @@ class ViewRoutes:
 
 
 def details(view: TournamentView) -> dict[str, Any]:
-    """What the board and `GET /api/tournaments/NAME` add to a tournament's entry."""
+    """Return the fields that the board and `GET /api/tournaments/NAME` add to an entry."""
     assert view.state is not None
     scores = {each: view.score(each) for each in INTERPRETATIONS}
     return {
@@ -183,16 +201,17 @@ def details(view: TournamentView) -> dict[str, Any]:
 
 
 def current_board(name: str, view: TournamentView, cached: CachedLog) -> dict[str, Any]:
+    """Return the current run's board: its entry, totals, last rounds and chart."""
     shown = cached.reached(view)
     is_level = shown >= min(view.progress, logged_rounds(view))
-    log = "level" if is_level else "missing" if cached.missing else "reading"
+    log: LogStatus = "level" if is_level else "missing" if cached.missing else "reading"
     totals = {each: (own := view.totals(each)) and own.model_dump() for each in INTERPRETATIONS}
     entry = unranked_entry(name, view) | details(view)
     return entry | _rounds(name, cached.sheet, shown, log) | totals | {"facts": status_line(view)}
 
 
 def _last_result_board(name: str, result: Result, sheet: Scoresheet | None) -> dict[str, Any]:
-    """The board of a run that a later one has replaced. The broker no longer has its state."""
+    """Return the board of a run that a later one has replaced, and whose state is thus gone."""
     sheet = sheet or Scoresheet(result.run, result.rounds, b"")
     rounds = _rounds(name, sheet, len(sheet.codes), "level" if sheet.codes else "not kept")
     facts = [f"Round {result.rounds:,} of {result.rounds:,}"]
@@ -200,7 +219,8 @@ def _last_result_board(name: str, result: Result, sheet: Scoresheet | None) -> d
     return result.model_dump() | entry | rounds | {"result": result.model_dump()}
 
 
-def _rounds(name: str, sheet: Scoresheet, shown: int, log: str) -> dict[str, Any]:
+def _rounds(name: str, sheet: Scoresheet, shown: int, log: LogStatus) -> dict[str, Any]:
+    """Return the parts of a board that come from the rounds, up to round `shown`."""
     # Until the reader has caught up, the rounds that it has reached are not the last ones.
     last = [] if log == "reading" else sheet.rows(max(1, shown - RECENT + 1), shown)
     return {
@@ -213,6 +233,7 @@ def _rounds(name: str, sheet: Scoresheet, shown: int, log: str) -> dict[str, Any
 
 
 def _row(leaderboard: Leaderboard, name: str, view: TournamentView) -> dict[str, Any]:
+    """Return a tournament's row, for the standings or the race."""
     entry, last = leaderboard.entry(name, view), view.last_result
     del entry["result"], entry["last_result"]  # the scoreboard needs only their totals
     totals = last and {f"{each}_total": getattr(last, each).total for each in INTERPRETATIONS}

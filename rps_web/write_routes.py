@@ -23,7 +23,7 @@ from rps_web.records import Record, guide_id
 from rps_web.requests import ANSWER_WITHIN, Request
 from rps_web.tournaments import Tournaments, no_such_tournament
 
-AT_ONCE = 16  # tournaments that this server plays
+AT_ONCE = 16  # the most tournaments that this server plays at the same time
 
 
 class PlayRoutes:
@@ -101,6 +101,7 @@ class PlayRoutes:
             return await self._tournaments.open(name), deadline
 
     def _listed(self, request: web.Request, name: str) -> Record:
+        """Return the record of the listed guide in the request's path, or raise 404."""
         for record in listed(self._keeper.store.of(name), self._tournaments.track(name)):
             if record.run == request.match_info["run"]:
                 return record
@@ -109,6 +110,7 @@ class PlayRoutes:
     def _request_to_play(
         self, request: web.Request, name: str, seen: str | None, deadline: Deadline
     ) -> Request:
+        """Return a request that may start a run, unless the server is full or a condition fails."""
         writers = self._keeper.writers
         is_taken = self._tournaments.track(name).state or name in writers.requested
         if is_taken and request.headers.get("If-None-Match") == "*":
@@ -123,12 +125,14 @@ class PlayRoutes:
         return Request(self._keeper, self._tournaments.link, name, seen, deadline.seconds_left)
 
     async def _uploaded(self, request: web.Request, name: str, notes: list[str]) -> Guide:
+        """Return the guide in the request's body, and add the parser's remarks to `notes`."""
         check_size(request.content_length or 0)
         async with self._uploads.receive(request, Deadline.of(request)) as body, self._parsing:
             text = io.BytesIO(await asyncio.to_thread(decompress, request, body))
             return await asyncio.to_thread(guide_file.read, text, name, notes.append)
 
     async def _played_before(self, name: str, view: TournamentView) -> Guide:
+        """Return the current run's guide: a kept one if there is one, or else from the log."""
         if view.state is None:
             raise no_such_tournament(name)
         if view.state.without:
@@ -152,7 +156,7 @@ def _pace(request: web.Request, default_rate: str = "max") -> Pace:
 
 
 def _seen_run(request: web.Request, view: TournamentView) -> str | None:
-    """The run that a request applies to: the one in `?run=`, or else the name's current one."""
+    """Return the run that a request applies to: the one in `?run=`, or else the current one."""
     return request.query.get("run", view.state.run if view.state else None)
 
 

@@ -21,11 +21,15 @@ log = logging.getLogger("rps")
 
 
 class Job(NamedTuple):
+    """A producer or a cleaner, and the task that runs it."""
+
     role: Role
     task: asyncio.Task[object]
 
 
 class Writers:
+    """The jobs that are running, and the names that requests have reserved."""
+
     def __init__(
         self,
         run_role: Callable[[str, Role], Awaitable[None]],
@@ -34,20 +38,27 @@ class Writers:
         new_id: Callable[[], str] = random_id,
         wall_clock: Callable[[], float] = time.time,
     ) -> None:
-        """`run_role` runs a role under a name until it is done.
+        """Create it with no jobs.
 
-        With a `stop_reason`, `close` stops the runs for good. Otherwise it leaves them to resume.
+        Args:
+            run_role: Runs a role under a name, until that role is done.
+            start_task: Starts a task that the server owns.
+            stop_reason: If it is given, `close` stops the runs for good with this reason.
+                Otherwise `close` leaves them unfinished, to be resumed.
+            new_id: Returns a new id for a run or a producer.
+            wall_clock: Returns the time in Unix seconds.
         """
         self.new_id, self.wall_clock = new_id, wall_clock
         self.jobs: dict[str, Job] = {}  # by name
         self.requested: set[str] = set()  # names whose request still awaits its answer
-        self.on_free: Callable[[str], None] = lambda name: None  # when a job or a request has ended
+        # This is called with the name whenever a job or a request has ended.
+        self.on_free: Callable[[str], None] = lambda name: None
         self._run_role, self._start_task, self._stop_reason = run_role, start_task, stop_reason
         self._is_closed = False
 
     @property
     def playing(self) -> set[str]:
-        """The names that it plays, or has been asked to."""
+        """The names that have a job at work, or a request that may start one."""
         return self.requested | {name for name, job in self.jobs.items() if not job.role.done}
 
     def is_free(self, name: str) -> bool:
@@ -92,14 +103,15 @@ class Writers:
         return producer
 
     def start(self, name: str, role: Role) -> None:
+        """Run a role as this name's job. The name must have no other."""
+
         async def run() -> None:
             try:
                 await self._run_role(name, role)
             except RpsError as error:  # one tournament's failure must not stop the server
                 role.fail(error)
-            if isinstance(role, Producer) and isinstance(
-                why := role.error or role.ending, RpsError
-            ):
+            why = (role.error or role.ending) if isinstance(role, Producer) else None
+            if isinstance(why, RpsError):
                 log.warning("%s: %s", name, why)
 
         def on_done(_: object) -> None:
@@ -114,6 +126,7 @@ class Writers:
             job.task.cancel()
 
     async def close(self) -> None:
+        """Cancel every job, and wait until all have ended."""
         self._is_closed = True
         if tasks := [job.task for job in self.jobs.values() if job.task.cancel()]:
             await asyncio.wait(tasks)
@@ -124,7 +137,7 @@ class Writers:
 
 
 def shared_window(states: Iterable[State]) -> int:
-    """Return the window of each run, given the states of all.
+    """Return how many rounds each run may have in flight, given the states of all the runs.
 
     Fast runs share one window, or their queued rounds would delay viewers and controls.
     """
@@ -132,5 +145,6 @@ def shared_window(states: Iterable[State]) -> int:
 
 
 def _is_fast(state: State) -> bool:
-    is_racing = state.phase == "playing" and (state.rate == "max" or state.rate > EACH_ROUND_UP_TO)
-    return (is_racing or state.sent < state.skip_to) and not state.waiting_for
+    """Whether this run is sending rounds quickly, at a high rate or during a skip."""
+    is_quick = state.phase == "playing" and (state.rate == "max" or state.rate > EACH_ROUND_UP_TO)
+    return (is_quick or state.sent < state.skip_to) and not state.waiting_for

@@ -21,7 +21,7 @@ VALID_FOR = 0.8  # of the time left; the rest is for the confirmation to come ba
 
 
 class PendingControl:
-    """When it is `done`, `error` is None if it was confirmed."""
+    """One control on its way. Once it is `done`, `error` is None if the producer confirmed it."""
 
     def __init__(
         self,
@@ -32,10 +32,16 @@ class PendingControl:
         patient: bool = False,
         senders_time_left: Callable[[], float] = lambda: math.inf,
     ) -> None:
-        """A `patient` one waits for a producer to appear, and for a step or skip to be scored.
+        """Create a control that has not been published yet.
 
-        The `timeout` leaves out any time for which this process is suspended. A sender elsewhere
-        does not, so `senders_time_left` returns the seconds for which that one will still wait.
+        Args:
+            name: The tournament to steer.
+            control: What its producer should do. It gets a new id.
+            now: The monotonic time.
+            timeout: Seconds to wait for the confirmation. Time spent suspended does not count.
+            patient: Also wait for a producer to appear, and for a step or a skip to be scored.
+            senders_time_left: Returns how long the user will still wait, if the control came from
+                another process, such as a browser. That time runs on while we are suspended.
         """
         self.name = name
         self.control = control.model_copy(update={"id": secrets.token_hex(6)})
@@ -55,6 +61,7 @@ class PendingControl:
         return self._publishes > 0
 
     def advance(self, view: TournamentView, link: Connection, now: float) -> list[Envelope]:
+        """Compare the control with the latest state, and return a copy to publish if one is due."""
         state, control = view.state, self.control
         if self.done:
             return []
@@ -72,17 +79,19 @@ class PendingControl:
         playing = state is not None and state.holds_name
         if left <= 0 or (view.presence == "gone" and not (playing or self._patient)):
             return self._end(self._timeout_error(view, link))
+        # One copy goes out for each new state.
         if state is None or not playing or state is self.state or not link.up:
             return []
         if refusal := self._refusal(state):
             return self._end(refusal)
         self.state, expires_at = state, state.sent_at + VALID_FOR * left
         self._publishes += 1
-        latest = control.expires_at or 2**52
+        latest = control.expires_at or 2**52  # it must be finite, even if our timeout is not
         limits = {"producer": state.producer, "expires_at": min(expires_at, latest)}
         return [Envelope(self.name, "control", control.model_copy(update=limits))]
 
     def _after_confirmation(self, state: State) -> list[Envelope]:
+        """End, unless a patient step or skip must still be scored. Progress restarts that wait."""
         if not self._confirmed and (refusal := self._refusal(state)):
             return self._end(refusal)
         if not (self._confirmed and self.state and self.state.scored == state.scored):
@@ -96,6 +105,7 @@ class PendingControl:
         return []
 
     def _refusal(self, state: State) -> BadInput | None:
+        """Return an error if this is a skip to a round that the producer has already passed."""
         target = self.control.value
         if self.control.action == "skip-to" and isinstance(target, float):
             obeyed = state.control == self.control.id and target == state.skip_to
@@ -104,6 +114,7 @@ class PendingControl:
         return None
 
     def _timeout_error(self, view: TournamentView, link: Connection) -> RpsError:
+        """Return the error for a control that was not confirmed, with the cause if it is known."""
         if not link.up:
             return self._timeout.error("")
         if view.live and self._publishes >= 3 and not self.echoed:

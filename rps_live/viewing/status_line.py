@@ -11,7 +11,7 @@ from rps_live.viewing.tournament_view import TournamentView
 
 
 def status_line(view: TournamentView) -> list[str]:
-    """Progress, plus the rate and the time left if the run is healthy."""
+    """Return the parts of the status line: the progress, and a healthy run's rate and time left."""
     state = view.state
     if state is None:
         return []
@@ -24,7 +24,7 @@ def status_line(view: TournamentView) -> list[str]:
 
 
 def notice(view: TournamentView, connection: Connection) -> str:
-    """What is wrong, if anything."""
+    """Return a sentence that says what is wrong with the broker or the run, or "" if nothing is."""
     if not connection.up:
         return f"The broker is away ({printable(connection.reason or '')}). Reconnecting…"
     if view.phase == "unknown" and view.presence == "unreachable":
@@ -41,7 +41,7 @@ def notice(view: TournamentView, connection: Connection) -> str:
 
 
 def own_roles_notice(state: State) -> str:
-    """Why the server does not play a run again that was started with `--without`."""
+    """Return why the server does not play a run again that was started with `--without`."""
     roles = " and ".join(ROLES[role] for role in state.without)
     options = " ".join(f"--without {role}" for role in state.without)
     return (
@@ -56,16 +56,23 @@ def rate_words(state: State) -> str:
 
 
 def player(name: str) -> str:
+    """Return what a scoreboard calls the guide's player, as against the opponent."""
     return "You" if name == DEFAULT_NAME else name
 
 
 def clock(seconds: float) -> str:
+    """Return a duration as M:SS or H:MM:SS, rounded up."""
     minutes, seconds = divmod(math.ceil(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     return f"{hours:,}:{minutes:02}:{seconds:02}" if hours else f"{minutes}:{seconds:02}"
 
 
 def _rate_and_time_left(view: TournamentView, state: State) -> list[str]:
+    """Return the rate in words and, if the run is moving, the time that it still needs.
+
+    The estimate uses the rate that was asked for. It uses the rate that recent heartbeats show
+    at full speed, during a skip, and when a fast run falls well short of its rate.
+    """
     first, last = view.beats[0], view.beats[-1]
     span = last.sent_at - first.sent_at
     achieved = (last.scored - first.scored) / span if span > 0.4 else 0.0

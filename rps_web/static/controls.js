@@ -48,7 +48,7 @@ for (const action of ["rate", "skip-to"]) {
   };
 }
 
-// A loop plays on while the question is open, so its promise must hold in any later run too.
+// A loop plays on while the question is open, so the question's words must be true of a later run too.
 $("#stop").onclick = async () => {
   const effect = board.state.loop
     ? "The loop ends, and a run in progress gets no result."

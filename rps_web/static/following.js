@@ -26,7 +26,8 @@ export function follow(view, begun) {
   else if (!choice && view.played_last) choice = placeOf([view.played_last]);
 }
 
-// Where these runs are seen best. A loop matters only if there is nothing else.
+// Returns what to show for these runs: a lone run's board, or else the standings. Loops count only if
+// there is no other run.
 function placeOf(runs) {
   const single = runs.filter((run) => !run.loop);
   const wanted = single.length ? single : runs;

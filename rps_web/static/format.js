@@ -7,5 +7,5 @@ export const versus = (total, opponentTotal) => `${number(total)} to ${number(op
 export const withLead = ({ total, opponent_total }) =>
   `${versus(total, opponent_total)}, lead ${signed(total - opponent_total)}`;
 
-// Those of the server's notes that it has given. They put commands in backticks, as its log does.
+// Joins the server's notes, leaving out the empty ones. They put commands in backticks, which become quotes.
 export const asLines = (...notes) => notes.filter(Boolean).join("\n").replace(/`([^`]*)`/g, "“$1”");

@@ -16,7 +16,7 @@ export const isLooping = (board) => board.live && board.state.loop;
 // The board of a result that a later run has replaced has no state and no scores.
 export const showsLastResult = (board) => !board.state;
 
-// Whether nothing plays this run any more, or is about to.
+// Whether the run is over or interrupted, and no loop is about to start another.
 export const hasEnded = (board) => !isLooping(board) && (isOver(board.phase) || board.phase === "interrupted");
 
 // One interpretation's half of a row from the log, with the field names that a score uses.

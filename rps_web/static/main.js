@@ -27,6 +27,7 @@ let view = EMPTY_VIEW;
 let visit = 0; // rises with each address, so that a late answer for the previous one is dropped
 let formRequested = false;
 
+// Polls for the current address, until the user goes to another.
 async function poll() {
   const thisVisit = ++visit;
   hideReply();
@@ -81,6 +82,7 @@ function pollInterval() {
   return view.standings && view.live.length ? POLL_MS.race : POLL_MS.idle;
 }
 
+// Gives the phase "resuming" to each run that the server is taking up again after a restart.
 function markResuming(fresh) {
   for (const run of fresh.standings ? [...fresh.standings, ...fresh.race.members] : [fresh.board]) {
     if (fresh.resuming.includes(run?.name) && !isOver(run.phase)) run.phase = "resuming";
@@ -88,8 +90,8 @@ function markResuming(fresh) {
   return fresh;
 }
 
-// Either the server refused the address, or there is no fresh view. Without one, a run that was over
-// is still over, and the phase of any other is unknown.
+// Returns the view to show when a poll fails. If the server refused the address, it says why. Otherwise it
+// is the last view, in which a run that was over is still over, and the phase of any other is unknown.
 function viewAfterError(error) {
   if (!(error instanceof RequestError)) throw error;
   if ([400, 404].includes(error.status)) return { ...EMPTY_VIEW, failed: true, refusal: error.message };
@@ -125,7 +127,7 @@ function show(fresh) {
     }
   });
   revealNextStep();
-  // Only now has the form its final place, below the rows of the standings.
+  // The form is below the standings, so it can be scrolled to only once their rows are drawn.
   if (formRequested && view.standings) {
     formRequested = false;
     focusUploadForm();

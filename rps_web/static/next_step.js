@@ -4,7 +4,7 @@ import { $, isShown } from "./dom.js";
 
 let wanted = null;
 
-// The element with this selector is not there yet: a later view brings it. Null cancels the wish.
+// Asks for the element with this selector to be scrolled into view, once a later view shows it. Null cancels that.
 export function revealWhenShown(selector) {
   wanted = selector;
 }

@@ -80,7 +80,7 @@ function chooseGuides(listed) {
   const shared = groups.filter((group) => group.length > 1);
   const mayReplace = (held.length || shared.length) && confirm(question(held, shared));
   if (!mayReplace) return groups.map((group) => group.at(-1)).filter((guide) => !guide.holds);
-  // A name's later guides go last, by when its first has probably finished.
+  // A name's later guides go last, so that its first has probably finished when their turn comes.
   return [...groups.map(([first]) => first), ...groups.flatMap((group) => group.slice(1))];
 }
 

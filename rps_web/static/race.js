@@ -50,9 +50,9 @@ export function watchRuns(playing, begun) {
   if (isPlaying) join(rivals);
 }
 
-// Call this when a button is pressed that starts or resumes runs, and call the function that it
-// returns with those runs. That goes by the race at the time of the press, since the views that
-// come meanwhile may show only some of the runs.
+// Call this when a button is pressed that starts or resumes runs. It returns a function, to be called
+// with those runs once the server has named them. That function uses the race as it was at the press,
+// since the views that come meanwhile may show only some of the runs.
 export function beginPress({ paused } = {}) {
   const [before, wasPlaying] = [members, isPlaying];
   return (runs) => {

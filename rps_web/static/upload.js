@@ -43,7 +43,7 @@ export function expireOutageErrors() {
   }
 }
 
-// Unless it belongs to a pasted guide, a name that was typed moves to the first of these files.
+// Adds a row for each file. A name that was typed moves to the first, unless it belongs to a pasted guide.
 function addFiles(files) {
   for (const file of files) {
     new FileRow(file, hasPaste() ? "" : nameField.value);
@@ -78,8 +78,8 @@ function takenHint(name) {
   return takenNames.includes(name) ? "This name is taken. You will be asked before it is replaced." : "";
 }
 
-// The text without its accents, reduced to what a name allows, and numbered if it is among `names`.
-// If that would drop a letter, as in "Łukasz", it is empty.
+// Returns a name made from the text: without accents or other characters that a name cannot have, and
+// numbered if it is among `names`. It returns "" if that would drop a letter, as in "Łukasz".
 function unusedName(text, names) {
   const plain = text.normalize("NFKD").replace(/\p{M}/gu, "");
   if (/(?!\w)[\p{L}\p{N}]/u.test(plain)) return "";
@@ -144,10 +144,11 @@ function showStarted(name, guides, { paused }) {
   const isForRace = guides > 1 || (paused && currentAddress().standings);
   const next = isForRace ? "?standings" : `?name=${name}`;
   if (next !== currentPlace()) navigate(next);
-  const isMendingNeeded = form.querySelector(".fault:not(:empty)"); // then the form must stay in view
-  if (paused && !isMendingNeeded) revealWhenShown(isForRace ? "#resume-all.main" : "#resume.main");
+  const hasErrors = form.querySelector(".fault:not(:empty)"); // then the form must stay in view
+  if (paused && !hasErrors) revealWhenShown(isForRace ? "#resume-all.main" : "#resume.main");
 }
 
+// Uploads one guide, and asks before it replaces anything.
 // The server decides whether a name is taken, since the list on the screen may be old or partial.
 async function play(source, name, pace) {
   if (!/^[\w-]{1,64}$/.test(name)) {

@@ -24,6 +24,20 @@ def test_the_last_result_has_no_alert_of_a_later_run_and_gives_way_to_a_newer_re
     expect(page.get_by_role("link", name="See the current run")).to_be_hidden()
 
 
+def test_a_stopped_board_counts_the_scored_rounds_in_its_status_and_its_reason(mosquitto, page):
+    scorer = mosquitto.consumers()["move"]
+    mosquitto.produce(LINES, "--paused", "--skip-to", 36)
+    web = Web(mosquitto)
+    web.entry("default", lambda entry: entry["state"]["scored"] == 36)
+    scorer.signal(signal.SIGSTOP)
+    web.steer("default", "skip-to", 70)
+    web.entry("default", lambda entry: entry["state"]["sent"] == 70)
+    web.steer("default", "stop")
+    page.goto(f"{web.url}?name=default")
+    expect(page.locator("#facts")).to_have_text("Round 36 of 1,000")
+    expect(page.locator("#notice")).to_contain_text("after 36 of 1,000 rounds")
+
+
 def test_a_step_without_scorers_says_what_it_waits_for(mosquitto, page):
     mosquitto.produce(LINES, "--paused")
     page.goto(f"{Web(mosquitto).url}?name=default")
