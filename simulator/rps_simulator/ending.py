@@ -1,8 +1,9 @@
 """The stage after a run: it publishes how the run ended, until the broker echoes that.
 
 A takeover or an outage can cut the last messages off. The state comes last among them, so its echo
-shows that the others have arrived too. In a loop, the stage goes on until the next run, and its
-heartbeats keep the name meanwhile.
+shows that the others have arrived too. A broker that returns without them may have lost the log as
+well, so the log is checked again before a result is repeated. In a loop, the stage goes on until
+the next run, and its heartbeats keep the name meanwhile.
 """
 
 import math
@@ -12,6 +13,7 @@ from rps_core.errors import NoConnection, RpsError
 from rps_core.protocol.messages import Control, Phase, Result
 from rps_core.protocol.role import Connection, Effect, Event
 from rps_core.protocol.topics import Envelope
+from rps_simulator.log_writer import LogWriter
 from rps_simulator.progress import Progress
 from rps_simulator.stage import ProducerContext, Stage
 from rps_simulator.totals_feed import TotalsFeed
@@ -27,6 +29,7 @@ class Ending(Stage):
         context: ProducerContext,
         progress: Progress,
         totals: TotalsFeed,
+        log_writer: LogWriter,
         phase: Phase,
         outcome: Result | RpsError,
         last_messages: list[Envelope],
@@ -36,6 +39,7 @@ class Ending(Stage):
         self.progress, self.outcome = progress, outcome
         self.is_confirmed = False
         self._totals = totals
+        self._log_writer = log_writer
         self._phase = phase
         self._last_messages = last_messages
         self._reason = str(outcome) if isinstance(outcome, RpsError) else None
@@ -48,8 +52,8 @@ class Ending(Stage):
             self._pace.cancel_skip()
 
     def advance_clock(self, now: float) -> None:
-        is_settled = self.is_confirmed and self._context.lease.is_held
-        self._watchdog.advance(now, held_up=not is_settled)
+        awaits_echo = not self.is_confirmed and not self._awaits_log()
+        self._watchdog.advance(now, held_up=awaits_echo or not self._context.lease.is_held)
 
     def receive(self, event: Event, now: float) -> Sequence[Effect]:
         match event:
@@ -59,10 +63,14 @@ class Ending(Stage):
                 self.is_confirmed = False
                 self._totals.repeat()
         self.is_confirmed |= self._broker_has_ending()
-        return []
+        return self._log_writer.receive(event, now) if self._awaits_result_echo() else []
 
-    def tick(self, now: float) -> list[Envelope]:
+    def tick(self, now: float) -> Sequence[Effect]:
         """Return the state if it is due. Until it is confirmed, the last messages precede it."""
+        if self._awaits_log():
+            fetches = self._log_writer.tick(now)
+            self.wake_at = self._log_writer.wake_at
+            return fetches
         heartbeat = self._heartbeat
         is_due = heartbeat.take_if_due(self._phase, started=True, now=now)
         self.wake_at = heartbeat.due_at
@@ -89,6 +97,14 @@ class Ending(Stage):
         """Replace a result with an error, since the broker may not have it. An error is kept."""
         if isinstance(self.outcome, Result):
             self.outcome = self._watchdog.timeout.error(NOT_ECHOED, NoConnection)
+
+    def _awaits_result_echo(self) -> bool:
+        """Whether the run has a result that the broker may not hold."""
+        return isinstance(self.outcome, Result) and not self.is_confirmed
+
+    def _awaits_log(self) -> bool:
+        """Whether the result must wait until the log has been read back."""
+        return self._awaits_result_echo() and not self._log_writer.is_settled
 
     def _is_in_loop(self) -> bool:
         """Whether another run is to follow this one."""

@@ -50,6 +50,11 @@ class LogWriter:
         return self._fetcher.exhausted
 
     @property
+    def is_settled(self) -> bool:
+        """Whether there is no reason to wait for the log: it is either verified or refused."""
+        return self.verified or self.refused
+
+    @property
     def wake_at(self) -> float:
         return math.inf if self.verified else self._fetcher.due_at
 

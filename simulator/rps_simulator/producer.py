@@ -288,7 +288,7 @@ class Producer(Role):
             if stage.is_confirmed and self._next_run_at == math.inf:
                 self._end(stage.outcome)
 
-    def _give_up(self, now: float) -> list[Envelope]:
+    def _give_up(self, now: float) -> Sequence[Effect]:
         """End because the timeout has expired. Return the last messages to publish."""
         if self._stage is None:
             self._end(self._watchdog.error())
@@ -296,7 +296,7 @@ class Producer(Role):
         self._stage.give_up()
         return self._end_without_echo(now)
 
-    def _end_without_echo(self, now: float) -> list[Envelope]:
+    def _end_without_echo(self, now: float) -> Sequence[Effect]:
         """Publish the ending once, for a producer that cannot wait for the broker's echo."""
         self._advance_stage()
         assert isinstance(self._stage, Ending)

@@ -49,7 +49,7 @@ class Run(Stage):
     def phase(self) -> Phase:
         """The phase that the next state will have."""
         # The reporter waits for `ended`, so a result comes only after the last check of the log.
-        if self._progress.all_sent and (self._log_writer.verified or self._log_writer.refused):
+        if self._progress.all_sent and self._log_writer.is_settled:
             return "ended"
         if self._pace.paused and not self._progress.all_sent:
             return "paused"
@@ -224,7 +224,9 @@ class Run(Stage):
         messages = [] if self._log_writer.refused else self._log_writer.rewrite_unverified()
         if isinstance(outcome, Result):  # a wrong result may have replaced it on the broker
             messages.append(Envelope(self._name, "result", outcome))
-        self.ending = Ending(self._context, self._progress, self._totals, phase, outcome, messages)
+        self.ending = Ending(
+            self._context, self._progress, self._totals, self._log_writer, phase, outcome, messages
+        )
 
     # Wrong answers and lost messages.
 

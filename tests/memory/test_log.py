@@ -65,6 +65,19 @@ def test_a_log_that_the_broker_forgot_is_written_again():
     assert sim.stored_log()[0] == codes(LINES[:1200])
 
 
+@pytest.mark.parametrize("keeps_pages", [True, False])
+def test_a_result_that_the_broker_forgot_before_its_echo_follows_its_log_again(keeps_pages):
+    sim = Simulation()
+    producer = sim.producer(LINES, timeout=2)
+    assert sim.run(5, until=lambda: producer.state and producer.state.final)
+    sim.stop_broker({})
+    sim.lose(lambda envelope, to: is_page(envelope) and not keeps_pages)
+    sim.after(0.1, sim.start_broker)
+    assert sim.run(60, until=lambda: sim.stored("result"))
+    assert sim.stored_log()[0] == (codes(LINES) if keeps_pages else b"")
+    sim.finish(producer, LINES)
+
+
 def test_a_resumed_run_repairs_its_log():
     sim = Simulation()
     sim.kill(paused_at(sim, 1200))
