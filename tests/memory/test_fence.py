@@ -174,6 +174,18 @@ def test_a_broker_that_returns_to_the_save_of_an_earlier_producer(sim, producers
     assert sim.stored("result").rounds == (1200 if goes_on else 3)
 
 
+def test_a_replaced_run_does_not_protect_the_name_when_an_old_save_undoes_its_stop(sim):
+    sim.producer(EXAMPLE, paused=True)
+    sim.run(1)
+    save = dict(sim.retained)
+    sim.control("stop")
+    sim.run(1)
+    live = sim.producer(LINES, rate=400.0, replace=False)
+    sim.run(1)
+    sim.restart_broker(save)
+    assert_untouched(sim, sim.finish(live, LINES), LINES)
+
+
 def test_a_producer_leaves_a_run_alone_that_began_on_an_empty_broker_while_it_was_away(sim):
     old = sim.producer(EXAMPLE, paused=True)
     sim.run(1)

@@ -59,6 +59,7 @@ class BusyServer(ServerSimulation):
         self.lengths = {}  # of each run whose state has landed
         self.requests, self.request_of = [], {}  # the second is by the role that carries it out
         self.shells = {}  # each command, and whether its user has agreed to lose what it finds
+        self.displaced = {}  # by command: the run that its first state rightly replaced
         self.writers = set()  # all roles that have written
         self.saves = [{}]
         for kinds, count in (USERS, chance.randrange(3, 16)), (FAULTS, chance.randrange(1, 6)):
@@ -100,7 +101,10 @@ class BusyServer(ServerSimulation):
         if role in self.shells:
             if held and envelope.channel == "state":
                 is_own = held.producer == getattr(role, "id", None)
-                assert self.shells[role] or is_own or held.cut_short, "a run was not protected"
+                # An old save can show the run that it replaced as it was before it was stopped.
+                is_free = held.cut_short or held.run == self.displaced.get(role)
+                assert self.shells[role] or is_own or is_free, "a run was not protected"
+                self.displaced.setdefault(role, held.run)
                 self.given_up.add(held.rounds)  # the command replaces or clears that run
         elif asked := self.request_of.get(role):
             asked.has_written = True
