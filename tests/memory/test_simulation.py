@@ -14,7 +14,7 @@ from rps_core.protocol.messages import CheckedTotals, Result, Round, Score, Stat
 from rps_simulator.log_writer import LogWriter
 
 pytestmark = pytest.mark.slow
-PARTS = 4
+PARTS = 2  # each must have enough seeds to meet every ending, and the rarest is one in twenty
 
 
 def is_from_outside(envelope):
