@@ -169,9 +169,6 @@ class FaultySimulation(Simulation):
 
     def restore(self):
         self.wipe(self.chance.choice(self.saves))
-        known = None, self.current.id, self.took_over_from.get(self.current.id)
-        if self.holder_of("default") not in known:
-            self.allowed_errors.add(NameInUse)  # a limit of the fence: see docs/how-it-works.md
 
     def cut_one(self):
         self.cut(role := self.anyone())

@@ -70,7 +70,6 @@ class Network:
         self.frozen = {}  # each frozen role's waiting events
         # Returns the (delay, payload) copies of a message that reach a role, or the broker (None).
         self.carry = lambda envelope, payload, to: [(LATENCY, payload)]
-        self.took_over_from = {}  # by producer id: whose state its first one replaced
         self._fenced = {}  # by name: the connection that has the writers' client id
         self._ranks = {}  # by producer id: the order in which their first states landed
         self._stalls = {}  # by link: the calls that it holds back
@@ -219,21 +218,15 @@ class Network:
         """Check a message against what the broker holds, just before the broker takes it."""
         if (producer := getattr(role, "id", None)) is None:
             return
-        holder = self.holder_of(envelope.name)
-        if holder in self._ranks and producer in self._ranks:
-            is_in_order = self._ranks[holder] <= self._ranks[producer]
+        try:
+            held = self._decode_retained(self.retained.get(f"rps/{envelope.name}/state"))
+        except ValueError:
+            held = None  # it was damaged on its way, so the broker has nobody's state
+        if held and held.producer in self._ranks and producer in self._ranks:
+            is_in_order = self._ranks[held.producer] <= self._ranks[producer]
             assert is_in_order, f"{envelope.channel} of {producer} landed after a newer producer's"
         if isinstance(envelope.message, State):
             self._ranks.setdefault(producer, len(self._ranks))
-            self.took_over_from.setdefault(producer, holder)
-
-    def holder_of(self, name):
-        """The id of the producer whose state the broker holds, if there is one."""
-        try:
-            state = self._decode_retained(self.retained.get(f"rps/{name}/state"))
-        except ValueError:
-            return None  # it was damaged on its way, so the broker has nobody's state
-        return state and state.producer
 
     @staticmethod
     @functools.lru_cache(16)
