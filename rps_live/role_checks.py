@@ -105,16 +105,9 @@ def _model_of(channel: object) -> type[Message] | None:
 
 def _can_receive_on(channel: object) -> bool:
     """Whether this is a channel, or an MQTT filter that matches one."""
+    from paho.mqtt.client import topic_matches_sub  # only a command with a broker imports paho
+
     if _model_of(channel):
         return True
     known = [*CHANNELS, page_channel(0)]
-    return isinstance(channel, str) and any(_matches(channel, each) for each in known)
-
-
-def _matches(topic_filter: str, channel: str) -> bool:
-    wanted, levels = topic_filter.split("/"), channel.split("/")
-    if wanted[-1] == "#":
-        wanted, levels = wanted[:-1], levels[: len(wanted) - 1]
-    return len(wanted) == len(levels) and all(
-        each in ("+", level) for each, level in zip(wanted, levels, strict=True)
-    )
+    return isinstance(channel, str) and any(topic_matches_sub(channel, each) for each in known)
